@@ -9,10 +9,10 @@ from pathlib import Path
 
 from measure import measure
 
+import tfviz
 from tfviz.record.verdict import percent
-from tfviz.survey import load
 from tfviz.survey.blockers import blocking
-from tfviz.survey.funnel import TARGET_TITLES, funnels
+from tfviz.survey.funnel import funnels
 
 ROOT = Path(__file__).parents[1]
 COVERAGE_PAGE = ROOT / "docs" / "coverage.md"
@@ -41,7 +41,7 @@ def main():
             saved, report = folder / "survey.tfviz", folder / "survey.html"
             survey += [*THOROUGH, "--cache", f"{scratch}/checked", "--html", str(report)]
             time_row("Stock and repaired, with checks", [*survey, "--save", str(saved)], "1,800 s")
-            record = load(saved).record
+            record = tfviz.load(saved).record
             if not options.models:
                 COVERAGE_PAGE.write_text(coverage_page(record), encoding="utf-8")
             time_row("The same again, from the cache", survey, "10 s")
@@ -93,7 +93,7 @@ def totals(record):
 
 def architectures(record):
     headings = [
-        f"{TARGET_TITLES[t]} {part}" for t in record.targets for part in ("stock", "repaired", "check")
+        f"{TARGETS[t].title} {part}" for t in record.targets for part in ("stock", "repaired", "check")
     ]
     rows = {}
     for row in record.rows:
@@ -110,7 +110,7 @@ def reach(result):
 
 def obstacles(record):
     rows = [
-        [row.model.name, TARGET_TITLES[row.target], obstacle(row.result)]
+        [row.model.name, TARGETS[row.target].title, obstacle(row.result)]
         for row in record.rows
         if (row.result.status, row.result.check.outcome) != ("complete", "match")
     ]

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfviz.equivalence.probes import ModuleWriter, type_of
-from tfviz.ir.attributes import encode
+from tfviz.ir.attributes import decode, encode
 from tfviz.ir.types import ELEMENT_OF_DTYPE, TensorType
+from tfviz.probing.specs import Operand, OpSpec
 
 F32, F16, BF16, F64 = "float32", "float16", "bfloat16", "float64"
 I8, I16, I32, I64, U8, BOOL = "int8", "int16", "int32", "int64", "uint8", "bool"
@@ -61,7 +61,9 @@ class Case:
 
     def __init__(self, op: str, *operands: Any, **attributes: Any) -> None:
         self.op = f"tf.{op}"
-        self.operands = [each if isinstance(each, Input | Case) else _constant(each) for each in operands]
+        self.operands = [
+            each if isinstance(each, Input | Case) else Operand.of(each).values for each in operands
+        ]
         self.inputs: list[Input] = []
         for each in operands:
             self.inputs += each.inputs if isinstance(each, Case) else [each] * isinstance(each, Input)
@@ -88,33 +90,41 @@ class Case:
 
     def text(self, results: Sequence[np.ndarray] = ()) -> str:
         """The module. Its results have the shapes of `results`, and without those no known shape."""
-        writer = ModuleWriter()
-        return writer.text(self._write(writer, results)[: self.used])
+        spec = self._spec(results)
+        if not results and self.results > 1:
+            spec = spec.to_infer()
+        return spec.text(self.used)
 
-    def _write(self, writer: ModuleWriter, results: Sequence[np.ndarray] = ()) -> list[str]:
-        operands = []
-        for each in self.operands:
-            if isinstance(each, Case):
-                operands.append(each._write(writer)[0])
-            elif isinstance(each, Input):
-                operands.append(writer.argument(type_of(np.empty(each.shape, each.dtype))))
-            else:
-                operands.append(writer.constant(each))
-        declared = str(TensorType(self.shape, ELEMENT_OF_DTYPE[self.dtype]))
-        types = [*map(type_of, results), *[declared] * (self.results - len(results))]
+    @staticmethod
+    def of(spec: OpSpec, about: str) -> "Case":
+        """The example of a defect."""
+        operands = [
+            Case.of(one.producer, about)
+            if one.producer
+            else Input(one.type.sizes, str(one.type.dtype))
+            if one.values is None
+            else one.values
+            for one in spec.operands
+        ]
+        first, attributes = spec.results[0], {name: decode(text) for name, text in spec.attributes.items()}
+        settings = {"gives": first.dtype, "shape": first.shape, "results": len(spec.results), "about": about}
+        return Case(spec.name.removeprefix("tf."), *operands, **settings, **attributes)
+
+    def _spec(self, results: Sequence[np.ndarray] = ()) -> OpSpec:
+        operands = [
+            Operand(TensorType(each.shape, ELEMENT_OF_DTYPE[each.dtype]))
+            if isinstance(each, Input)
+            else Operand.of(each._spec() if isinstance(each, Case) else each)
+            for each in self.operands
+        ]
+        declared = TensorType(self.shape, ELEMENT_OF_DTYPE[self.dtype])
+        types = [*map(TensorType.of, results), *[declared] * (self.results - len(results))]
         attributes = {name: encode(value) for name, value in self.attributes.items()}
-        return writer.op(self.op, operands, types, attributes)
+        return OpSpec(self.op, tuple(operands), attributes, tuple(types))
 
 
 def floats(*shape: int) -> Input:
     return Input(shape)
-
-
-def _constant(value: Any) -> np.ndarray:
-    if isinstance(value, np.ndarray | np.generic):
-        return np.asarray(value)
-    array = np.asarray(value)
-    return array.astype(F32 if array.dtype.kind == "f" and array.size else I32)
 
 
 def _brief(operand: Input | Case | np.ndarray) -> str:

@@ -6,18 +6,17 @@ from typing import Literal
 
 from conformance import arithmetic, images, layout
 from conformance.cases import KINDS, Case
-from tfviz.diagnosis.miscompiles import detect
+from tfviz.checks.comparison import compare_all, relative_tolerance
+from tfviz.checks.reference import TENSORFLOW
+from tfviz.compilation.driver import Compilation, Plan
 from tfviz.engine.compiler import Compiler
-from tfviz.equivalence.comparison import compare_all, relative_tolerance
-from tfviz.equivalence.running import evaluate_each, execute_each
-from tfviz.equivalence.trials import Arrays, Trial
 from tfviz.ir import parse
 from tfviz.ir.syntax import without_locations
-from tfviz.pipelines import TARGETS, is_legalizing
-from tfviz.record.model import StepRecord
-from tfviz.record.verdict import is_leftover
-from tfviz.runner.job import Job, plan
-from tfviz.runner.lowering import Lowerer
+from tfviz.repairs.catalogue import defects
+from tfviz.repairs.definition import Defect
+from tfviz.targets import TARGETS
+from tfviz.targets.legalizers import first_legalizing
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results
 
 State = Literal["right", "approximate", "wrong", "not lowered", "not run"]
 
@@ -45,16 +44,23 @@ class Outcome:
 
 
 def all_cases() -> list[Case]:
-    return [case for family in _FAMILIES for case in family()]
+    examples = [case for defect in defects() for case in examples_of(defect)]
+    return [*(case for family in _FAMILIES for case in family()), *examples]
+
+
+def examples_of(defect: Defect) -> list[Case]:
+    return [Case.of(spec, defect.ops[0].removeprefix("tf.")) for spec in defect.examples]
 
 
 def subjects(cases: list[Case]) -> list[Subject]:
     """Each case with TensorFlow's results, which also give the module its result types."""
     found = []
     for case, results in zip(
-        cases, evaluate_each([Trial(case.text(), case.calls()) for case in cases]), strict=True
+        cases,
+        TENSORFLOW.run_each([Invocation(case.text(), case.calls()) for case in cases], None),
+        strict=True,
     ):
-        if isinstance(results, str):
+        if isinstance(results, NotRun):
             raise ValueError(f"{case} is not a valid case: {results}")
         found.append(Subject(case, case.text(results[0]), results))
     return found
@@ -63,21 +69,20 @@ def subjects(cases: list[Case]) -> list[Subject]:
 def known_forms(subject: Subject, target: str) -> list[str]:
     """The miscompiles that are detected in the module as it enters legalization."""
     passes = TARGETS[target].passes
-    preparing = next(index for index, one in enumerate(passes) if is_legalizing(one.name))
-    text = Compiler().attempt(subject.text, passes[:preparing])
-    return [found.form for found in detect(parse(text), target)] if isinstance(text, str) else []
+    text = Compiler().attempt(subject.text, passes[: first_legalizing(passes)])
+    known = [defect for defect in defects() if defect.concerns(TARGETS[target])]
+    return [one.name for op in parse(text).ops for one in known if one(op)] if isinstance(text, str) else []
 
 
 def _bare(text: str) -> str:
-    module = parse(text)
-    return without_locations(text[module.ops[0].start : module.ops[0].end])
+    return without_locations(parse(text).ops[0].source)
 
 
 class Sweep:
     """Remembers its outcomes, since repairs leave most modules as they are."""
 
     def __init__(self, target: str, tolerance: float | None = None) -> None:
-        self._target = target
+        self._target = TARGETS[target]
         self._tolerance = tolerance
         self._outcomes: dict[tuple[Case, str], Outcome] = {}
 
@@ -90,9 +95,9 @@ class Sweep:
         ]
         for start in range(0, len(new), _MODULES_PER_COMPILATION):
             batch = new[start : start + _MODULES_PER_COMPILATION]
-            results = execute_each(
-                [Trial(text, subject.case.calls(), subject.expected[0]) for subject, text in batch],
-                self._target,
+            results = self._target.runner.run_each(
+                [Invocation(text, subject.case.calls(), subject.expected[0]) for subject, text in batch],
+                None,
             )
             for (subject, text), actual in zip(batch, results, strict=True):
                 self._outcomes[subject.case, text] = self._judge(subject, actual)
@@ -100,23 +105,20 @@ class Sweep:
 
     def _lower(self, text: str, repair: bool) -> str | Outcome:
         if repair:
-            planned = plan(Job(text, self._target, repair=True))
-            lowered = Lowerer(StepRecord("import", "import", "changed", text), planned, Compiler()).in_leaps(
-                []
-            )
+            lowered = Compilation(text, Plan(self._target, self._target.passes, ()), Compiler()).at_once()
             if reasons := [step.diagnostic for step in lowered.steps if step.diagnostic]:
                 return Outcome("not lowered", reasons[0].splitlines()[0])
-            result, notes = lowered.steps[-1].ir, lowered.notes
+            result, notes = lowered.steps[-1].ir, list(map(str, lowered.declined))
         else:
-            result, notes = Compiler().attempt(text, TARGETS[self._target].passes), ()
+            result, notes = Compiler().attempt(text, self._target.passes), []
             if not isinstance(result, str):
                 return Outcome("not lowered", result.diagnostic.splitlines()[0])
-        left = sorted({op.name for op in parse(result).ops if is_leftover(op, self._target)})
+        left = sorted({op.name for op in parse(result).ops if self._target.why_illegal(op)})
         return Outcome("not lowered", " ".join([*left, *notes])) if left else _bare(result)
 
-    def _judge(self, subject: Subject, results: list[Arrays] | str) -> Outcome:
-        if isinstance(results, str):
-            return Outcome("not run", results)
+    def _judge(self, subject: Subject, results: Results) -> Outcome:
+        if isinstance(results, NotRun):
+            return Outcome("not run", str(results))
         tolerance = self._tolerance or relative_tolerance(subject.text)
         outcome = Outcome("right")
         for kind, actual, expected in zip(KINDS, results, subject.expected, strict=True):

@@ -8,8 +8,8 @@ from typing import get_args
 
 from conformance.cases import Case
 from conformance.sweep import Outcome, State
-from tfviz.diagnosis.miscompiles import FORMS
 from tfviz.engine import versions
+from tfviz.repairs.catalogue import defects
 
 _INTRODUCTION = """\
 # Op support
@@ -30,9 +30,9 @@ The cases lean toward awkward forms, so the counts say what to look out for, not
 
 ## Known miscompiles
 
-Each of these makes the status `wrong` without a check, and `--repair` mends it.
+Each is found without a check, and `--repair` mends it. A legalizer's defect makes the status `wrong`.
 
-| op | target | what goes wrong |
+| op | owner | what goes wrong |
 | --- | --- | --- |
 """
 
@@ -53,8 +53,8 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
         targets=" and ".join(dict.fromkeys(f"`{column.target}`" for column in columns)),
     )
     lines = [
-        _row(", ".join(f"`{op}`" for op in form.ops), ", ".join(form.targets), form.explanation)
-        for form in FORMS
+        _row(", ".join(f"`{op}`" for op in defect.ops), f"`{defect.owner.name}`", defect.explanation)
+        for defect in defects()
     ]
     titles = [f"{column.target}{', repaired' * column.is_repaired}" for column in columns]
     lines += ["", "## Cases by op", "", _row("op", *titles), _row(*["---"] * (len(columns) + 1))]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tfviz.repairs import Repair, built_in
+from tfviz.targets import TARGETS
 
 PAGE = Path(__file__).with_name("repairs.md")
 HEADING = "## Built-in repairs\n"
@@ -12,7 +13,8 @@ MOST_OPS = 6
 def row(repair: Repair) -> str:
     names = [op.removeprefix("tf.") for op in repair.ops]
     ops = ", ".join(names[:MOST_OPS]) + (f" and {len(names) - MOST_OPS} more" if names[MOST_OPS:] else "")
-    targets = "all" if len(repair.targets) == 3 else ", ".join(repair.targets)
+    served = [name for name, target in TARGETS.items() if repair.serves(target)]
+    targets = "all" if len(served) == len(TARGETS) else ", ".join(served)
     summary = " ".join((repair.function.__doc__ or "").partition("\n\n")[0].split())
     return f"| `{repair.name}` | {ops} | {targets} | {summary} |\n"
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 # As in the worker. Otherwise the order of the tests would decide which Keras `tf.keras` is.
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
+# As `filterwarnings` does in this process: a slip that tfviz would survive must fail the test.
+os.environ["PYTHONWARNINGS"] = "error:tfviz internal error"
+# A shell starts background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @cache

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tfviz.equivalence import evaluate
+from tfviz.checks.reference import TENSORFLOW
+from tfviz.checks.sampling import sample_inputs
 from tfviz.ir import parse
 from tfviz.sources import open_source
 
@@ -21,12 +22,12 @@ def op_names(source):
 def assert_computes(source, expected, **choices):
     """Both the IR with real weights and the source's own reference give `expected(*inputs)`."""
     opened = open_source(source, **choices)
-    inputs = opened.sample_inputs(1)
+    inputs = sample_inputs(opened.program, 1)
     wanted = expected(*inputs.values())
     wanted = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        from_ir = evaluate(opened.materialize(folder), list(inputs.values()), folder)
+        from_ir = TENSORFLOW.run(opened.materialize(folder), list(inputs.values()), folder)
         reference = opened.reference(inputs, folder)
     for results in [from_ir] if opened.program.kind == "mlir" else [from_ir, reference]:
         for result, value in zip(results, wanted, strict=True):

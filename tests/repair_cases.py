@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfviz import equivalence
+from tfviz.checks.reference import TENSORFLOW
 from tfviz.record.verdict import assess
 from tfviz.runner import Job, run
+from tfviz.targets import TARGETS
 
 _TOLERANCES = {"float16": 2e-2, "bfloat16": 8e-2, "float32": 1e-4, "float64": 1e-4}
 
@@ -66,7 +67,7 @@ class Lowered:
     @property
     def notes(self):
         """What the repairs declined, and what behaviour they changed."""
-        return "\n".join([*self.record.notes, *(note for step in self.record.steps for note in step.notes)])
+        return "\n".join(self.record.all_notes)
 
     @property
     def text(self):
@@ -88,7 +89,7 @@ def assert_repaired(cases, *names, target="tosa", repair=True, tolerance=None):
     lowered = lower(cases, target, repair)
     assert_complete(lowered, *names)
     inputs = [array for case in cases for array in case.inputs]
-    actual = iter(equivalence.execute(lowered.text, target, inputs))
+    actual = iter(TARGETS[target].runner.run(lowered.text, inputs))
     wrong = []
     for case in cases:
         for expected in _outputs(case, case.inputs):
@@ -103,7 +104,7 @@ def assert_text_repaired(text, input_sets, *names, target="tosa", tolerance=None
     lowered = lower(text, target)
     assert_complete(lowered, *names)
     for inputs in input_sets:
-        results = equivalence.execute(lowered.text, target, inputs), equivalence.evaluate(text, inputs)
+        results = TARGETS[target].runner.run(lowered.text, inputs), TENSORFLOW.run(text, inputs)
         for actual, expected in zip(*results, strict=True):
             assert not _difference(actual, expected, tolerance)
     return lowered
@@ -114,7 +115,7 @@ def assert_complete(lowered, *names):
     findings = [finding.message for finding in lowered.record.findings]
     assert verdict.status == "complete", (verdict.status, verdict.leftover, findings, lowered.notes)
     assert set(names) <= set(lowered.fired), lowered.notes
-    assert "was dropped" not in "\n".join(lowered.record.notes), lowered.notes
+    assert all(declined.op for declined in lowered.record.declined), lowered.notes
 
 
 def _outputs(case, arguments):

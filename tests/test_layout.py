@@ -1,42 +1,108 @@
+"""What docs/architecture.md says of the package's shape."""
+
 import ast
+import re
+from collections import Counter
+from graphlib import TopologicalSorter
 
 from support import ROOT
 
-# A part imports only from the floors below its own. docs/architecture.md has the same table.
+from tfviz.targets import TARGETS
+
+# A part imports only from the floors below its own.
 FLOORS = [
-    {"errors", "limits", "files", "version"},
+    {"errors", "limits", "files", "version", "wording"},
     {"ir", "pipelines"},
-    {"record"},
     {"engine"},
-    {"sources"},
-    {"diagnosis", "repairs", "equivalence"},
+    {"targets"},
+    {"record"},
+    {"sources", "probing"},
+    {"repairs"},
+    {"compilation"},
+    {"diagnosis", "checks"},
     {"runner"},
-    {"views"},
     {"survey"},
+    {"views"},
     {"api"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 FLOOR_OF = {part: floor for floor, parts in enumerate(FLOORS) for part in parts}
-# A wrong value becomes a finding, and a finding says whether a repair helps.
-ON_ONE_FLOOR = {("equivalence", "diagnosis"), ("diagnosis", "repairs")}
+PACKAGE = ROOT / "tfviz"
+TREES = {path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
 
 
-def imports():
-    for path in (ROOT / "tfviz").rglob("*.py"):
-        part = path.relative_to(ROOT / "tfviz").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for name in (prefix + alias.name for alias in node.names):
-                    if name.startswith("tfviz."):
-                        yield path.name, part, name.split(".")[1]
+def imports(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+def strings(tree):
+    """Without docstrings."""
+    prose = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    constants = (node for node in ast.walk(tree) if isinstance(node, ast.Constant) and node not in prose)
+    return [node.value for node in constants if isinstance(node.value, str)]
+
+
+def outside(*places):
+    return [(file, tree) for file, tree in TREES.items() if not file.startswith(places)]
 
 
 def test_imports_point_down():
+    pairs = {
+        (file, re.split(r"[/.]", file)[0], name.split(".")[1])
+        for file, tree in TREES.items()
+        for name in imports(tree)
+        if name.startswith("tfviz.")
+    }
     upward = [
-        (file, part, used)
-        for file, part, used in imports()
-        if part != used and FLOOR_OF[used] >= max(FLOOR_OF[part], 1) and (part, used) not in ON_ONE_FLOOR
+        (file, used)
+        for file, part, used in pairs
+        if part != used and FLOOR_OF[used] >= max(FLOOR_OF[part], 1)
     ]
     assert upward == []
+
+
+def test_the_repairs_have_no_import_circle():
+    modules = {
+        f"tfviz.{file[:-3].replace('/', '.')}": tree for file, tree in TREES.items() if "repairs/" in file
+    }
+    needs = {name: {used.rpartition(".")[0] for used in imports(tree)} for name, tree in modules.items()}
+    assert len(list(TopologicalSorter(needs).static_order())) >= len(modules)
+
+
+def test_only_ir_spells_or_cuts_mlir_text():
+    syntax = re.compile(
+        r'dense<|tensor<|array<|loc\(|func\.func @|module \{|(^|[\s(])%\w+$|[\s(]%$|"tf\.\w+"\(| : i\d+$'
+    )
+    tools = {"spliced", "VALUE_USE", "SYMBOL_USE", "outline"}
+    # These read it: to show it, to find it in a log, and in the compiler's diagnostics.
+    for file, tree in outside("ir/", "views/", "sources/logs/", "probing/faults.py"):
+        assert [text for text in strings(tree) if syntax.search(text) and not text.endswith(" %s")] == [], (
+            file
+        )
+        assert not {name.rpartition(".")[2] for name in imports(tree)} & tools, file
+        attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        assert "name_start" not in attributes, file
+
+
+def test_nothing_tests_the_name_of_a_target():
+    for file, tree in outside("targets/", "repairs/rules/lowered/"):
+        tests = [node for node in ast.walk(tree) if isinstance(node, ast.Compare | ast.Subscript | ast.Dict)]
+        # A dialect may share its name with a target, as it does throughout the repairs of lowered ops.
+        tests = [node for node in tests if "dialect" not in ast.unparse(node)]
+        assert not {text for node in tests for text in strings(node)} & TARGETS.keys(), file
+
+
+def test_one_module_has_tensorflows_private_names():
+    for file, tree in outside("engine/private.py"):
+        assert [name for name in imports(tree) if name.startswith("tensorflow.")] == [], file
+
+
+def test_one_word_names_one_class():
+    classes = (node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [
+        name for name, count in Counter(node.name.strip("_") for node in classes).items() if count > 1
+    ] == []

@@ -3,10 +3,10 @@
 from tfviz.api.functions import explore, load, lower, survey
 from tfviz.api.lowering import CheckResult, Lowering
 from tfviz.api.steps import Step
+from tfviz.api.survey import Survey
 from tfviz.errors import InputError, TfvizError
 from tfviz.record.model import Finding
 from tfviz.repairs import Builder, Decline, Repair, repair
-from tfviz.survey import Survey
 from tfviz.version import __version__
 
 __all__ = [

@@ -1,8 +1,11 @@
 """The errors that tfviz raises on purpose. Each message ends with a next step."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 from typing import Literal
+
+FailureKind = Literal["error", "crash", "timeout", "interrupt"]
 
 _MOST_CHOICES_LISTED = 20
 
@@ -19,28 +22,31 @@ class InputError(TfvizError, ValueError):
     """A source, option or file that cannot be used. The command line exits with status 2."""
 
 
-class WorkerError(TfvizError):
-    """Work in the worker process did not finish."""
+class Failure(TfvizError):
+    """Work in another process did not finish."""
 
-
-class WorkerCrash(WorkerError):
-    """The worker process died: a segfault, an abort, or the system's out-of-memory kill."""
-
-
-class WorkerTimeout(WorkerError):
-    """The worker process ran past its time limit and was stopped."""
-
-
-class PassFailure(TfvizError):
-    """A pass gave no module. `diagnostic` is the compiler's own words."""
-
-    def __init__(self, kind: Literal["error", "crash", "timeout"], diagnostic: str) -> None:
+    def __init__(self, kind: FailureKind, diagnostic: str, is_overrun: bool = False) -> None:
         super().__init__(kind, diagnostic)
-        self.kind = kind
+        self.kind: FailureKind = kind
         self.diagnostic = diagnostic
+        self.is_overrun = is_overrun or kind == "timeout"
+        """It ran out of time or memory, which says more about the machine than about the model."""
 
     def __str__(self) -> str:
         return self.diagnostic
+
+
+class WorkerError(Failure):
+    """A worker raised an exception, died, or ran past its time limit."""
+
+
+class PassFailure(Failure):
+    """A pass gave no module. `diagnostic` is the compiler's own words."""
+
+
+def report_internal(error: Exception) -> None:
+    """For a slip of tfviz's own that must not cost the user a run. The tests make this warning an error."""
+    warnings.warn(f"tfviz internal error: {error!r}. Please report it.", RuntimeWarning, stacklevel=2)
 
 
 def nearest(name: str, choices: Iterable[str], most: int = 3) -> list[str]:
@@ -49,14 +55,14 @@ def nearest(name: str, choices: Iterable[str], most: int = 3) -> list[str]:
     return [by_folded_case[key] for key in difflib.get_close_matches(name.lower(), by_folded_case, most, 0.5)]
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`: it lists them, or the nearest of many."""
     choices = list(choices)
     if not choices:
-        return InputError(f"Unknown {kind} {name!r}: there are none to choose from. Leave it out.")
+        return InputError(f"Unknown {what} {name!r}: there are none to choose from. Leave it out.")
     if len(choices) <= _MOST_CHOICES_LISTED:
-        return InputError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")
+        return InputError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
     offered = nearest(name, choices, 5) or choices[:5]
     return InputError(
-        f"Unknown {kind} {name!r}. The nearest of {len(choices)} choices: {', '.join(offered)}."
+        f"Unknown {what} {name!r}. The nearest of {len(choices)} choices: {', '.join(offered)}."
     )

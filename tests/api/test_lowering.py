@@ -4,7 +4,7 @@ import tensorflow as tf
 from support import CASES, case
 
 import tfviz
-from tfviz.equivalence import execute
+from tfviz.targets import TARGETS
 
 WEIGHTS = np.random.default_rng(0).normal(size=(300, 200)).astype("float32")
 
@@ -50,7 +50,7 @@ def test_the_table_has_a_row_for_each_op_type(run):
 def test_write_puts_the_real_weights_in(run, tmp_path):
     run.write(tmp_path / "out.mlir")
     x = np.random.default_rng(1).normal(size=(2, 300)).astype("float32")
-    (result,) = execute((tmp_path / "out.mlir").read_text(), "tosa", [x])
+    (result,) = TARGETS["tosa"].runner.run((tmp_path / "out.mlir").read_text(), [x])
     assert len(run.steps[-1].ir) < 5_000
     np.testing.assert_allclose(result, np.maximum(x @ WEIGHTS, 0), atol=1e-3)
 

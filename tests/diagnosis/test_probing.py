@@ -7,11 +7,12 @@ from diagnosing import as_log, assert_all_explained, causes, constant, explained
 from support import CASES, case
 
 import tfviz
-from tfviz.diagnosis import diagnose, probes
-from tfviz.diagnosis.patterns import TOSA_PATTERNS
+from tfviz.diagnosis import diagnose
 from tfviz.engine.compiler import Compiler
 from tfviz.pipelines import parse_passes
+from tfviz.probing import prober
 from tfviz.runner import Job, run
+from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 ZEROS, ONES = ([0, 0], "2xi32"), ([1, 1], "2xi32")
 
@@ -176,7 +177,7 @@ def test_probing_is_bounded_and_every_op_type_still_gets_a_turn(monkeypatch):
     attempts = []
     attempt = Compiler.attempt
     monkeypatch.setattr(Compiler, "attempt", lambda *given: attempts.append(given) or attempt(*given))
-    monkeypatch.setattr(probes, "_BUDGET", 30)
+    monkeypatch.setattr(prober, "_BUDGET", 30)
     findings = diagnose(replace(record, findings=()), Compiler())
     assert len(attempts) < 45
     assert sum(finding.count for finding in findings) == 201
@@ -225,7 +226,7 @@ def test_the_list_of_tosa_patterns_is_true_of_the_elementwise_ops():
     texts["PadV2"] = one_op("PadV2", ["3xf32", ([[1, 1]], "1x2xi32"), (1.0, "f32")], "5xf32")
     passes = parse_passes("tosa-legalize-tf")
     lowered = {name for name, text in texts.items() if '"tf.' not in Compiler().run(text, passes)}
-    assert lowered == {name for name in texts if f"tf.{name}" in TOSA_PATTERNS}
+    assert lowered == {name for name in texts if f"tf.{name}" in TOSA_LEGALIZER.patterns}
 
 
 def test_a_log_that_starts_at_the_legalizer_does_not_miss_it(tmp_path):
@@ -260,6 +261,7 @@ def test_an_unknown_size_is_followed_out_of_a_branch():
 
 def test_a_slip_in_the_diagnosis_keeps_the_run_and_says_so(monkeypatch):
     monkeypatch.setattr("tfviz.diagnosis.causes.single_ops.search", None)
-    finding = only(explained(one_op("Digamma", ["3xf32"], "3xf32")))
+    with pytest.warns(RuntimeWarning, match="internal error"):
+        finding = only(explained(one_op("Digamma", ["3xf32"], "3xf32")))
     assert (finding.cause, finding.op) == ("unknown", "tf.Digamma")
     assert "TypeError" in finding.evidence[0]

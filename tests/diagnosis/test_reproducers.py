@@ -7,11 +7,11 @@ from diagnosing import causes, constant, explained, function, one_op, only, reru
 from support import case
 
 import tfviz
-from tfviz.diagnosis.reduction import fewest, reduce_module
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import parse
 from tfviz.pipelines import parse_passes
+from tfviz.probing.reduction import fewest, reduce_module
 
 VECTOR = "tensor<3xf32>"
 

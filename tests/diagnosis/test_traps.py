@@ -10,7 +10,8 @@ import tfviz
 from tfviz.diagnosis.causes.entry import NEEDS_MAIN
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
-from tfviz.pipelines import TARGETS, parse_passes
+from tfviz.pipelines import parse_passes
+from tfviz.targets import TARGETS
 
 ISLANDS = CASES / "inside-executor-islands.mlir"
 VECTOR = "tensor<3xf32>"

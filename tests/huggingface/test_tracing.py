@@ -6,11 +6,13 @@ import numpy as np
 import psutil
 import pytest
 
+from tfviz.checks.sampling import sample
 from tfviz.errors import InputError
 from tfviz.record.model import Tensor
-from tfviz.sources.huggingface import recognise, sample_inputs, trace
+from tfviz.sources.huggingface import recognise, trace
 from tfviz.sources.huggingface.architectures import ARCHITECTURES
 from tfviz.sources.huggingface.configs import choose_class, load_config
+from tfviz.sources.huggingface.domains import domain_of
 from tfviz.sources.inputs import as_specs
 
 
@@ -26,7 +28,7 @@ def inputs_of(traced):
 def run(model, traced):
     import tensorflow as tf
 
-    values = sample_inputs(model, inputs_of(traced), seed=0)
+    values = sample(inputs_of(traced), traced.domains, seed=0)
     return [output.numpy() for output in traced.function(*map(tf.constant, values.values()))]
 
 
@@ -117,7 +119,8 @@ def test_a_wrong_input_or_output_lists_the_right_ones(inputs, outputs, message):
 
 def test_sample_inputs_are_what_a_tokenizer_could_give():
     inputs = (Tensor("input_ids", (4, 12), "int32"), Tensor("attention_mask", (4, 12), "int32"))
-    ids, mask = sample_inputs(recognise("roberta"), inputs, seed=3).values()
+    config = load_config(recognise("roberta"))
+    ids, mask = sample(inputs, {one.name: domain_of(one.name, config) for one in inputs}, seed=3).values()
     assert ids.min() >= 0 and 1000 < ids.max() < 50_265
     assert mask[:, 0].all() and not mask[:, -1].any() and (np.diff(mask) <= 0).all()
     assert (ids[mask == 0] == 1).all()

@@ -7,8 +7,8 @@ import tfviz
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
 from tfviz.ir.diff import diff
-from tfviz.ir.edit import Editor
-from tfviz.ir.isolate import isolate
+from tfviz.ir.rewriter import Rewriter
+from tfviz.probing.isolation import isolate
 
 TYPE = "tensor<2xf32>"
 
@@ -37,9 +37,9 @@ def test_renumbering_is_no_change_and_one_insertion_is_one_change(located):
         before = parse(spelled(program, located=located))
         assert not diff(before, parse(spelled(program, "%other", located)))
         op = draw.choice([op for op in before.ops if op.dialect == "tf"])
-        editor = Editor(before)
-        editor.replace_uses(op.operands[0], editor.insert(op, "tf.Neg", op.operands[:1], [TYPE])[0])
-        change = diff(before, parse(editor.text()))
+        rewriter = Rewriter(before)
+        rewriter.replace_uses(op.operands[0], rewriter.before(op).add("tf.Neg", op.operands[:1], [TYPE])[0])
+        change = diff(before, parse(rewriter.text()))
         assert ([op.name for op in change.added], change.removed, change.changed) == (["tf.Neg"], (), ())
 
 

@@ -6,8 +6,8 @@ import tensorflow as tf
 from support import CASES
 
 import tfviz
-from tfviz import equivalence
 from tfviz.ir import parse
+from tfviz.targets import TARGETS
 
 RNG = np.random.default_rng(0)
 
@@ -24,7 +24,7 @@ def assert_runs_as(function, *inputs, tmp_path):
     text = (tmp_path / "model.mlir").read_text()
     assert set(parse(text).dialect_counts()) == {"llvm"}
     expected = [tensor.numpy() for tensor in tf.nest.flatten(function(*inputs))]
-    results = equivalence.execute(text, "llvm", [x.numpy() for x in inputs], like=expected)
+    results = TARGETS["llvm"].runner.run(text, [x.numpy() for x in inputs], like=expected)
     for actual, wanted in zip(results, expected, strict=True):
         np.testing.assert_allclose(actual, wanted, 1e-4, 1e-5)
 
@@ -41,7 +41,7 @@ def test_the_add_graph_adds():
     assert stages == sorted(set(stages))
     x, y = np.int32([1, -2, 3, 2**30]), np.int32([10, 20, -30, 5])
     expected = tf.add(x, y).numpy()
-    [result] = equivalence.execute(lowering.steps[-1].ir, "llvm", [x, y], like=[expected])
+    [result] = TARGETS["llvm"].runner.run(lowering.steps[-1].ir, [x, y], like=[expected])
     np.testing.assert_array_equal(result, expected)
 
 

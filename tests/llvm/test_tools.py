@@ -1,6 +1,9 @@
 """Finding and running outside programs. Shell scripts stand in for broken ones, never for a compiler."""
 
+import sys
+
 import pytest
+from diagnosing import one_op
 from support import CASES
 
 import tfviz
@@ -84,3 +87,19 @@ def test_the_users_own_program_runs_the_passes():
     lowering = tfviz.lower(CASES / "gelu-erf.mlir", passes=passes, tool=tools.find("mlir-opt"))
     assert [(step.name, step.outcome) for step in lowering.steps[-1:]] == [("symbol-privatize", "changed")]
     assert "func.func private @main" in lowering.steps[-1].ir
+
+
+WHEEL_AS_A_PROGRAM = """
+import sys
+from tensorflow.python import pywrap_mlir
+pipeline = sys.argv[1].removeprefix("--pass-pipeline=builtin.module(")[:-1]
+print(pywrap_mlir.experimental_run_pass_pipeline(sys.stdin.read(), pipeline, True))
+"""
+
+
+def test_what_is_known_of_the_wheel_is_not_held_against_the_users_own_program(script):
+    program = script("tf-opt", f"[ $1 = --help ] || exec {sys.executable} -c '{WHEEL_AS_A_PROGRAM}' \"$@\"")
+    source = one_op("Round", ["8xf32"], "8xf32")
+    assert tfviz.lower(source, passes="tosa-legalize-tf").status == "wrong"
+    own = tfviz.lower(source, passes="tosa-legalize-tf", tool=program)
+    assert (own.status, own.findings) == ("complete", [])

@@ -13,8 +13,8 @@ from tfviz.engine import tools
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.diff import diff
-from tfviz.record import logs
 from tfviz.record.verdict import assess
+from tfviz.sources import logs
 
 MLIR_OPT = tools.find("mlir-opt")
 IREE_OPT = str(Path(sys.executable).with_name("iree-opt"))
@@ -292,7 +292,9 @@ def test_a_folder_without_dumps_is_refused(tmp_path):
 
 
 def test_reading_imports_no_tensorflow():
-    code = "import sys, tfviz.record.logs as logs; logs.read(sys.argv[1]); print('tensorflow' in sys.modules)"
+    code = (
+        "import sys, tfviz.sources.logs as logs; logs.read(sys.argv[1]); print('tensorflow' in sys.modules)"
+    )
     output = subprocess.check_output(
         [sys.executable, "-c", code, CASES / "cast-on-index-tensor.log"], text=True
     )

@@ -6,8 +6,7 @@ from support import CASES
 
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
-from tfviz.ir.attributes import constant_value
-from tfviz.ir.upgrade import upgrade
+from tfviz.ir.old_syntax.upgrade import upgrade
 
 OLD = """// func @comment(!tf.resource)
 module attributes {tf.versions = {producer = 440 : i32}} {
@@ -78,7 +77,7 @@ def test_opaque_constants_keep_their_values(dtype):
     escaped = "".join(f"\\{byte:03o}" for byte in values.tobytes())
     element = {"float32": "f32", "float16": "f16", "int64": "i64", "uint8": "ui8"}[dtype]
     constant = opaque(f'dtype: DT_ANY tensor_content: "{escaped}"', f"tensor<3x5x{element}>")
-    np.testing.assert_array_equal(constant_value(constant.results[0]), values)
+    np.testing.assert_array_equal(constant.results[0].constant, values)
 
 
 @pytest.mark.parametrize(

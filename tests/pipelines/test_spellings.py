@@ -3,7 +3,8 @@ import random
 import pytest
 
 from tfviz.errors import InputError
-from tfviz.pipelines import TARGETS, Pass, from_spec, parse_passes, pipeline_text, registry, resolve
+from tfviz.pipelines import Pass, from_spec, parse_passes, pipeline_text, registry, resolve
+from tfviz.targets import TARGETS
 
 WANTED = "inline,func.func(tosa-legalize-tf),canonicalize{top-down=true max-iterations=3}"
 

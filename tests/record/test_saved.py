@@ -59,11 +59,28 @@ def test_a_damaged_or_newer_file_is_refused(damage, message, tmp_path):
 
 
 def test_a_save_that_fails_leaves_the_old_file_and_nothing_else(run, tmp_path, monkeypatch):
-    def full_disk(record):
+    def full_disk(*arguments, **options):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "a.tfviz").write_bytes(b"old")
-    monkeypatch.setattr("tfviz.record.saved.encode", full_disk)
+    monkeypatch.setattr("gzip.compress", full_disk)
     with pytest.raises(tfviz.InputError, match="No space left"):
         run.save(tmp_path / "a.tfviz")
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("a.tfviz", b"old")]
+
+
+def holds(now, then):
+    """Later releases may add keys."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("name", ["format-1-checked", "format-1-declined", "survey-1"])
+def test_a_released_file_says_all_that_it_said_then(name):
+    opened = tfviz.load(FIRST_FORMAT.with_stem(name))
+    then = json.loads(gzip.decompress(FIRST_FORMAT.with_name(f"{name}.json.gz").read_bytes()))
+    assert holds(json.loads(opened.to_json()), then)
+    assert opened.to_html().lower().startswith("<!doctype html>")

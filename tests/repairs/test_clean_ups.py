@@ -9,6 +9,7 @@ from support import CASES, case
 from tfviz import repairs
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
+from tfviz.targets import TARGETS
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
@@ -44,7 +45,7 @@ def test_a_branch_that_writes_a_variable_stays():
       }) {is_stateless = false} : (tensor<i1>) -> ()
       return
     }"""
-    [step] = repairs.apply("main", text, "stablehlo", Compiler()).steps
+    [step] = repairs.apply("main", text, TARGETS["stablehlo"], Compiler()).steps
     assert step.name == "explicit-state"
     assert parse(step.ir).counts()["tf.IfRegion"] == 1
 
@@ -56,7 +57,7 @@ def test_stray_constants_become_tosa():
       %y = tosa.transpose %x, %order : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<3x2xf32>
       return %y : tensor<3x2xf32>
     }"""
-    [step] = repairs.apply("late", text, "tosa", Compiler()).steps
+    [step] = repairs.apply("late", text, TARGETS["tosa"], Compiler()).steps
     _, constant, transpose, _ = parse(step.ir).ops
     assert (constant.name, constant.origin) == ("tosa.const", "order")
     assert constant.attributes["value"] == "dense<[1, 0]> : tensor<2xi32>"

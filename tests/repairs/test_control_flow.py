@@ -4,12 +4,13 @@ import tensorflow as tf
 from repair_cases import Case, Draw, assert_complete, assert_repaired, assert_text_repaired, lower
 from support import CASES, case
 
-from tfviz import equivalence
 from tfviz.ir import parse
-from tfviz.ir.isolate import outside_values
+from tfviz.ir.model import outside_values
 from tfviz.runner import Job, run
+from tfviz.targets import TARGETS
+from tfviz.targets.runners.model import Invocation
 
-TARGETS = ["tosa", "stablehlo"]
+BOTH = ["tosa", "stablehlo"]
 
 
 def index(number):
@@ -77,12 +78,12 @@ def test_branches_become_cond_if():
     assert parse(lowered.text).counts()["tosa.cond_if"] == 6
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", BOTH)
 def test_loops(target):
     assert_repaired(loops(Draw(2)), "loop-counters", target=target)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", BOTH)
 def test_tensor_lists(target):
     assert_repaired(lists(Draw(3)), "tensor-lists", target=target)
 
@@ -97,19 +98,19 @@ def test_regions_see_only_their_arguments():
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), [("cond-on-input", "tosa"), *(("map-fn-tensor-list", t) for t in TARGETS)]
+    ("name", "target"), [("cond-on-input", "tosa"), *(("map-fn-tensor-list", t) for t in BOTH)]
 )
 def test_cases(name, target):
     function = case(name).build()
     lowered = lower(function, target)
     assert_complete(lowered)
     x = Draw(5).floats(*function.inputs[0].shape)
-    trial = equivalence.running.Trial(lowered.text, [[x], [-x]])
-    [[[first], [second]]] = equivalence.running.execute_each([trial], target)
+    invocation = Invocation(lowered.text, [[x], [-x]])
+    [[[first], [second]]] = TARGETS[target].runner.run_each([invocation], None)
     np.testing.assert_allclose([first, second], [function(tf.constant(x)), function(tf.constant(-x))], 1e-5)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", BOTH)
 def test_an_entry_that_is_not_main(target):
     text = (CASES / "entry-not-main.mlir").read_text()
     inputs = [Draw(6).floats(3), Draw(7).floats(3)]
@@ -142,7 +143,7 @@ def test_a_function_that_must_not_be_inlined():
     assert parse(lowered.text).dialect_counts() == {"tosa": 1}
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", BOTH)
 def test_a_growing_list_is_declined(target):
     def append(x):
         return tf.TensorArray(tf.float32, 1, dynamic_size=True).write(0, x).write(2, x).stack()
@@ -162,7 +163,7 @@ def test_a_loop_whose_shapes_change_is_declined():
     assert "static shapes" in lowered.notes
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", BOTH)
 def test_the_loops_and_arrays_of_tensorflow_1(target):
     graph = tf.Graph()
     tf.compat.v1.disable_control_flow_v2()
@@ -189,5 +190,5 @@ def test_state_goes_in_and_out():
     lowered = lower(text)
     assert_complete(lowered, "explicit-state")
     assert "The caller keeps the state" in lowered.notes
-    results = equivalence.execute(lowered.text, "tosa", [[3, 4], [10, 20]])
+    results = TARGETS["tosa"].runner.run(lowered.text, [[3, 4], [10, 20]])
     np.testing.assert_array_equal(results, [[26, 48], [13, 24]])

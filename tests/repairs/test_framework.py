@@ -10,6 +10,7 @@ from tfviz.errors import InputError
 from tfviz.ir import blobs, parse
 from tfviz.repairs import Decline, apply, built_in, repair
 from tfviz.runner import Job, run
+from tfviz.targets import TARGETS
 
 MODULE = """
 func.func @main(%x: tensor<2x3xf32>, %y: tensor<4xf32>) -> (tensor<2x3xf32>, tensor<4xf32>) {
@@ -21,7 +22,7 @@ func.func @main(%x: tensor<2x3xf32>, %y: tensor<4xf32>) -> (tensor<2x3xf32>, ten
 
 
 def applied(function, text=MODULE):
-    return apply("main", text, "tosa", Compiler(), [repair("tf.Tanh", name="mine")(function)])
+    return apply("main", text, TARGETS["tosa"], Compiler(), [repair("tf.Tanh", name="mine")(function)])
 
 
 def through_sigmoid(op, build):
@@ -56,7 +57,7 @@ def test_an_op_that_is_declined_halfway_leaves_nothing_behind():
     repaired = applied(only_matrices)
     counts = parse(repaired.steps[0].ir).counts()
     assert (counts["tf.Tanh"], counts["tf.Sigmoid"]) == (1, 1)
-    assert repaired.notes == ("The repair mine left 1 × tf.Tanh: it is no matrix.",)
+    assert list(map(str, repaired.declined)) == ["The repair mine left 1 × tf.Tanh: it is no matrix."]
 
 
 @pytest.mark.parametrize(
@@ -72,17 +73,17 @@ def test_an_op_that_is_declined_halfway_leaves_nothing_behind():
 def test_a_faulty_repair_changes_nothing_and_says_why(function, reason):
     repaired = applied(function)
     assert not repaired.steps
-    assert reason in "\n".join(repaired.notes)
+    assert reason in "\n".join(map(str, repaired.declined))
 
 
 def test_a_repair_that_never_settles_is_stopped():
     repaired = applied(lambda op, build: build.apply("Tanh", op.operands[0]))
-    assert "mine was dropped: it still had ops to rewrite after 16 rounds" in repaired.notes[0]
+    assert "mine was dropped: it still had ops to rewrite after 16 rounds" in str(repaired.declined[0])
 
 
 def test_weights_in_blobs_pass_through_unread(tmp_path):
-    literal = blobs.store(np.arange(6, dtype="float32").tobytes(), tmp_path)
-    weight = f'%w = "tf.Const"() <{{value = {literal} : tensor<2x3xf32>}}> : () -> tensor<2x3xf32>\n  %0 ='
+    literal = blobs.store(np.arange(6, dtype="float32").reshape(2, 3), tmp_path)
+    weight = f'%w = "tf.Const"() <{{value = {literal}}}> : () -> tensor<2x3xf32>\n  %0 ='
     [step] = applied(through_sigmoid, MODULE.replace("%0 =", weight).replace('"(%x)', '"(%w)')).steps
     assert literal in step.ir
     assert "Placeholder" not in step.ir
@@ -123,3 +124,10 @@ def test_built_in_repairs_have_their_own_names_and_a_description():
     names = [one.name for one in built_in()]
     assert len(set(names)) == len(names)
     assert all(one.function.__doc__ for one in built_in())
+
+
+def test_a_slip_in_a_built_in_repair_is_reported(monkeypatch):
+    monkeypatch.setattr("tfviz.repairs.rules.arithmetic.elementwise.square_root", None)
+    with pytest.warns(RuntimeWarning, match="internal error: TypeError"):
+        repaired = apply("main", MODULE.replace("Tanh", "Sqrt"), TARGETS["tosa"], Compiler())
+    assert [(one.repair, one.op, one.count) for one in repaired.declined] == [("sqrt", "tf.Sqrt", 2)]

@@ -5,6 +5,7 @@ from importing import assert_computes, described, op_names, weights
 from support import case
 
 import tfviz
+from tfviz.checks.sampling import sample_inputs
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.sources import open_source
@@ -194,10 +195,10 @@ def test_samples_are_seeded_and_valid():
 
     specs = [tf.TensorSpec([None, 50], tf.int64), *[tf.TensorSpec([2, 50])] * 3]
     source = open_source(traced(function, *specs))
-    ids, as_floats, positive, mask = source.sample_inputs(3).values()
+    ids, as_floats, positive, mask = sample_inputs(source.program, 3).values()
     assert (ids.dtype, ids.shape, set(ids.flat)) == (np.int64, (2, 50), set(range(7)))
     assert set(as_floats.flat) == {0, 1, 2}
     assert positive.min() > 0
     assert mask[:, 0].all() and not mask[:, -1].any()
-    assert (source.sample_inputs(3)["ids"] == ids).all()
-    assert (source.sample_inputs(4)["ids"] != ids).any()
+    assert (sample_inputs(source.program, 3)["ids"] == ids).all()
+    assert (sample_inputs(source.program, 4)["ids"] != ids).any()

@@ -5,7 +5,7 @@ from importing import assert_computes, described, op_names, weights
 from support import CASES
 
 import tfviz
-from tfviz.equivalence import evaluate
+from tfviz.checks.reference import TENSORFLOW
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.attributes import dense
@@ -162,7 +162,7 @@ def test_elided_weights_are_missing_and_get_seeded_values(literal, tmp_path):
     assert tfviz.lower(times_constant(literal, 4)).status == "complete"
     first, again, other = (source.materialize(tmp_path, seed) for seed in (0, 0, 1))
     assert first == again != other
-    assert len(set(evaluate(first, [np.ones((1, 4), np.float32)], tmp_path)[0].flat)) == 4
+    assert len(set(TENSORFLOW.run(first, [np.ones((1, 4), np.float32)], tmp_path)[0].flat)) == 4
 
 
 @pytest.mark.parametrize("op", [f"tosa.abs %x : ({VECTOR}) -> {VECTOR}", f"mhlo.abs %x : {VECTOR}"])

@@ -4,16 +4,16 @@ import tensorflow as tf
 from importing import assert_computes, weights
 
 import tfviz
+from tfviz.compilation.driver import Compilation
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import blobs, parse
-from tfviz.pipelines import TARGETS
-from tfviz.record.model import Record, StepRecord
+from tfviz.record.model import Record
 from tfviz.record.verdict import assess
 from tfviz.runner.job import Job, plan
-from tfviz.runner.lowering import Lowerer
 from tfviz.sources import open_source
 from tfviz.sources.huggingface import ModelRef
 from tfviz.sources.standins import StandIns, is_weight
+from tfviz.targets import TARGETS
 
 
 def network():
@@ -32,7 +32,8 @@ def leftover_with_real_weights(source, target, folder):
     """What is left when the passes run on the whole text, with no stand-in and no blob."""
     text = "".join(blobs.expand(open_source(source).materialize(folder), folder))
     counts = parse(Compiler().run(text, TARGETS[target].passes)).counts()
-    return {name: count for name, count in counts.items() if not TARGETS[target].accepts(name)}
+    legal = TARGETS[target].specification.dialects | {"builtin"}
+    return {name: count for name, count in counts.items() if name.partition(".")[0] not in legal}
 
 
 @pytest.mark.parametrize(("target", "status"), [("tosa", "partial"), ("stablehlo", "complete")])
@@ -47,8 +48,7 @@ def test_a_transformer_ends_the_same_with_and_without_its_weights(tmp_path):
     model = ModelRef("gpt2", "architecture", "gpt2", shrunken=True)
     real = "".join(blobs.expand(open_source(model).materialize(tmp_path), tmp_path))
     # The text of a module is a source too, but its weights would get stand-ins again.
-    first = StepRecord("import", "import", "changed", real)
-    steps = Lowerer(first, plan(Job(model)), Compiler()).step_by_step(lambda *_: None).steps
+    steps = Compilation(real, plan(Job(model)).plan, Compiler()).step_by_step(lambda *_: None).steps
     verdict, explored = assess(Record("gpt2", "mlir", "tosa", steps)), tfviz.lower(model)
     assert explored.leftover
     assert (explored.status, explored.leftover) == (verdict.status, verdict.leftover)

@@ -7,7 +7,7 @@ from browsing import chromium, jupyter_lab, new_page, offline_page
 from playwright.sync_api import expect
 from surveying import HOSTILE, small_survey
 
-from tfviz.survey import Survey
+from tfviz.api.survey import Survey
 
 pytestmark = pytest.mark.needs_browser
 

@@ -13,8 +13,8 @@ from surveying import HOSTILE, small_survey
 
 import tfviz
 from tfviz.errors import InputError
-from tfviz.survey import load
 from tfviz.survey.listing import read_models
+from tfviz.survey.saved import load
 
 
 def test_stock_and_repaired_stand_side_by_side():

@@ -16,7 +16,7 @@ from tfviz.pipelines import parse_passes
 from tfviz.survey import machine
 from tfviz.survey.cache import Cache
 from tfviz.survey.listing import read_models
-from tfviz.survey.model import Result, Trial
+from tfviz.survey.model import Result, Task
 
 
 class Interrupted(ThreadPoolExecutor):
@@ -39,25 +39,25 @@ def interrupt(future):
     future.set_exception(KeyboardInterrupt())
 
 
-def examiners():
+def workers():
     children = psutil.Process().children()
     return [
-        c for c in children if c.status() != psutil.STATUS_ZOMBIE and "tfviz.survey.examiner" in c.cmdline()
+        c for c in children if c.status() != psutil.STATUS_ZOMBIE and "tfviz.survey.worker" in c.cmdline()
     ]
 
 
 def test_a_process_that_dies_costs_one_row(tmp_path):
     def kill_the_first():
-        while not examiners():
+        while not workers():
             time.sleep(0.05)
-        examiners()[0].kill()
+        workers()[0].kill()
 
     threading.Thread(target=kill_the_first, daemon=True).start()
     table = tfviz.survey(
         ["bert", write_module(tmp_path / "fine.mlir", "add")], workers=1, cache=False
     ).table()
     assert table[["status", "causes"]].values.tolist() == [["failed", "crash"], ["complete", ""]]
-    assert not examiners()
+    assert not workers()
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_model_past_a_limit_is_a_row_and_is_not_cached(tmp_path, limit, cause)
     table = tfviz.survey(["bert", "t5"], ["tosa", "stablehlo"], cache=tmp_path, **limit).table()
     assert list(table.causes) == [cause] * 4
     assert table.error[0].startswith("Stopped")
-    assert not list(tmp_path.iterdir()) and not examiners()
+    assert not list(tmp_path.iterdir()) and not workers()
 
 
 def test_a_model_that_outgrows_its_share_runs_again_with_all_the_memory(monkeypatch):
@@ -82,7 +82,7 @@ def test_an_interrupted_survey_resumes_on_a_dask_cluster(tmp_path):
     models = [write_module(tmp_path / f"{op}.mlir", op) for op in ("add", "sqrt")]
     with Interrupted() as executor, pytest.raises(KeyboardInterrupt):
         tfviz.survey(models, cache=tmp_path / "cache", executor=executor)
-    assert not examiners()
+    assert not workers()
     (first,) = executor.futures[0].result()
 
     cluster = LocalCluster(
@@ -98,16 +98,16 @@ def test_an_interrupted_survey_resumes_on_a_dask_cluster(tmp_path):
 
 def test_the_cache_is_keyed_on_all_that_affects_a_result(tmp_path, monkeypatch):
     path = write_module(tmp_path / "model.mlir", "add")
-    trial, result = Trial(read_models(path)[0], "tosa"), Result("complete", 1.0)
-    Cache(tmp_path / "cache").put(trial, result)
+    task, result = Task(read_models(path)[0], "tosa"), Result("complete", 1.0)
+    Cache(tmp_path / "cache").put(task, result)
 
     def kept(**changes):
-        return Cache(tmp_path / "cache").get(replace(trial, **changes))
+        return Cache(tmp_path / "cache").get(replace(task, **changes))
 
-    assert kept() == kept(model=replace(trial.model, name="renamed")) == result
+    assert kept() == kept(model=replace(task.model, name="renamed")) == result
     assert not kept(target="stablehlo") and not kept(repair=True) and not kept(check=True)
     assert not kept(passes=parse_passes("cse"))
-    assert not kept(model=replace(trial.model, inputs=("x=1",)))
+    assert not kept(model=replace(task.model, inputs=("x=1",)))
     with monkeypatch.context() as patch:
         patch.setattr(sys.modules[Cache.__module__], "installed", lambda library: "0.0")
         assert not kept()
@@ -116,13 +116,13 @@ def test_the_cache_is_keyed_on_all_that_affects_a_result(tmp_path, monkeypatch):
 
 
 def test_a_damaged_entry_is_a_miss(tmp_path):
-    cache, trial = Cache(tmp_path), Trial(read_models("bert")[0], "tosa")
-    cache.put(trial, Result("complete", 1.0))
+    cache, task = Cache(tmp_path), Task(read_models("bert")[0], "tosa")
+    cache.put(task, Result("complete", 1.0))
     (entry,) = tmp_path.iterdir()
     whole = entry.read_bytes()
     for damaged in (b"", whole[:-9], whole[:40] + bytes([whole[40] ^ 1]) + whole[41:]):
         entry.write_bytes(damaged)
-        assert cache.get(trial) is None
+        assert cache.get(task) is None
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""The public face: thin objects over a record. `tfviz` exports all of it."""
+"""Every public class: thin objects over a record. `tfviz` exports all of it."""

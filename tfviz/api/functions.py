@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 from tfviz import runner
 from tfviz.api.lowering import Lowering
+from tfviz.api.survey import Survey
 from tfviz.errors import InputError
 from tfviz.files import PathLike
 from tfviz.repairs import Repair
-from tfviz.survey import Survey, is_survey, run_survey
-from tfviz.survey import load as load_survey
+from tfviz.survey import saved
+from tfviz.survey.running import run_survey
+from tfviz.targets import DEFAULT
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tfviz.views.widget import Explorer
+    from tfviz.api.explorer import Explorer
 
 
 def lower(
     source: Any,
-    target: str = "tosa",
+    target: str = DEFAULT,
     *,
     passes: str | Iterable[str] | None = None,
     inputs: Any = None,
@@ -49,25 +51,25 @@ def load(path: PathLike, target: str | None = None) -> Any:
 
     `target` says which ops count as legal in a log; by default it is read from the log's last dump.
     """
-    if is_survey(path):
-        return load_survey(path, Lowering)
+    if saved.FORMAT.starts(path):
+        return Survey(saved.load(path))
     return Lowering(runner.opened(path, target))
 
 
-def explore(source: Any = None, target: str = "tosa", **options: Any) -> Explorer:
+def explore(source: Any = None, target: str = DEFAULT, **options: Any) -> Explorer:
     """The explorer on `lower(source, target, **options)`. With no source, it starts from its controls."""
-    from tfviz.views.widget import Explorer
+    from tfviz.api.explorer import Explorer
 
     if source is not None:
         return (source if isinstance(source, Lowering) else lower(source, target, **options)).explore()
-    if options or target != "tosa":
+    if options or target != DEFAULT:
         raise InputError("A target and options need a source. Give one, or choose them in the controls.")
-    return Explorer(None, Lowering)
+    return Explorer(None)
 
 
 def survey(
     models: Any = "all",
-    targets: str | Iterable[str] = ("tosa",),
+    targets: str | Iterable[str] = (DEFAULT,),
     *,
     inputs: Any = None,
     passes: str | Iterable[str] | None = None,
@@ -88,18 +90,5 @@ def survey(
     cache: where results are kept as they come: True for the user's cache folder, a folder, or False.
     timeout, memory: the seconds that one lowering, and the gigabytes that one model, may take.
     """
-    return run_survey(
-        models,
-        targets,
-        inputs=inputs,
-        passes=passes,
-        repair=repair,
-        check=check,
-        workers=workers,
-        executor=executor,
-        cache=cache,
-        timeout=timeout,
-        memory=memory,
-        progress=progress,
-        wrap=Lowering,
-    )
+    options = (inputs, passes, repair, check, workers, executor, cache, timeout, memory, progress)
+    return Survey(run_survey(models, targets, *options))

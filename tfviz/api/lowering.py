@@ -12,14 +12,14 @@ from tfviz.api.steps import Step, Steps
 from tfviz.ir.diff import Diff
 from tfviz.record import saved
 from tfviz.record.model import Check, Finding, Record, Status, Tensor
-from tfviz.record.verdict import as_json, assess, repair_counts
+from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Run
 from tfviz.views import summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tfviz.views.widget import Explorer
+    from tfviz.api.explorer import Explorer
 
 
 class Findings(list[Finding]):
@@ -49,8 +49,7 @@ class Lowering:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._verdict = assess(run.record)
-        self.steps = Steps(run.record)
+        self.steps = Steps(lambda: self._record)
 
     @property
     def _record(self) -> Record:
@@ -79,17 +78,17 @@ class Lowering:
 
     @property
     def status(self) -> Status:
-        return self._verdict.status
+        return self._run.verdict.status
 
     @property
     def coverage(self) -> float:
         """Of the non-constant `tf` ops that enter legalization, the share that is gone at the end."""
-        return self._verdict.coverage
+        return self._run.verdict.coverage
 
     @property
     def leftover(self) -> dict[str, int]:
         """The ops that the target does not accept, by type."""
-        return dict(self._verdict.leftover)
+        return dict(self._run.verdict.leftover)
 
     @property
     def findings(self) -> Findings:
@@ -102,7 +101,7 @@ class Lowering:
 
     @property
     def notes(self) -> list[str]:
-        return summary.notes(self._record)
+        return self._record.all_notes
 
     @property
     def last_check(self) -> CheckResult:
@@ -119,7 +118,7 @@ class Lowering:
         import pandas as pd
 
         rows = []
-        for row in self._verdict.rows:
+        for row in self._run.verdict.rows:
             causes = dict.fromkeys(one.cause for one in self._record.findings if row.op in (one.op, *one.ops))
             rows.append(
                 (row.op, row.entered, row.lowered, row.left, ", ".join(row.became), ", ".join(causes))
@@ -131,13 +130,13 @@ class Lowering:
 
         `inputs` maps input names to arrays; without it they are drawn from `seed`.
         """
-        Lowering.__init__(self, self._run.checked(inputs, seed))
+        self._run = self._run.checked(inputs, seed)
         return self.last_check
 
     def explore(self) -> Explorer:
-        from tfviz.views.widget import Explorer
+        from tfviz.api.explorer import Explorer
 
-        return Explorer(self._run, Lowering)
+        return Explorer(self._run)
 
     def write(self, path: files.PathLike) -> None:
         """Write the last module as MLIR text, with the real weights. It warns where there are none."""
@@ -152,11 +151,11 @@ class Lowering:
         """Write the explorer as one offline file; without a path, give its text."""
         from tfviz.views.report import to_html
 
-        return _written_or_returned(to_html(self._record, self._run.without_repairs()), path)
+        return written_or_returned(to_html(self._record, self._run.without_repairs()), path)
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
         """Write what `--json` prints; without a path, give its text."""
-        return _written_or_returned(json.dumps(as_json(self._record), indent=2), path)
+        return written_or_returned(json.dumps(as_json(self._record), indent=2), path)
 
     def __str__(self) -> str:
         return summary.as_text(self._record)
@@ -168,7 +167,7 @@ class Lowering:
         return summary.as_html(self._record)
 
 
-def _written_or_returned(text: str, path: files.PathLike | None) -> str | None:
+def written_or_returned(text: str, path: files.PathLike | None) -> str | None:
     if path is None:
         return text
     files.write_text(path, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,7 @@ class Step(StepRecord):
         """The module, or one name scope, as a graph that a notebook displays."""
         from tfviz.views.graph import step_graph
 
-        return step_graph(self._steps.record, self.index, scope)
+        return step_graph(self._steps.record(), self.index, scope)
 
     def __repr__(self) -> str:
         ops = ", ".join(f"{name} {count}" for name, count in self.dialects.items()) or "no ops"
@@ -78,8 +79,9 @@ class Step(StepRecord):
 class Steps(list[Step]):
     """A list that also takes a name, which gives the first step of that name."""
 
-    def __init__(self, record: Record) -> None:
-        self.record = record
+    def __init__(self, current: Callable[[], Record]) -> None:
+        """A check gives the record new findings, and leaves its steps as they are."""
+        self.record, record = current, current()
         self.lineage = Lineage(record)
         super().__init__(
             Step(**vars(step), index=index, _steps=self) for index, step in enumerate(record.steps)
@@ -94,7 +96,7 @@ class Steps(list[Step]):
         raise unknown("step", key, dict.fromkeys(step.name for step in self))
 
     def __repr__(self) -> str:
-        return summary.steps_text(self.record)
+        return summary.steps_text(self.record())
 
     def _repr_html_(self) -> str:
-        return summary.steps_html(self.record)
+        return summary.steps_html(self.record())

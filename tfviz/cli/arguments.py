@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator, Sequence
 
+from tfviz.targets import DEFAULT, TARGETS
 from tfviz.version import __version__
 
 _TRANSLATE_FLAGS = {
@@ -13,6 +14,7 @@ _TRANSLATE_FLAGS = {
 }
 # Their values may start with a dash: `--passes --cse`, `--tf-input-shapes -1,4`.
 _TAKE_ANY_VALUE = ("--passes", "--tf-input-shapes")
+_TARGETS = f"{', '.join(TARGETS)} (default: {DEFAULT})"
 _EXAMPLES = """examples:
   tfviz lower google-bert/bert-base-cased --to tosa --input input_ids=3,5
   tfviz lower model.pb --repair --check -o model.tosa.mlir
@@ -65,7 +67,7 @@ def _lab(parser: argparse.ArgumentParser) -> None:
 def _lower(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 when complete, 1 for any other status, 2 for bad input."
     parser.add_argument("source", metavar="SOURCE", help="a Hub id, an architecture name, or a model's path")
-    parser.add_argument("--to", default="tosa", metavar="TARGET", help="tosa (default), stablehlo or llvm")
+    parser.add_argument("--to", default=DEFAULT, metavar="TARGET", help=_TARGETS)
     _lowering_flags(parser)
     parser.add_argument("--output", action="append", default=[], metavar="NAME", help="a result to keep")
     parser.add_argument("--signature", metavar="NAME", help="the signature of a SavedModel")
@@ -91,7 +93,7 @@ def _survey(parser: argparse.ArgumentParser) -> None:
         "models", nargs="*", metavar="MODEL", help="names, Hub ids, paths, .txt or .csv lists"
     )
     parser.add_argument("--all", action="store_true", help="every TensorFlow architecture of transformers")
-    parser.add_argument("--to", action="append", metavar="TARGET", help="tosa by default; may be repeated")
+    parser.add_argument("--to", action="append", metavar="TARGET", help=f"{_TARGETS}; may be repeated")
     _lowering_flags(parser)
     _result_flags(parser)
     parser.add_argument("--csv", metavar="FILE", help="write the table")

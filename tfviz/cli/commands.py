@@ -10,10 +10,11 @@ from pathlib import Path
 from tfviz import files, runner
 from tfviz.api import functions
 from tfviz.api.lowering import Lowering
+from tfviz.api.survey import Survey
 from tfviz.errors import InputError
 from tfviz.sources.inputs import as_names, parse_input, parse_translate_flags
-from tfviz.survey import Survey
-from tfviz.survey import load as load_survey
+from tfviz.survey import saved
+from tfviz.targets import DEFAULT
 
 
 def lower(arguments: Namespace) -> int:
@@ -57,10 +58,10 @@ def survey(arguments: Namespace) -> int:
         raise InputError("Name the models to survey, or give --all, but not both.")
     for source in arguments.models or [""]:
         _require_destinations(source, arguments.html, arguments.csv, arguments.save)
-    earlier = load_survey(arguments.compare) if arguments.compare else None
+    earlier = Survey(saved.load(arguments.compare)) if arguments.compare else None
     result = functions.survey(
         "all" if arguments.all else arguments.models,
-        [target for targets in arguments.to or ["tosa"] for target in targets.split(",")],
+        [target for targets in arguments.to or [DEFAULT] for target in targets.split(",")],
         inputs=arguments.input or None,
         passes=arguments.passes,
         repair=arguments.repair,

@@ -1,5 +1,5 @@
 """Why each op is left: findings, the probes that give their evidence, and reproducers."""
 
-from tfviz.diagnosis.diagnosing import diagnose
+from tfviz.diagnosis.causes.order import diagnose
 
 __all__ = ["diagnose"]

@@ -1,14 +1,10 @@
 """Follows each unknown size back to where it starts: an input, or an op that makes it."""
 
-import re
-
 from tfviz.ir import Module, Op, Value
-from tfviz.ir.isolate import constant_producer
 
 Root = Value | Op
 """An argument of the entry function, or an op."""
 
-_UNKNOWN_SIZE = re.compile(r"[?*]x")
 _SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
 # Named so that they are known even where their operands are dynamic too. Others are found by their types.
 _SELECTIONS = (
@@ -29,11 +25,6 @@ def is_selection(op: Op) -> bool:
     return op.name.startswith(_SELECTIONS)
 
 
-def holds(value: Value, kind: str) -> bool:
-    """Whether the value's elements are TensorFlow's `resource`, `variant` or `string`."""
-    return f"!tf_type.{kind}" in value.type
-
-
 class Dynamism:
     def __init__(self, module: Module, is_inferred: bool) -> None:
         """`is_inferred`: shape inference has run, so an unknown size is one that it could not know."""
@@ -45,8 +36,8 @@ class Dynamism:
         # Values that come out of control flow or a call, and may be constants once that is resolved.
         self._passed_by: dict[Value, Op] = {}
         self._returned: dict[Op, frozenset[Root]] = {}
-        if module.entry is not None and _UNKNOWN_SIZE.search(module.text):
-            for argument in module.entry.regions[0].blocks[0].arguments:
+        if module.entry is not None and module.has_unknown_sizes:
+            for argument in module.entry.arguments:
                 if is_dynamic(argument):
                     self._roots[argument] = frozenset([argument])
             self._follow(module.entry)
@@ -68,9 +59,7 @@ class Dynamism:
             self._is_inferred
             and not (op.callees or op.regions)
             and all(value.tensor is not None and value.tensor.rank is not None for value in op.results)
-            and any(
-                constant_producer(value) is None and value not in self._passed_by for value in op.operands
-            )
+            and any(not value.is_constant and value not in self._passed_by for value in op.operands)
             and not any(value in self._roots or "!tf_type." in value.type for value in op.operands)
             and not any(map(is_dynamic, op.operands))
         )
@@ -101,7 +90,7 @@ class Dynamism:
             returned |= self._follow(owner)
         is_size = bool(incoming) and (
             op.name in _SHAPE_READERS
-            or all(value.inner in self._sizes or constant_producer(value) for value in op.operands)
+            or all(value.inner in self._sizes or value.is_constant for value in op.operands)
         )
         passer = op if callees or op.regions else self._passer(op)
         for value in op.results:
@@ -110,11 +99,11 @@ class Dynamism:
             if is_dynamic(value):
                 own = frozenset([op]) if self.is_sized_by_data(op) else incoming or frozenset([passer or op])
                 self._roots[value] = own | returned
-            elif is_size or (incoming and holds(value, "variant")):
+            elif is_size or (incoming and value.holds("variant")):
                 self._roots[value] = incoming
             if is_size:
                 self._sizes.add(value)
 
     def _passer(self, op: Op) -> Op | None:
-        passers = [self._passed_by.get(value) for value in op.operands if constant_producer(value) is None]
+        passers = [self._passed_by.get(value) for value in op.operands if not value.is_constant]
         return passers[0] if passers and all(passers) else None

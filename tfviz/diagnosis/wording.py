@@ -1,51 +1,25 @@
 """Phrases that many findings share."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tfviz.diagnosis.suspects import Suspect
+from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.ir import Op
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.pipelines.registry import NAMED_PIPELINES
+from tfviz.wording import MOST_LISTED, code, tally
 
-_MOST_LISTED = 6
 REPAIR = "`repair=True` (`--repair`)"
 
 
-def code(text: object) -> str:
-    """A name from a model cannot end the quotation, or start a new line."""
-    return f"`{' '.join(str(text).replace('`', chr(39)).split())}`"
+def tally_of(failed_ops: Iterable[FailedOp]) -> str:
+    return tally(failed.name for failed in failed_ops)
 
 
-def joined(items: Iterable[str], word: str = "and") -> str:
-    items = list(dict.fromkeys(items))
-    if len(items) > _MOST_LISTED + 1:
-        items = [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED} more"]
-    return f" {word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def listed(names: Iterable[object]) -> str:
-    return joined(map(code, names))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def tally(names: Iterable[str]) -> str:
-    """Such as "3 `tf.Pack` and 1 `tf.Shape`"."""
-    return joined(f"{count:,} {code(name)}" for name, count in Counter(names).most_common())
-
-
-def tally_of(suspects: Iterable[Suspect]) -> str:
-    return tally(suspect.name for suspect in suspects)
-
-
-def complaints(suspects: Iterable[Suspect]) -> list[str]:
+def complaints(failed_ops: Iterable[FailedOp]) -> list[str]:
     """What the compiler said, once for each op type that was set aside."""
-    said = {suspect.name: suspect.complaint() for suspect in suspects if suspect.complaint()}
-    return list(said.values())[:_MOST_LISTED]
+    said = {failed.name: failed.complaint() for failed in failed_ops if failed.complaint()}
+    return list(said.values())[:MOST_LISTED]
 
 
 def located(op: Op) -> str:

@@ -6,8 +6,6 @@ import re
 import select
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import suppress
@@ -19,7 +17,8 @@ import psutil
 
 from tfviz import limits
 from tfviz.engine import wire
-from tfviz.errors import InputError, WorkerCrash, WorkerError, WorkerTimeout
+from tfviz.engine.process import Child, family, kill_all
+from tfviz.errors import InputError, WorkerError
 
 _LOG_TAIL_BYTES = 4_000
 _SETTINGS = {
@@ -39,23 +38,11 @@ def _download_settings() -> dict[str, str]:
     return {name: os.environ[name] for name in os.environ if _DOWNLOAD_SETTING.fullmatch(name)}
 
 
-class _Supervisor:
+class _Supervisor(Child):
     """The caller's end of `tfviz.engine.server`."""
 
     def __init__(self) -> None:
-        self.control, theirs = socket.socketpair()
-        with theirs:
-            self.process = subprocess.Popen(
-                # -P: a file in the user's folder must not shadow a library.
-                [sys.executable, "-P", "-m", "tfviz.engine.server", str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={**os.environ, **_SETTINGS, "PYTHONPATH": str(Path(__file__).parents[2])},
-                # Its own process group: Ctrl-C reaches the caller alone, and one signal ends the group.
-                start_new_session=True,
-            )
+        super().__init__("tfviz.engine.server", _SETTINGS)
         self.settings = _download_settings()
         self.idle: list[_Worker] = []
         self._ready = False
@@ -66,26 +53,21 @@ class _Supervisor:
         with self._lock:
             try:
                 if not self._ready:
-                    if problem := wire.receive(self.control, str):
+                    if problem := wire.receive(self.connection, str):
                         raise InputError(problem)
                     self._ready = True
-                wire.send(self.control, worker)
+                wire.send(self.connection, worker)
                 if descriptors:
-                    socket.send_fds(self.control, [b"+"], descriptors)
-                return wire.receive(self.control, int)
+                    socket.send_fds(self.connection, [b"+"], descriptors)
+                return wire.receive(self.connection, int)
             except (EOFError, OSError):
-                self.stop()
-                raise WorkerCrash("The TensorFlow process ended. Check free memory and run again.") from None
+                self.end()
+                raise WorkerError(
+                    "crash", "The TensorFlow process ended. Check free memory and run again.", True
+                ) from None
             except BaseException:
-                self.stop()
+                self.end()
                 raise
-
-    def stop(self) -> None:
-        if self.process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
-        self.control.close()
 
 
 class _Worker:
@@ -96,16 +78,16 @@ class _Worker:
         with theirs:
             self.pid = supervisor.ask(None, (theirs.fileno(), self._log.fileno()))
 
-    def exchange(self, request: wire.Request, timeout: float) -> wire.Reply:
+    def exchange(self, call: wire.Call, timeout: float) -> wire.Reply:
         self._log.truncate(0)
         try:
-            wire.send(self._connection, request)
+            wire.send(self._connection, call)
             if not self._has_spoken(timeout):
-                raise WorkerTimeout(f"Stopped after the time limit of {timeout:g} s.")
+                raise WorkerError("timeout", f"Stopped after the time limit of {timeout:g} s.")
             reply = wire.receive(self._connection, wire.Reply)
         except (EOFError, OSError):
             last_words = self._read_log(_LOG_TAIL_BYTES)
-            raise WorkerCrash(f"{_describe_exit(self.end())}\n{last_words}".strip()) from None
+            raise _crash(self.end(), last_words) from None
         except BaseException:
             self.end()
             raise
@@ -122,10 +104,8 @@ class _Worker:
     def end(self) -> int:
         self._connection.close()
         self._log.close()
-        with suppress(psutil.Error):
-            for tool in psutil.Process(self.pid).children(recursive=True):
-                tool.kill()
-        with suppress(WorkerCrash):
+        kill_all(family(self.pid)[1:])
+        with suppress(WorkerError):
             return self._supervisor.ask(self.pid)
         return -signal.SIGKILL
 
@@ -139,11 +119,12 @@ class _Worker:
         return os.pread(self._log.fileno(), most_bytes, max(0, size - most_bytes)).decode(errors="replace")
 
 
-def _describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"The process exited with status {code}."
+def _crash(code: int, last_words: str) -> WorkerError:
+    how = f"exited with status {code}"
+    if code < 0:
+        how = f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)})"
     hint = " The system may have run out of memory." if code == -signal.SIGKILL else ""
-    return f"The process crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)}).{hint}"
+    return WorkerError("crash", f"The process {how}.{hint}\n{last_words}".strip(), bool(hint))
 
 
 _supervisor: _Supervisor | None = None
@@ -154,8 +135,8 @@ def _running_supervisor() -> _Supervisor:
     global _supervisor
     with _lock:
         if _supervisor is not None and _supervisor.settings != _download_settings():
-            _supervisor.stop()
-        if _supervisor is None or _supervisor.process.poll() is not None:
+            _supervisor.end()
+        if _supervisor is None or not _supervisor.is_running:
             _supervisor = _Supervisor()
         return _supervisor
 
@@ -170,7 +151,7 @@ def stop() -> None:
     global _supervisor
     with _lock:
         if _supervisor is not None:
-            _supervisor.stop()
+            _supervisor.end()
         _supervisor = None
 
 
@@ -184,7 +165,7 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
     supervisor = _running_supervisor()
     encoded = [msgspec.Raw(wire.encode(argument)) for argument in arguments]
     worker = (None if fresh else _take_idle(supervisor)) or _Worker(supervisor)
-    reply = worker.exchange(wire.Request(function, encoded, str(Path.cwd())), timeout)
+    reply = worker.exchange(wire.Call(function, encoded, str(Path.cwd())), timeout)
     if not fresh and worker.is_reusable():
         supervisor.idle.append(worker)
     else:
@@ -193,7 +174,7 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
         raise InputError(wire.decode(reply.value, str))
     if reply.outcome == "raised":
         message, trace = wire.decode(reply.value, list[str])
-        error = WorkerError(message)
+        error = WorkerError("error", message)
         error.add_note(trace)
         raise error
     return wire.decode(reply.value, returns)

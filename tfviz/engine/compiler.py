@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfviz import limits
 from tfviz.engine import client, tools
-from tfviz.errors import PassFailure, WorkerCrash, WorkerTimeout
+from tfviz.errors import PassFailure, WorkerError
 from tfviz.ir import blobs
 from tfviz.pipelines import Pass, pipeline_text
 
@@ -35,17 +35,18 @@ class Compiler:
     def _in_wheel(self, text: str, passes: list[Pass]) -> str:
         try:
             has_succeeded, result = client.call(
-                "tfviz.engine.passes:run_pipeline",
+                "tfviz.engine.private:run_pipeline",
                 text,
                 pipeline_text(passes),
                 self.blobs,
                 returns=tuple[bool, str],
                 timeout=self._seconds(),
             )
-        except WorkerCrash as crash:
-            raise PassFailure("crash", str(crash)) from None
-        except WorkerTimeout as timeout:
-            raise PassFailure("timeout", f"{timeout} Set TFVIZ_PASS_TIMEOUT to allow more.") from None
+        except WorkerError as error:
+            if error.kind == "error":
+                raise
+            advice = " Set TFVIZ_PASS_TIMEOUT to allow more." if error.kind == "timeout" else ""
+            raise PassFailure(error.kind, f"{error}{advice}", error.is_overrun) from None
         if not has_succeeded:
             raise PassFailure("error", result.strip())
         return str(result)

@@ -39,9 +39,9 @@ def definition(op_name: str) -> Definition:
 
 def look_up(name: str) -> Definition:
     """Runs in the worker."""
-    from tensorflow.python.framework import op_def_registry
+    from tfviz.engine.private import op_definition
 
-    found = op_def_registry.get(name)
+    found = op_definition(name)
     if found is None:
         return Definition()
     has_lists = any(argument.number_attr or argument.type_list_attr for argument in found.input_arg)

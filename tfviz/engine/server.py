@@ -10,22 +10,17 @@ import resource
 import signal
 import socket
 import sys
-import threading
-import time
 import traceback
 from contextlib import suppress
 from typing import NoReturn, get_type_hints
 
 import msgspec
 
-from tfviz.engine import wire
+from tfviz.engine import process, wire
 from tfviz.errors import InputError
 
-_CALLER_POLL_SECONDS = 0.2
 
-
-def supervise(control: socket.socket, caller: int) -> NoReturn:
-    threading.Thread(target=_end_with, args=(caller,), daemon=True).start()
+def supervise(control: socket.socket) -> NoReturn:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Importing makes millions of objects that all live on; collecting among them only costs time.
     gc.disable()
@@ -38,7 +33,7 @@ def supervise(control: socket.socket, caller: int) -> NoReturn:
         while True:
             worker = wire.receive(control, int | None)
             wire.send(control, _fork_worker(control) if worker is None else _reap(worker))
-    _end_all()
+    process.end_group()
 
 
 def _import_tensorflow() -> str:
@@ -52,17 +47,6 @@ def _import_tensorflow() -> str:
     except Exception as error:
         return f"TensorFlow cannot be imported ({error}). Install tfviz in a fresh virtual environment."
     return ""
-
-
-def _end_with(caller: int) -> None:
-    while os.getppid() == caller:
-        time.sleep(_CALLER_POLL_SECONDS)
-    _end_all()
-
-
-def _end_all() -> NoReturn:
-    os.killpg(0, signal.SIGKILL)
-    os._exit(0)
 
 
 def _fork_worker(control: socket.socket) -> int:
@@ -88,16 +72,16 @@ def _reap(worker: int) -> int:
 
 def _serve(connection: socket.socket) -> None:
     while True:
-        wire.send(connection, _answer(wire.receive(connection, wire.Request)))
+        wire.send(connection, _answer(wire.receive(connection, wire.Call)))
 
 
-def _answer(request: wire.Request) -> wire.Reply:
+def _answer(call: wire.Call) -> wire.Reply:
     try:
-        os.chdir(request.working_folder)
-        function = pkgutil.resolve_name(request.function)
+        os.chdir(call.working_folder)
+        function = pkgutil.resolve_name(call.function)
         hints = get_type_hints(function)
         names = function.__code__.co_varnames
-        arguments = [wire.decode(raw, hints[names[index]]) for index, raw in enumerate(request.arguments)]
+        arguments = [wire.decode(raw, hints[names[index]]) for index, raw in enumerate(call.arguments)]
         return wire.Reply("returned", msgspec.Raw(wire.encode(function(*arguments))))
     except InputError as error:
         return wire.Reply("bad input", msgspec.Raw(wire.encode(str(error))))
@@ -107,4 +91,4 @@ def _answer(request: wire.Request) -> wire.Reply:
 
 
 if __name__ == "__main__":
-    supervise(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+    supervise(process.attach())

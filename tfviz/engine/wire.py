@@ -10,7 +10,7 @@ import msgspec
 _LENGTH = struct.Struct("!Q")
 
 
-class Request(msgspec.Struct):
+class Call(msgspec.Struct):
     function: str
     arguments: list[msgspec.Raw]
     working_folder: str
@@ -25,8 +25,8 @@ def encode(value: Any) -> bytes:
     return msgspec.msgpack.encode(value, enc_hook=_to_plain)
 
 
-def decode(data: Any, kind: Any) -> Any:
-    return msgspec.msgpack.decode(data, type=kind, dec_hook=_from_plain)
+def decode(data: Any, expected: Any) -> Any:
+    return msgspec.msgpack.decode(data, type=expected, dec_hook=_from_plain)
 
 
 def send(connection: socket, value: Any) -> None:
@@ -35,9 +35,9 @@ def send(connection: socket, value: Any) -> None:
     connection.sendall(data)
 
 
-def receive(connection: socket, kind: Any) -> Any:
+def receive(connection: socket, expected: Any) -> Any:
     (length,) = _LENGTH.unpack(_read(connection, _LENGTH.size))
-    return decode(_read(connection, length), kind)
+    return decode(_read(connection, length), expected)
 
 
 def _read(connection: socket, length: int) -> bytearray:
@@ -61,8 +61,8 @@ def _to_plain(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} cannot be sent to or from the worker")
 
 
-def _from_plain(kind: Any, value: Any) -> Any:
-    if kind is Path:
+def _from_plain(expected: Any, value: Any) -> Any:
+    if expected is Path:
         return Path(value)
     import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
     import numpy as np

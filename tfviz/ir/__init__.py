@@ -1,4 +1,4 @@
-"""MLIR text as data: parse, read attributes, edit, isolate and compare."""
+"""MLIR text as data: parse, build, rewrite and compare. No other package spells IR."""
 
 from tfviz.ir.model import Block, Module, Op, Region, Value
 from tfviz.ir.parser import parse

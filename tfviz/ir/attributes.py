@@ -2,16 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
-from tfviz.ir.model import Value
 from tfviz.ir.syntax import STRING, quote, split_list, unquote
-from tfviz.ir.types import ELEMENT_OF_DTYPE, TensorType, tensor_type
-
-__all__ = ["constant_value", "decode", "dense", "encode", "quote"]
+from tfviz.ir.types import TensorType, tensor_type
 
 _STRING = re.compile(STRING)
 _NUMBER = re.compile(r"(0x[0-9A-Fa-f]+|[-+]?\d+(\.\d*)?([eE][-+]?\d+)?)(?:\s*:\s*(\w+))?")
@@ -19,6 +17,10 @@ _DENSE = re.compile(r"dense<(.*)>\s*:\s*(tensor<.*>)", re.DOTALL)
 _DENSE_ARRAY = re.compile(r"array<\w+(?::(.*))?>", re.DOTALL)
 _ELEMENT = re.compile(r"[^\s,\[\]()]+")
 _MOST_ELEMENTS_AS_DECIMALS = 64
+
+
+class Attribute(str):
+    """Text that is an attribute already, which `encode` leaves as it is."""
 
 
 def decode(text: str) -> Any:
@@ -38,7 +40,7 @@ def decode(text: str) -> Any:
         return [decode(item) for item in split_list(text[1:-1])]
     if items := _DENSE_ARRAY.fullmatch(text):
         return [decode(item) for item in split_list(items[1] or "")]
-    array = _dense_array(text)
+    array = dense_array(text)
     return text if array is None else array
 
 
@@ -54,20 +56,26 @@ def encode(value: Any) -> str:
         return dense(value)
     if isinstance(value, list | tuple):
         return f"[{', '.join(encode(item) for item in value)}]"
-    return quote(value)
+    return value if isinstance(value, Attribute) else quote(value)
 
 
-def constant_value(value: Value) -> np.ndarray | None:
-    """The value of a constant, read-only. None for any other value, and for weights kept in a blob."""
-    producer = value.inner.producer
-    if producer is None or not producer.is_constant:
-        return None
-    return _dense_array(producer.attributes.get("value", ""))
+def integers(values: Iterable[int], element: str = "i64") -> Attribute:
+    listed = ", ".join(str(int(value)) for value in values)
+    return Attribute(f"array<{element}: {listed}>" if listed else f"array<{element}>")
 
 
-def dense(array: np.ndarray) -> str:
+def enumerated(dialect: str, enum: str, member: str) -> Attribute:
+    return Attribute(f"#{dialect}<{enum} {member}>")
+
+
+def filled(values: Any, type: TensorType) -> Attribute:
+    """A constant of a static type, from an array of its shape or one value for all."""
+    literal = dense(np.asarray(values).astype(str(type.dtype))).rpartition(" : ")[0]
+    return Attribute(f"{literal if type.element_count else 'dense<>'} : {type}")
+
+
+def dense(array: np.ndarray) -> Attribute:
     """`dense<...> : tensor<...>`, exact to the bit."""
-    kind = TensorType(array.shape, ELEMENT_OF_DTYPE[array.dtype.name])
     flat = array.reshape(-1)
     if not flat.size:
         literal = ""
@@ -77,7 +85,7 @@ def dense(array: np.ndarray) -> str:
         literal = _spell(array)
     else:
         literal = f'"0x{flat.tobytes().hex().upper()}"'
-    return f"dense<{literal}> : {kind}"
+    return Attribute(f"dense<{literal}> : {TensorType.of(array)}")
 
 
 def _spell(value: Any) -> str:
@@ -92,16 +100,16 @@ def _spell(value: Any) -> str:
     return np.format_float_scientific(value if value.itemsize > 2 else np.float32(value), trim="0")
 
 
-def _dense_array(text: str) -> np.ndarray | None:
+def dense_array(text: str) -> np.ndarray | None:
     match = _DENSE.fullmatch(text)
-    kind = tensor_type(match[2]) if match else None
-    if match is None or kind is None or not kind.is_static or kind.dtype in (None, "string"):
+    type = tensor_type(match[2]) if match else None
+    if match is None or type is None or not type.is_static or type.dtype in (None, "string"):
         return None
-    literal, dtype = match[1], np.dtype(kind.dtype)
+    literal, dtype = match[1], np.dtype(type.dtype)
     if literal.startswith('"0x'):
         data = np.frombuffer(bytes.fromhex(literal[3:-1]), np.uint8)
         if dtype.kind == "b":
-            data = np.unpackbits(data, bitorder="little")[: kind.element_count]
+            data = np.unpackbits(data, bitorder="little")[: type.element_count]
         flat = data.view(dtype)
     elif literal.startswith('"'):
         return None
@@ -109,7 +117,7 @@ def _dense_array(text: str) -> np.ndarray | None:
         part = np.empty(0, dtype).real.dtype
         flat = np.array([_element(item, part) for item in _ELEMENT.findall(literal)], part).view(dtype)
     # A splat takes no memory, however large its shape.
-    return np.broadcast_to(flat[0], kind.sizes) if flat.size == 1 else flat.reshape(kind.sizes)
+    return np.broadcast_to(flat[0], type.sizes) if flat.size == 1 else flat.reshape(type.sizes)
 
 
 def _element(text: str, dtype: np.dtype) -> Any:

@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from tfviz.ir import forms
+from tfviz.ir.attributes import decode, dense_array
 from tfviz.ir.locations import Aliases
 from tfviz.ir.syntax import SYMBOL_USE, unquote, without_locations
 from tfviz.ir.types import TensorType, tensor_type
@@ -40,6 +44,19 @@ class Value:
         return tensor_type(self.type)
 
     @property
+    def element(self) -> str:
+        return self.tensor.element if self.tensor else ""
+
+    @property
+    def is_float(self) -> bool:
+        return self.tensor is not None and self.tensor.is_float
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Empty where the shape is not static."""
+        return self.tensor.sizes if self.tensor and self.tensor.is_static else ()
+
+    @property
     def inner(self) -> Value:
         """The value inside the executor island or graph that hands this one out; else itself."""
         value = self
@@ -48,6 +65,28 @@ class Value:
             if value is self:
                 break
         return value
+
+    @property
+    def outer(self) -> Value:
+        """The result of the island that wraps this value's op; else itself."""
+        op = self.producer
+        return op.parent.results[self.position] if op and op.is_wrapped and op.parent else self
+
+    @property
+    def is_constant(self) -> bool:
+        return bool((producer := self.inner.producer) and producer.is_constant)
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        """The value of a constant, read-only. None for any other value, and for weights kept in a blob."""
+        producer = self.inner.producer
+        return (
+            dense_array(producer.attributes.get("value", "")) if producer and producer.is_constant else None
+        )
+
+    def holds(self, handle: str) -> bool:
+        """Whether its elements are TensorFlow's `resource`, `variant` or `string`."""
+        return f"!tf_type.{handle}" in self.type
 
     def __repr__(self) -> str:
         return f"<Value {self.name}: {self.type}>"
@@ -104,6 +143,16 @@ class Op:
         return parent
 
     @property
+    def arguments(self) -> list[Value]:
+        """Those of a function, or of an op's first region."""
+        return self.regions[0].blocks[0].arguments if self.regions else []
+
+    @property
+    def terminator(self) -> Op:
+        """The last op of a function, or of an op's first region."""
+        return self.regions[0].blocks[-1].ops[-1]
+
+    @property
     def is_function(self) -> bool:
         return self.name.endswith(".func")
 
@@ -127,6 +176,15 @@ class Op:
     def text(self) -> str:
         """As `body`, with the results' names in front."""
         return self.module.text[self.start : self.name_start] + self.body
+
+    @property
+    def source(self) -> str:
+        """All of its text, regions included, as another module can take it."""
+        return self.module.aliases.expand(self.module.text[self.start : self.end])
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """As a Python value."""
+        return decode(self.attributes[name]) if name in self.attributes else default
 
     @cached_property
     def attributes(self) -> dict[str, str]:
@@ -164,6 +222,11 @@ class Op:
     @property
     def origin(self) -> str:
         return next(iter(self.origins), "")
+
+    @property
+    def node(self) -> str:
+        """The source node's name; empty where the location has only a line and a column."""
+        return "" if self.origin.replace(":", "").isdecimal() and ":" in self.origin else self.origin
 
     @cached_property
     def symbol(self) -> str:
@@ -222,9 +285,21 @@ class Module:
             default=None,
         )
 
+    @property
+    def has_unknown_sizes(self) -> bool:
+        """False only where no type has one. It is quicker than asking each value."""
+        return "?x" in self.text or "*x" in self.text
+
     def counts(self) -> Counter[str]:
         return Counter(op.name for op in self.ops)
 
     def dialect_counts(self) -> Counter[str]:
         """Ops by dialect, without modules, functions and terminators."""
         return Counter(op.dialect for op in self.ops if not op.is_structure)
+
+
+def outside_values(ops: list[Op]) -> list[Value]:
+    """What `ops` and their regions use but do not define, each once, in the order of first use."""
+    inside = {nested: None for op in ops for nested in op.walk()}
+    used = (value.inner for op in inside for value in op.operands)
+    return list(dict.fromkeys(value for value in used if (value.producer or value.block.owner) not in inside))

@@ -1,6 +1,7 @@
 """The lexical side of MLIR text: strings, brackets, and what stands outside them."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -15,6 +16,25 @@ _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)", re.DOTALL)
 _LOCATION_OPENING = re.compile(rf"{STRING}|(\s*\bloc\()")
 _PARENTHESIS = re.compile(rf"{STRING}|[()]")
 _FILLER = "\0"
+_BARE_NAME = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
+
+Splice = tuple[int, int, str]
+"""A stretch of text, and what takes its place."""
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    """`text` with the splices applied. One that lies inside another is dropped."""
+    pieces, start = [], 0
+    for first, last, new in sorted(splices, key=lambda one: (one[0], one[1] > one[0], -one[1])):
+        if first >= start:
+            pieces += [text[start:first], new]
+            start = last
+    return "".join([*pieces, text[start:]])
+
+
+def identifier(name: str) -> str:
+    """The name of a symbol or an attribute, in quotes where it needs them."""
+    return name if _BARE_NAME.fullmatch(name) else quote(name)
 
 
 def unquote(literal: str) -> str:
@@ -92,6 +112,12 @@ def without_locations(text: str) -> str:
         return text
     edges = [0, *(edge for span in location_spans(text) for edge in span), len(text)]
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def bare_lines(text: str) -> Iterable[str]:
+    """The lines of a module that are not blank, without locations."""
+    lines = (line for line in text.split("\n") if line.strip() and not line.startswith("#loc"))
+    return map(without_locations, lines)
 
 
 _TYPE = re.compile(r"\s*(?:[!\w.]++(?:<\x00*>)?|\(\x00*\))")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 Shape = tuple[int | None, ...]
 
@@ -22,6 +23,7 @@ ELEMENT_OF_DTYPE = {
 DTYPE_OF_ELEMENT = {element: dtype for dtype, element in ELEMENT_OF_DTYPE.items()}
 
 _TENSOR = re.compile(r"tensor<(\*x|(?:(?:\d+|\?)x)*)(.+?)(?:, #.*)?>", re.DOTALL)
+_HANDLE = re.compile(r"!tf_type\.(?:resource|variant)<(.*)>")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,16 @@ class TensorType:
 
     shape: Shape | None
     element: str
+
+    @staticmethod
+    def of(array: Any) -> "TensorType":
+        """That of a NumPy array or a tensor."""
+        return TensorType(tuple(array.shape), ELEMENT_OF_DTYPE[array.dtype.name])
+
+    @staticmethod
+    def resource(held: "TensorType | None" = None) -> "TensorType":
+        """That of a variable's handle."""
+        return TensorType((), f"!tf_type.resource<{held}>" if held else "!tf_type.resource")
 
     def __str__(self) -> str:
         if self.shape is None:
@@ -65,6 +77,11 @@ class TensorType:
         """The NumPy and TensorFlow name of the element type, where it has one."""
         return DTYPE_OF_ELEMENT.get(self.element)
 
+    @property
+    def held(self) -> "TensorType | None":
+        """The type of a variable's value or a list's elements, where this is a handle that states it."""
+        return tensor_type(handle[1]) if (handle := _HANDLE.fullmatch(self.element)) else None
+
     def with_shape(self, shape: Iterable[int | None]) -> "TensorType":
         return TensorType(tuple(None if size is None else int(size) for size in shape), self.element)
 
@@ -82,3 +99,10 @@ def tensor_type(text: str) -> TensorType | None:
     if sizes == "*x":
         return TensorType(None, element)
     return TensorType(tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1]), element)
+
+
+def parse_tensor(text: str) -> TensorType:
+    """From what stands in the brackets, such as `3x5xf32`."""
+    type = tensor_type(f"tensor<{text}>")
+    assert type is not None
+    return type

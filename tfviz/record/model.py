@@ -1,13 +1,49 @@
 """The immutable record of a lowering. Every view reads this and nothing else."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
+from tfviz.errors import FailureKind
 from tfviz.ir.types import Shape
 
 Status = Literal["complete", "wrong", "partial", "failed"]
 StepKind = Literal["import", "pass", "repair"]
 Outcome = Literal["changed", "unchanged", "failed"]
+
+
+class Cause(StrEnum):
+    """docs/findings.md says what each means."""
+
+    NO_LOWERING = "no-lowering"
+    UNSUPPORTED_FORM = "unsupported-form"
+    INVALID_IR = "invalid-ir"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    FAILED_PASS = "failed-pass"
+    WRONG_VALUES = "wrong-values"
+    RUNNER_DEFECT = "runner-defect"
+    DYNAMIC_SHAPE = "dynamic-shape"
+    DATA_DEPENDENT_SHAPE = "data-dependent-shape"
+    CONTROL_FLOW = "control-flow"
+    TENSOR_LIST = "tensor-list"
+    UNFROZEN_VARIABLE = "unfrozen-variable"
+    UNBOUND_INPUT = "unbound-input"
+    INSIDE_EXECUTOR = "inside-executor"
+    ENTRY_NOT_MAIN = "entry-not-main"
+    MISSING_PASS = "missing-pass"
+    STRAY_OP = "stray-op"
+    NOT_PORTABLE = "not-portable"
+    MISSING_TOOL = "missing-tool"
+    WRONG_TOOL = "wrong-tool"
+    EMPTY_MODULE = "empty-module"
+    UNKNOWN = "unknown"
+    # Why a survey's row has no lowering.
+    NOT_IMPORTED = "not-imported"
+    BAD_INPUT = "bad-input"
+    OUT_OF_MEMORY = "out-of-memory"
+
+    __repr__ = str.__repr__
 
 
 @dataclass(frozen=True)
@@ -30,7 +66,7 @@ class SetAside:
     op: str
     origin: str
     """The op's `Op.origin`: its source node, or its line and column in MLIR text."""
-    kind: Literal["error", "crash", "timeout"]
+    kind: FailureKind
     diagnostic: str
     """TensorFlow's own words."""
 
@@ -50,6 +86,10 @@ class StepRecord:
     seconds: float | None = None
     """None where the time is not known, as in a dump log."""
     diagnostic: str = ""
+    failure: FailureKind | None = None
+    """How a failed step ended, where that is known."""
+    is_overrun: bool = False
+    """The step, or its first try, ran out of time or memory."""
     set_aside: tuple[SetAside, ...] = ()
     rewrites: int = 0
     """How many ops a repair rewrote."""
@@ -57,10 +97,24 @@ class StepRecord:
 
 
 @dataclass(frozen=True)
+class Declined:
+    """Ops that a repair left as they were. With no `op`, the repair as a whole was dropped."""
+
+    repair: str
+    reason: str
+    op: str = ""
+    count: int = 0
+
+    def __str__(self) -> str:
+        what = f"left {self.count} × {self.op}" if self.op else "was dropped"
+        return f"The repair {self.repair} {what}: {self.reason}."
+
+
+@dataclass(frozen=True)
 class Finding:
     """One root cause, and the ops that it explains."""
 
-    cause: str
+    cause: Cause
     op: str
     """The op type that shows the trouble best, such as `tf.BatchMatMulV2`."""
     count: int
@@ -99,6 +153,8 @@ class Check:
     method: str = ""
     """What ran, with which weights, on which inputs."""
     outputs: tuple[OutputCheck, ...] = ()
+    is_overrun: bool = False
+    """It did not run for lack of time or memory."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +178,14 @@ class Record:
     variable_arguments: tuple[str, ...] = ()
     """The names, among `inputs`, of the variables that had no value and became arguments."""
     notes: tuple[str, ...] = ()
+    declined: tuple[Declined, ...] = ()
     findings: tuple[Finding, ...] = ()
     check: Check = Check()
     versions: dict[str, str] = field(default_factory=dict)
     seconds: float | None = None
+
+    @property
+    def all_notes(self) -> list[str]:
+        """With what the repairs declined, and with the notes of each step."""
+        of_steps = (note for step in self.steps for note in step.notes)
+        return list(dict.fromkeys([*self.notes, *map(str, self.declined), *of_steps]))

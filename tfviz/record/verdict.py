@@ -4,12 +4,14 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from tfviz.ir import Module, Op, parse
-from tfviz.pipelines import TARGETS, is_legalizing
 from tfviz.record.lineage import Lineage
-from tfviz.record.model import Record, Status
+from tfviz.record.model import Cause, Record, Status
+from tfviz.targets import TARGETS
+from tfviz.targets.legalizers import legalizer_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Verdict:
     def rows(self) -> tuple[OpRow, ...]:
         """One for each op type that entered or is left; those with ops left come first."""
         lineage = Lineage(self._record)
-        entering = _counted_ops(lineage.module(self.entry))
+        entering = counted_ops(lineage.module(self.entry))
         results: dict[str, set[Op]] = defaultdict(set)
         for op in entering:
             results[op.name].update(lineage.descendants(self.entry, op, len(self._record.steps) - 1))
@@ -52,19 +54,12 @@ class Verdict:
         return tuple(sorted(rows, key=lambda row: (-row.left, -row.entered, row.op)))
 
 
-def is_leftover(op: Op, target: str) -> bool:
-    if TARGETS[target].accepts(op.name):
-        return False
-    # A terminator is left only because the op around it is, but a function is so in its own right.
-    return op.is_function or not op.is_structure
-
-
 def assess(record: Record) -> Verdict:
     last = parse(record.steps[-1].ir)
-    leftover_ops = tuple(op for op in last.ops if is_leftover(op, record.target))
+    leftover_ops = tuple(filter(TARGETS[record.target].why_illegal, last.ops))
     entry = _entry(record)
-    entered = len(_counted_ops(parse(record.steps[entry].ir)))
-    left = len(_counted_ops(last))
+    entered = len(counted_ops(parse(record.steps[entry].ir)))
+    left = len(counted_ops(last))
     status = _status(record, last, bool(leftover_ops))
     if is_empty(last):
         coverage = 0.0
@@ -118,7 +113,7 @@ def as_json(record: Record) -> dict[str, Any]:
         "findings": [asdict(finding) for finding in record.findings],
         "repairs": repair_counts(record),
         "check": asdict(record.check),
-        "notes": list(record.notes),
+        "notes": [*record.notes, *map(str, record.declined)],
         "versions": record.versions,
     }
 
@@ -128,16 +123,22 @@ def _status(record: Record, last: Module, has_leftover: bool) -> Status:
         return "failed"
     if has_leftover or any(step.set_aside for step in record.steps):
         return "partial"
-    is_miscompiled = any(finding.cause == "wrong-values" for finding in record.findings)
+    is_miscompiled = any(finding.cause == Cause.WRONG_VALUES for finding in record.findings)
     return "wrong" if is_miscompiled or record.check.outcome == "mismatch" else "complete"
+
+
+def legalizing_steps(record: Record) -> list[int]:
+    """Those of a legalizer. A dump log's first snapshot may already be one."""
+    steps = record.steps
+    named = [index for index, step in enumerate(steps) if step.kind != "repair" and legalizer_of(step.name)]
+    # A dump log, or the user's own tool, may legalize under any name.
+    unnamed = (index for index in range(1, len(steps)) if _legalizes(record, index))
+    return named or list(islice(unnamed, 1))
 
 
 def _entry(record: Record) -> int:
     steps = record.steps
-    first = next((index for index, step in enumerate(steps) if index and is_legalizing(step.name)), None)
-    if first is None:
-        # A dump log, or the user's own tool, may legalize under any name.
-        first = next((index for index in range(1, len(steps)) if _legalizes(record, index)), len(steps))
+    first = next(filter(None, legalizing_steps(record)), len(steps))
     # Repairs are part of legalization: coverage counts the model's own ops, not what repairs made of them.
     while first > 1 and steps[first - 1].kind == "repair":
         first -= 1
@@ -149,5 +150,5 @@ def _legalizes(record: Record, index: int) -> bool:
     return after["tf"] < before["tf"] and bool(after.keys() - before.keys() - {"tf_executor", "tf_device"})
 
 
-def _counted_ops(module: Module) -> list[Op]:
+def counted_ops(module: Module) -> list[Op]:
     return [op for op in module.ops if op.dialect == "tf" and not op.is_constant and not op.is_structure]

@@ -9,16 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfviz.ir import Op, Value
-from tfviz.ir.attributes import constant_value, decode, dense, encode
-from tfviz.ir.edit import Editor
+from tfviz.ir.attributes import dense, encode, filled
+from tfviz.ir.building import InsertPoint
 from tfviz.ir.types import DTYPE_OF_ELEMENT, Shape, TensorType
-from tfviz.repairs.definition import Decline
+from tfviz.targets import Owner, Target
 
-Operand = Value | ArrayLike
-Reader = Callable[[Value], np.ndarray | None]
+ValueLike = Value | ArrayLike
 
 _PREDICATES = {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"}
 _PREDICATES |= {"IsNan", "IsInf", "IsFinite"}
+
+
+class Decline(Exception):
+    """Raised by a repair to leave an op as it is. The argument is the reason, which the user sees."""
 
 
 class Builder:
@@ -28,11 +31,15 @@ class Builder:
     """
 
     def __init__(
-        self, editor: Editor, anchor: Op, target: str, notes: list[str], read: Reader = constant_value
+        self,
+        point: InsertPoint,
+        anchor: Op,
+        target: Target,
+        notes: list[str],
+        read: Callable[[Value], np.ndarray | None],
     ) -> None:
         self.target = target
-        self.has_built = False
-        self._editor = editor
+        self.point = point
         self._anchor = anchor
         self._notes = notes
         self._read = read
@@ -44,8 +51,11 @@ class Builder:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """An attribute of the op under repair, as a Python value."""
-        text = self._anchor.attributes.get(name)
-        return default if text is None else decode(text)
+        return self._anchor.attribute(name, default)
+
+    def is_for(self, owner: Owner) -> bool:
+        """Whether the target has this legalizer, specification or runner."""
+        return owner in self.target.parts
 
     def type(self, x: Value) -> TensorType:
         if x.tensor is None:
@@ -86,9 +96,8 @@ class Builder:
         self, name: str, operands: Iterable[Value], types: Iterable[TensorType | str], /, **attributes: Any
     ) -> list[Value]:
         """Any op, with attributes as Python values."""
-        self.has_built = True
         encoded = {key: encode(value) for key, value in attributes.items()}
-        return self._editor.insert(self._anchor, name, list(operands), [str(t) for t in types], encoded)
+        return self.point.add(name, list(operands), types, encoded)
 
     def op(self, name: str, operands: Iterable[Value], type: TensorType | str, /, **attributes: Any) -> Value:
         """Any op with one result."""
@@ -96,22 +105,18 @@ class Builder:
 
     def like(self, operands: Iterable[Value], types: Iterable[TensorType | str]) -> list[Value]:
         """The op under repair again, with its attributes but other operands and result types."""
-        self.has_built = True
-        op = self._anchor
-        return self._editor.insert(op, op.name, list(operands), [str(t) for t in types], dict(op.attributes))
+        return self.point.add(self._anchor.name, list(operands), types, self._anchor.attributes)
 
     def const(self, values: ArrayLike, element: str = "i32") -> Value:
         array = np.asarray(values).astype(DTYPE_OF_ELEMENT[element])
-        result = self._const(dense(array), TensorType(array.shape, element))
+        result = self.point.constant(dense(array), TensorType(array.shape, element))
         self._constants[result.name] = array
         return result
 
     def full(self, shape: Iterable[int], value: float, element: str) -> Value:
         """A constant that holds one value everywhere."""
         type = TensorType(tuple(shape), element)
-        literal = dense(np.asarray(value).astype(DTYPE_OF_ELEMENT[element])).rpartition(" : ")[0]
-        literal = literal if type.element_count else "dense<>"
-        return self._const(f"{literal} : {type}", type)
+        return self.point.constant(filled(value, type), type)
 
     def iota(self, shape: Sequence[int], axis: int, element: str = "i32") -> Value:
         """0, 1, 2... along `axis` of `shape`, with size 1 on the other axes."""
@@ -198,7 +203,7 @@ class Builder:
         x = self.with_rank(x, len(shape))
         return self.tile(x, [new if old == 1 else 1 for old, new in zip(self.shape(x), shape, strict=True)])
 
-    def take(self, x: Value, indices: Operand, axis: int = 0) -> Value:
+    def take(self, x: Value, indices: ValueLike, axis: int = 0) -> Value:
         """`numpy.take`, for indices that are in range and not negative."""
         indices = self.cast(indices, "i32") if isinstance(indices, Value) else self.const(indices)
         shape, axis = self.shape(x), axis % self.rank(x)
@@ -212,26 +217,26 @@ class Builder:
 
     def fit(self, x: Value, type: str) -> Value:
         """`x` as a type that knows more or less of its shape, which the text of its users may spell out."""
-        return x if x.type == type else self.op("tf.Cast", [x], type, Truncate=False)
+        return self.point.cast(x, type)
 
-    def apply(self, name: str, *operands: Operand) -> Value:
+    def apply(self, name: str, *operands: ValueLike) -> Value:
         """The elementwise op `tf.NAME`, with broadcasting. Numbers take the type of the other operands."""
         values, type = self._aligned(operands)
         return self.op(f"tf.{name}", values, type.with_element("i1") if name in _PREDICATES else type)
 
-    def add(self, x: Operand, y: Operand) -> Value:
+    def add(self, x: ValueLike, y: ValueLike) -> Value:
         return self.apply("AddV2", x, y)
 
-    def sub(self, x: Operand, y: Operand) -> Value:
+    def sub(self, x: ValueLike, y: ValueLike) -> Value:
         return self.apply("Sub", x, y)
 
-    def mul(self, x: Operand, y: Operand) -> Value:
+    def mul(self, x: ValueLike, y: ValueLike) -> Value:
         return self.apply("Mul", x, y)
 
-    def div(self, x: Operand, y: Operand) -> Value:
+    def div(self, x: ValueLike, y: ValueLike) -> Value:
         return self.apply("RealDiv", x, y)
 
-    def select(self, condition: Value, x: Operand, y: Operand, element: str = "") -> Value:
+    def select(self, condition: Value, x: ValueLike, y: ValueLike, element: str = "") -> Value:
         """`numpy.where`. `element` is needed only where both choices are numbers."""
         element = element or next(self.element(v) for v in (x, y) if isinstance(v, Value))
         values, type = self._aligned([condition, x, y], element)
@@ -258,16 +263,12 @@ class Builder:
         self.rank(x)
         return self.type(x).shape or ()
 
-    def _const(self, literal: str, type: TensorType) -> Value:
-        self.has_built = True
-        return self._editor.insert(self._anchor, "tf.Const", [], [str(type)], {"value": literal})[0]
-
     def _shaped(
         self, name: str, operands: list[Value], shape: Iterable[int | None], **attributes: Any
     ) -> Value:
         return self.op(f"tf.{name}", operands, self.type(operands[0]).with_shape(shape), **attributes)
 
-    def _aligned(self, operands: Sequence[Operand], element: str = "") -> tuple[list[Value], TensorType]:
+    def _aligned(self, operands: Sequence[ValueLike], element: str = "") -> tuple[list[Value], TensorType]:
         """The operands as values of one rank, which TOSA needs, and the type that they broadcast to."""
         element = element or next(self.element(x) for x in operands if isinstance(x, Value))
         shapes = [self.type(x).shape if isinstance(x, Value) else np.shape(x) for x in operands]

@@ -1,18 +1,22 @@
-"""The built-in repairs: every `Repair` that a module of this package defines."""
+"""The built-in repairs: every `Repair` that a module of `rules` defines."""
 
 import importlib
 import pkgutil
 from functools import cache
 
-from tfviz.repairs.definition import Repair
+from tfviz.repairs import rules
+from tfviz.repairs.definition import Defect, Repair
 
 
 @cache
 def built_in() -> tuple[Repair, ...]:
     """By module name, and within a module in the order of their definitions."""
-    package = importlib.import_module("tfviz.repairs")
     found: dict[Repair, None] = {}
-    for entry in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+    for entry in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
         members = vars(importlib.import_module(entry.name)).values()
         found.update((member, None) for member in members if isinstance(member, Repair))
     return tuple(found)
+
+
+def defects() -> list[Defect]:
+    return list(dict.fromkeys(defect for repair in built_in() for defect in repair.mends))

@@ -1,28 +1,21 @@
-"""What a repair is, and the decorators that make one."""
+"""What a repair and a defect are, and the decorators that make them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Literal
+from functools import wraps
+from typing import Any, Literal, get_args
 
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Op, Value
-
-if TYPE_CHECKING:
-    from tfviz.repairs.builder import Builder
-    from tfviz.repairs.draft import Draft
+from tfviz.probing.specs import OpSpec
+from tfviz.repairs.builder import Builder
+from tfviz.targets import Owner, Target, target_named
+from tfviz.targets.legalizers import Legalizer
 
 Stage = Literal["early", "main", "late"]
-OpRewrite = Callable[[Op, "Builder"], Value | Sequence[Value] | None]
-ModuleRewrite = Callable[["Draft"], int]
-
-TOSA = ("tosa",)
-# The llvm target goes through the same legalizer as StableHLO.
-HLO = ("stablehlo", "llvm")
-
-
-class Decline(Exception):
-    """Raised by a repair to leave an op as it is. The argument is the reason, which the user sees."""
+"""On the import, before legalization, or on the final module."""
+OpRewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 
 
 class Order(IntEnum):
@@ -38,6 +31,27 @@ class Order(IntEnum):
     """Element types and ranks, once the ops are settled."""
 
 
+@dataclass(frozen=True, eq=False)
+class Defect:
+    """A form of an op that lowers with no error, and then gives wrong values."""
+
+    name: str
+    owner: Owner
+    is_present: Callable[[Op], bool]
+    explanation: str
+    examples: tuple[OpSpec, ...]
+    """For the sweep, which shows that each goes wrong, is recognised, and is right once repaired."""
+    ops: tuple[str, ...]
+    after: Legalizer | None = None
+    """For a runner's defect that only one legalizer's output brings out."""
+
+    def __call__(self, op: Op) -> bool:
+        return op.name in self.ops and self.is_present(op)
+
+    def concerns(self, target: Target) -> bool:
+        return self.owner in target.parts and self.after in (None, target.legalizer)
+
+
 @dataclass(frozen=True)
 class Repair:
     name: str
@@ -45,11 +59,16 @@ class Repair:
     function: Callable[..., Any]
     ops: tuple[str, ...]
     """The ops that `function` is called on. With none, it is called once on the whole module."""
-    targets: tuple[str, ...]
+    owners: tuple[Owner, ...]
+    """It serves the targets that have one of these as a part. With none, it serves all."""
+    mends: tuple[Defect, ...]
     stage: Stage
     order: Order
     tidy: str
     """TensorFlow's passes to run after it has fired."""
+
+    def serves(self, target: Target) -> bool:
+        return not self.owners or any(owner in target.parts for owner in self.owners)
 
 
 def tf_ops(names: str) -> tuple[str, ...]:
@@ -57,13 +76,20 @@ def tf_ops(names: str) -> tuple[str, ...]:
     return tuple(f"tf.{name}" for name in names.split())
 
 
+def defect(
+    owner: Owner, ops: str, *examples: OpSpec, after: Legalizer | None = None
+) -> Callable[[Callable[[Op], bool]], Defect]:
+    """Make a defect of the function that recognises it, whose docstring says what goes wrong."""
+
+    def decorate(is_present: Callable[[Op], bool]) -> Defect:
+        name, explanation = is_present.__name__.replace("_", " "), " ".join(str(is_present.__doc__).split())
+        return Defect(name, owner, is_present, explanation, examples, tf_ops(ops), after)
+
+    return decorate
+
+
 def repair(
-    *ops: str,
-    name: str = "",
-    targets: Iterable[str] = TOSA + HLO,
-    stage: Stage = "main",
-    order: Order = Order.PLAIN,
-    tidy: str = "",
+    *ops: str, name: str = "", targets: Iterable[str] = (), **settings: Any
 ) -> Callable[[OpRewrite], Repair]:
     """Make a repair of a function `(op, build)`, which is called on each op with one of these names.
 
@@ -72,33 +98,43 @@ def repair(
     """
     if not ops or not all(isinstance(op, str) and "." in op for op in ops):
         raise InputError('Name the ops to repair with their dialect, as in @tfviz.repair("tf.Softplus").')
-    return _decorator(ops, name, targets, stage, order, tidy)
+    names = (targets,) if isinstance(targets, str) else targets
+    return rule(*ops, name=name, owner=[target_named(one) for one in names], **settings)
 
 
-def module_repair(
-    *,
+def rule(
+    *ops: str,
     name: str = "",
-    targets: Iterable[str] = TOSA + HLO,
+    owner: Owner | list[Owner] | None = None,
+    mends: Iterable[Defect] = (),
     stage: Stage = "main",
-    order: Order = Order.STRUCTURE,
+    order: Order | None = None,
     tidy: str = "",
-) -> Callable[[ModuleRewrite], Repair]:
-    """Make a repair of a function `(draft)`, which edits a whole module and counts the ops it rewrote."""
-    return _decorator((), name, targets, stage, order, tidy)
-
-
-def _decorator(
-    ops: tuple[str, ...], name: str, targets: Iterable[str], stage: Stage, order: Order, tidy: str
 ) -> Callable[[Callable[..., Any]], Repair]:
-    targets = (targets,) if isinstance(targets, str) else tuple(targets)
-    for target in targets:
-        if target not in TOSA + HLO:
-            raise unknown("target", target, TOSA + HLO)
-    if stage not in (stages := ("early", "main", "late")):
-        raise unknown("stage", stage, stages)
+    """Make a built-in repair. With `ops` it is as `repair`. With `mends` alone it is called on just the ops
+    that have those defects. With neither it takes a `Patch`, and counts the ops that it rewrote."""
+    if stage not in get_args(Stage):
+        raise unknown("stage", stage, get_args(Stage))
+    mends = tuple(mends)
+    owners = owner if isinstance(owner, list) else [owner] if owner else []
+    called_on = ops or tuple(dict.fromkeys(op for one in mends for op in one.ops))
 
     def decorate(function: Callable[..., Any]) -> Repair:
-        step_name = name or function.__name__.strip("_").replace("_", "-")
-        return Repair(step_name, function, ops, tuple(targets), stage, order, tidy)
+        @wraps(function)
+        def on_defects(op: Op, build: Builder) -> Any:
+            return (
+                function(op, build) if any(one.concerns(build.target) and one(op) for one in mends) else None
+            )
+
+        return Repair(
+            name or function.__name__.strip("_").replace("_", "-"),
+            on_defects if mends and not ops else function,
+            called_on,
+            tuple(owners if ops else owners or (one.owner for one in mends)),
+            mends,
+            stage,
+            order if order is not None else Order.PLAIN if called_on else Order.STRUCTURE,
+            tidy,
+        )
 
     return decorate

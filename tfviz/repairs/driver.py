@@ -1,58 +1,58 @@
 """Applies repairs until none has anything left to do."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tfviz.engine.compiler import Compiler
-from tfviz.errors import PassFailure, WorkerError
-from tfviz.ir import Module, Op, Value, parse
+from tfviz.errors import PassFailure, WorkerError, report_internal
+from tfviz.ir import Module, Op, Value, blobs, parse
 from tfviz.ir.types import TensorType
-from tfviz.record.model import StepRecord
-from tfviz.repairs.builder import Builder
+from tfviz.record.model import Declined, StepRecord
+from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.catalogue import built_in
-from tfviz.repairs.definition import Decline, Order, Repair, Stage
-from tfviz.repairs.draft import Draft
+from tfviz.repairs.definition import Order, Repair, Stage
+from tfviz.repairs.patch import Patch
+from tfviz.targets import Target
 
 # A repair that keeps undoing itself or another must still end.
 _MOST_FIRINGS = 16
-_BLOB = re.compile(r'dense<"blob:\w+">')
 
 
 @dataclass(frozen=True)
 class Repaired:
     steps: tuple[StepRecord, ...] = ()
     """One for each time that a repair fired."""
-    notes: tuple[str, ...] = ()
-    """What was declined or dropped, and why."""
+    declined: tuple[Declined, ...] = ()
 
 
-def apply(stage: Stage, text: str, target: str, compiler: Compiler, extra: Sequence[Repair] = ()) -> Repaired:
+def apply(
+    stage: Stage, text: str, target: Target, compiler: Compiler, extra: Sequence[Repair] = ()
+) -> Repaired:
     """Run the `extra` and the built-in repairs of one stage on `text`, to a fixed point."""
     offered = [replace(repair, order=Order.USER) for repair in extra] + list(built_in())
-    active = [repair for repair in offered if repair.stage == stage and target in repair.targets]
+    active = [repair for repair in offered if repair.stage == stage and repair.serves(target)]
     pending = sorted(active, key=lambda repair: repair.order)
     module = parse(text)
     present = module.counts()
     steps: list[StepRecord] = []
     firings: Counter[Repair] = Counter()
-    notes: dict[Repair, list[str]] = {}
+    declined: dict[Repair, list[Declined]] = {}
     while pending:
         repair = pending.pop(0)
-        notes[repair] = []
+        declined[repair] = []
         if repair.ops and not any(present[name] for name in repair.ops):
             continue
         try:
-            step, notes[repair] = _attempt(repair, module, target, compiler)
+            step, declined[repair] = _attempt(repair, module, target, compiler)
             if step and firings[repair] == _MOST_FIRINGS:
                 raise Decline(f"it still had ops to rewrite after {_MOST_FIRINGS} rounds")
             module = parse(step.ir) if step else module
         except Exception as error:
-            if isinstance(error, WorkerError) and not isinstance(error, PassFailure):
+            if isinstance(error, WorkerError):
                 raise
-            notes[repair] = [f"The repair {repair.name} was dropped: {_reason(error)}."]
+            declined[repair] = [Declined(repair.name, _reason(repair, error))]
             active.remove(repair)
             continue
         if step:
@@ -62,25 +62,22 @@ def apply(stage: Stage, text: str, target: str, compiler: Compiler, extra: Seque
             # Its peers go first, so that it fires again once for all the ops that they make.
             after = active.index(repair) + 1
             pending = sorted(active[after:] + active[:after], key=lambda repair: repair.order)
-    return Repaired(tuple(steps), tuple(note for group in notes.values() for note in group))
+    return Repaired(tuple(steps), tuple(one for group in declined.values() for one in group))
 
 
 def _attempt(
-    repair: Repair, module: Module, target: str, compiler: Compiler
-) -> tuple[StepRecord | None, list[str]]:
+    repair: Repair, module: Module, target: Target, compiler: Compiler
+) -> tuple[StepRecord | None, list[Declined]]:
     started = time.perf_counter()
     if repair.ops:
-        draft, count = _rewrite_ops(repair, module, target, compiler)
+        patch, count = _rewrite_ops(repair, module, target, compiler)
     else:
-        draft = Draft(module, target, compiler)
-        count = repair.function(draft)
-    notes = [
-        f"The repair {repair.name} left {times} × {name}: {reason}."
-        for (name, reason), times in Counter(draft.declined).items()
-    ]
+        patch = Patch(module, target, compiler)
+        count = repair.function(patch)
+    declined = [Declined(repair.name, why, op, times) for (op, why), times in Counter(patch.declined).items()]
     if not count:
-        return None, notes
-    text = _verified(repair, draft)
+        return None, declined
+    text = _verified(repair, patch)
     step = StepRecord(
         repair.name,
         "repair",
@@ -88,32 +85,32 @@ def _attempt(
         text,
         seconds=time.perf_counter() - started,
         rewrites=count,
-        notes=tuple(dict.fromkeys(draft.notes)),
+        notes=tuple(dict.fromkeys(patch.notes)),
     )
-    return step, notes
+    return step, declined
 
 
-def _rewrite_ops(repair: Repair, module: Module, target: str, compiler: Compiler) -> tuple[Draft, int]:
+def _rewrite_ops(repair: Repair, module: Module, target: Target, compiler: Compiler) -> tuple[Patch, int]:
     candidates = [op for op in module.ops if op.name in repair.ops]
     declined = []
     while True:
-        draft = Draft(module, target, compiler)
+        patch = Patch(module, target, compiler)
         rewritten = []
         has_debris = False
         for op in candidates:
-            build = draft.before(op)
+            build = patch.before(op)
             try:
                 result = repair.function(op, build)
                 if result is not None:
-                    draft.editor.replace(op, _fitted(op, result, build))
+                    patch.rewriter.replace(op, _fitted(op, result, build))
                     rewritten.append(op)
                     continue
             except Exception as error:
-                declined.append((op.name, _reason(error)))
-            has_debris |= build.has_built
+                declined.append((op.name, _reason(repair, error)))
+            has_debris |= not build.point.is_empty
         if not has_debris or not rewritten:
-            draft.declined = declined
-            return draft, len(rewritten)
+            patch.declined = declined
+            return patch, len(rewritten)
         # An op was given up halfway, so start afresh with only those that worked.
         candidates = rewritten
 
@@ -141,17 +138,17 @@ def _agree(old: TensorType | None, new: TensorType | None) -> bool:
     return old.rank == new.rank and all(a is None or b is None or a == b for a, b in sizes)
 
 
-def _verified(repair: Repair, draft: Draft) -> str:
-    """The draft's text once the compiler has accepted it."""
-    text = draft.text()
+def _verified(repair: Repair, patch: Patch) -> str:
+    """The patch's text once the compiler has accepted it."""
+    text = patch.text()
     if repair.stage != "late":
         # cse drops the operands that a rewritten op leaves unused, and merges the builder's constants.
-        return draft.run(text, repair.tidy or ("cse" if repair.stage == "main" and repair.ops else ""))
+        return patch.run(text, repair.tidy or ("cse" if repair.stage == "main" and repair.ops else ""))
     try:
-        draft.run(_BLOB.sub("dense_resource<__elided__>", text))
+        patch.run(blobs.elide(text))
     except PassFailure as failure:
         try:
-            draft.run(_BLOB.sub("dense_resource<__elided__>", draft.module.text))
+            patch.run(blobs.elide(patch.module.text))
         except PassFailure:
             # TensorFlow cannot read some of the dialects that it writes, TOSA among them.
             return text
@@ -159,7 +156,9 @@ def _verified(repair: Repair, draft: Draft) -> str:
     return text
 
 
-def _reason(error: Exception) -> str:
+def _reason(repair: Repair, error: Exception) -> str:
+    if repair.order != Order.USER and not isinstance(error, Decline):
+        report_internal(error)
     if isinstance(error, PassFailure):
         first_line = error.diagnostic.strip().partition("\n")[0]
         return f"the compiler rejected its result: {first_line}".rstrip(".")

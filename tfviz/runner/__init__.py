@@ -1,6 +1,7 @@
-"""Source in, record out: import, repair, run the passes, keep going, diagnose."""
+"""Source in, record out: import, compile, diagnose, check and write."""
 
-from tfviz.runner.job import Job, Progress
+from tfviz.compilation.driver import Progress
+from tfviz.runner.job import Job
 from tfviz.runner.runs import Run, opened, run, run_for_check
 
 __all__ = ["Job", "Progress", "Run", "opened", "run", "run_for_check"]

@@ -1,21 +1,21 @@
 """What the user asked for, and the checks on it that come before any work."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from tfviz import limits
+from tfviz.compilation.driver import Plan
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
-from tfviz.pipelines import Pass, Pipeline, Target, pipeline_text, resolve, target_named
+from tfviz.ir.grafting import EMPTY_MODULE
+from tfviz.pipelines import Pass, pipeline_text, resolve
 from tfviz.repairs import Repair
 from tfviz.sources import Source, open_source
 from tfviz.sources.inputs import as_names, as_specs
-
-Progress = Callable[[str, int, int], None]
-"""Told what is starting, how many steps are done, and how many there are."""
+from tfviz.targets import DEFAULT, target_named
 
 TOOL_SETTING = "TFVIZ_TF_OPT"
 
@@ -23,7 +23,7 @@ TOOL_SETTING = "TFVIZ_TF_OPT"
 @dataclass(frozen=True)
 class Job:
     source: Any
-    target: str = "tosa"
+    target: str = DEFAULT
     passes: str | Iterable[str | Pass] | None = None
     inputs: Any = None
     outputs: str | Iterable[str] | None = None
@@ -33,17 +33,15 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlannedJob:
     """A job whose target, passes and repairs are known to be usable."""
 
-    target: Target
-    pipeline: Pipeline
-    own_repairs: tuple[Repair, ...] | None
-    """None without repair."""
+    plan: Plan
     arguments: dict[str, str | list[str]]
+    notes: tuple[str, ...]
 
 
-def plan(job: Job) -> Plan:
+def plan(job: Job) -> PlannedJob:
     target = target_named(job.target)
     limits.pass_seconds()
     tool = os.fspath(job.tool or os.environ.get(TOOL_SETTING, ""))
@@ -62,7 +60,7 @@ def plan(job: Job) -> Plan:
     if job.passes is not None:
         arguments["passes"] = pipeline_text(pipeline.passes)
         _refuse_bad_options(pipeline.passes)
-    return Plan(target, pipeline, own_repairs, arguments)
+    return PlannedJob(Plan(target, pipeline.passes, own_repairs), arguments, pipeline.notes)
 
 
 def source_of(job: Job) -> Source:
@@ -81,7 +79,7 @@ def _own_repairs(repair: object) -> tuple[Repair, ...] | None:
 def _refuse_bad_options(passes: Iterable[Pass]) -> None:
     for one in dict.fromkeys(passes):
         if one.options and (not one.tool or tools.find(one.tool)):
-            result = Compiler().attempt("module {}", [one])
+            result = Compiler().attempt(EMPTY_MODULE, [one])
             if isinstance(result, PassFailure) and "failed to add" in result.diagnostic:
                 reason = result.diagnostic.partition("failed to add")[0].strip(" \n:") or "they are not valid"
                 raise InputError(

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
-from tensorflow.python.util import nest
 
+from tfviz.engine import private
 from tfviz.errors import InputError, unknown
 from tfviz.sources.complaints import complaint
-from tfviz.sources.graphs.model import Ends, Model
+from tfviz.sources.graphs.frozen import Ends, FrozenGraph
 from tfviz.sources.graphs.nodes import Body, Content, Node, shape_from
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.inputs import InputSpec, plain_name
 from tfviz.sources.request import Choices
-from tfviz.sources.traced import Traced
+from tfviz.sources.traced import Traced, trace_python
 
 _DEFAULT_SIGNATURE = "serving_default"
 
@@ -27,7 +26,7 @@ def from_traced(
     specs: tuple[InputSpec, ...] | None,
     outputs: tuple[str, ...] = (),
     with_values: bool = True,
-) -> Model:
+) -> FrozenGraph:
     """Without `with_values`, floating-point variables are never read."""
     function = traced.function
     graph = Graph(function.graph.as_graph_def())
@@ -39,7 +38,7 @@ def from_traced(
         node.name = variable_names.get(id(captured), node.name)
         _capture(node, captured, with_values)
     for node, tensor in zip(arguments, function.inputs, strict=False):
-        if held := _held_by(tensor):
+        if held := private.held_by(tensor):
             node.attributes["_handle_shapes"] = tf.compat.v1.AttrValue(list={"shape": [held.shape]})
 
     chosen = select_outputs(traced.output_names, outputs)
@@ -47,22 +46,26 @@ def from_traced(
     body = Body("main", arguments, [(graph.nodes[tensor.op.name], tensor.value_index) for tensor in results])
     shapes = [shape_from(tensor.shape.as_proto()) for tensor in results]
     ends = Ends(
-        body, traced.input_names, [traced.output_names[index] for index in chosen], shapes, traced.notes
+        body,
+        traced.input_names,
+        [traced.output_names[index] for index in chosen],
+        shapes,
+        traced.notes,
+        traced.domains,
     )
 
     def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
         tensors = [
             tf.constant(array, tensor.dtype) for array, tensor in zip(arrays, function.inputs, strict=False)
         ]
-        # The public call wants its arguments nested as they were traced.
-        returned = traced.function._call_flat(tensors, captures)
+        returned = private.call_flat(traced.function, tensors)
         flat = [part for part in tf.nest.flatten(returned, expand_composites=True) if part is not None]
         return [flat[index].numpy() for index in chosen]
 
-    return Model(graph, ends, specs, run, traced.has_weights)
+    return FrozenGraph(graph, ends, specs, run, traced.has_weights)
 
 
-def from_callable(function: Any, choices: Choices) -> Model:
+def from_callable(function: Any, choices: Choices) -> FrozenGraph:
     specs: tuple[InputSpec, ...] | None = choices.inputs
     if not isinstance(function, tf.types.experimental.ConcreteFunction):
         function, specs = _concrete(function, choices.inputs)
@@ -74,13 +77,7 @@ def from_callable(function: Any, choices: Choices) -> Model:
 def trace(name: str, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """The concrete function, or an InputError with the model's own complaint."""
     try:
-        if hasattr(function, "get_concrete_function"):
-            return function.get_concrete_function(*arguments, **keywords)
-        try:
-            return tf.function(function, autograph=False).get_concrete_function(*arguments, **keywords)
-        except tf.errors.OperatorNotAllowedInGraphError:
-            # Autograph is slow, and only Python control flow on tensors needs it.
-            return tf.function(function).get_concrete_function(*arguments, **keywords)
+        return trace_python(function, *arguments, **keywords)
     except Exception as error:
         raise InputError(
             f"Cannot trace {name}: {complaint(error)} Check the inputs' shapes and dtypes."
@@ -90,7 +87,7 @@ def trace(name: str, function: Callable[..., Any], *arguments: Any, **keywords: 
 def result_names(function: Any) -> tuple[str, ...]:
     """Dictionary keys and field names where the results have them; else `output`, or `output_0` and on."""
     names = []
-    for path, result in nest.flatten_with_tuple_paths(function.structured_outputs, True):
+    for path, result in private.flatten_with_tuple_paths(function.structured_outputs, True):
         if result is not None:
             is_named = path and isinstance(path[0], str)
             names.append(".".join(map(str, path)) if is_named else "_".join(["output", *map(str, path)]))
@@ -122,7 +119,7 @@ def _concrete(function: Any, specs: tuple[InputSpec, ...]) -> tuple[Any, tuple[I
         function = function.__call__
     if getattr(function, "input_signature", None) is not None:
         return trace(name, function), specs
-    traces = function._list_all_concrete_functions() if hasattr(function, "get_concrete_function") else []
+    traces = private.traces(function)
     if len(traces) == 1 and not specs:
         return traces[0], specs
 
@@ -150,12 +147,6 @@ def _variables(function: Any) -> list[Any]:
         return []
 
 
-def _held_by(handle: Any) -> Any:
-    """The shape and dtype of the variable behind a handle. None for other tensors and resources."""
-    data = get_eager_safe_handle_data(handle) if handle.dtype == tf.resource else None
-    return data.shape_and_type[0] if data is not None and len(data.shape_and_type) == 1 else None
-
-
 def _capture(node: Node, captured: Any, with_values: bool) -> None:
     if not hasattr(captured, "numpy") or captured.dtype == tf.variant:
         raise InputError(
@@ -165,7 +156,7 @@ def _capture(node: Node, captured: Any, with_values: bool) -> None:
     if captured.dtype != tf.resource:
         node.become("Const", dtype=node.attribute("dtype"))
         node.content = Content(tuple(captured.shape), captured.dtype.as_datatype_enum, captured.numpy)
-    elif held := _held_by(captured):
+    elif held := private.held_by(captured):
         is_read = with_values or not tf.as_dtype(held.dtype).is_floating
         read = partial(_read_variable, captured, held.dtype) if is_read else None
         node.content = Content(shape_from(held.shape), held.dtype, read)

@@ -9,13 +9,13 @@ from google.protobuf import message, text_format
 from tfviz import files
 from tfviz.errors import InputError, unknown
 from tfviz.sources.graphs.freezing import is_variable
-from tfviz.sources.graphs.model import Ends, Model
+from tfviz.sources.graphs.frozen import Ends, FrozenGraph
 from tfviz.sources.graphs.nodes import RESOURCE, Body, Node, Output, placeholder
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.request import Choices
+from tfviz.wording import some
 
 _LONGEST_REASON = 200
-_MOST_NAMES_LISTED = 8
 
 
 def read_proto(proto: Any, path: str, is_text: bool) -> Any:
@@ -35,15 +35,15 @@ def read_proto(proto: Any, path: str, is_text: bool) -> Any:
     return proto
 
 
-def from_file(path: str, is_text: bool, choices: Choices) -> Model:
+def from_file(path: str, is_text: bool, choices: Choices) -> FrozenGraph:
     return from_graph_def(path, read_proto(tf.compat.v1.GraphDef(), path, is_text), choices)
 
 
-def from_graph_def(name: str, graph_def: Any, choices: Choices) -> Model:
+def from_graph_def(name: str, graph_def: Any, choices: Choices) -> FrozenGraph:
     if not graph_def.node:
         raise InputError(f"{name} has no nodes: it is empty, or not a GraphDef. Export it again.")
     graph = Graph(graph_def)
-    return Model(graph, find_ends(graph, choices), choices.inputs, original=None)
+    return FrozenGraph(graph, find_ends(graph, choices), choices.inputs, original=None)
 
 
 def find_ends(graph: Graph, choices: Choices) -> Ends:
@@ -61,7 +61,7 @@ def find_ends(graph: Graph, choices: Choices) -> Ends:
         body.arguments.sort(key=lambda node: order[node.name])
     notes = use_defaults(body)
     if not choices.outputs:
-        notes += (f"No outputs were named, so they are the nodes that nothing uses: {_some(list(outputs))}.",)
+        notes += (f"No outputs were named, so they are the nodes that nothing uses: {some(list(outputs))}.",)
     return Ends(body, [names[node] for node in body.arguments], list(outputs), notes=notes)
 
 
@@ -82,7 +82,7 @@ def use_defaults(body: Body) -> tuple[str, ...]:
     optional = [node for node in body.nodes() if node.op == "PlaceholderWithDefault"]
     for node in optional:
         node.become("Identity", T=node.attribute("dtype"))
-    names = _some([node.name for node in optional])
+    names = some([node.name for node in optional])
     return (f"These inputs keep their default values unless you name them: {names}.",) if optional else ()
 
 
@@ -120,7 +120,7 @@ def _last_outputs(graph: Graph) -> dict[str, Output]:
     }
     if not outputs:
         raise InputError(
-            f"No node of the graph looks like an output. Name one of: {_some(list(graph.nodes))}."
+            f"No node of the graph looks like an output. Name one of: {some(list(graph.nodes))}."
         )
     return outputs
 
@@ -134,8 +134,3 @@ def _computes_a_result(node: Node) -> bool:
         return False
     changes_state = any(argument.is_ref for argument in node.definition.input_arg)
     return not changes_state and any(dtype != RESOURCE for _, dtype in node.slots())
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES_LISTED
-    return ", ".join(names[:_MOST_NAMES_LISTED]) + (f" and {more} more" if more > 0 else "")

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from tensorflow.python.util.tf_export import get_symbol_from_name
 
 from tfviz import limits
+from tfviz.engine import private
 from tfviz.errors import InputError
 from tfviz.sources.complaints import complaint
 
@@ -91,5 +91,5 @@ def _code_in(entry: dict[str, Any]) -> str:
 
 
 def _is_tensor_math(name: str) -> bool:
-    """Whether tf-keras could have wrapped this function as a layer. Loading a layer calls its function."""
-    return hasattr(get_symbol_from_name(name), "_tf_fallback_dispatchers") and not _SIDE_EFFECT.search(name)
+    """Loading a layer calls its function."""
+    return private.is_dispatched(name) and not _SIDE_EFFECT.search(name)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.util import nest
 
+from tfviz.engine import private
 from tfviz.errors import InputError
 from tfviz.record.model import Tensor
 from tfviz.sources import functions
-from tfviz.sources.graphs.model import Model
+from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.inputs import InputSpec, refine_all, shape_notes
 from tfviz.sources.request import Choices
 from tfviz.sources.traced import Traced
@@ -20,7 +20,7 @@ _Arrange = Callable[[list[Any]], dict[str, Any]]
 """Puts flat tensors into the arguments of a model's `call`, by parameter name."""
 
 
-def from_model(model: Any, choices: Choices) -> Model:
+def from_model(model: Any, choices: Choices) -> FrozenGraph:
     _require_tensorflow_backend(model)
     parameters = list(inspect.signature(model.call).parameters)
     first = parameters[0]
@@ -71,7 +71,7 @@ def _first_call(model: Any, parameters: list[str]) -> dict[str, Any]:
 
 
 def _flatten(structure: dict[str, Any]) -> tuple[list[Tensor], _Arrange]:
-    leaves = nest.flatten_with_tuple_paths(structure)
+    leaves = private.flatten_with_tuple_paths(structure)
     tensors = [
         Tensor(_name(path, leaf), tuple(leaf.shape), tf.as_dtype(leaf.dtype).name) for path, leaf in leaves
     ]

@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from tfviz.errors import InputError
 from tfviz.sources import functions, graphdefs, huggingface, keras_models
-from tfviz.sources.graphs.model import Model
+from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.request import Choices
 
 
-def load(source: Any, choices: Choices) -> tuple[str, str, Model]:
+def load(source: Any, choices: Choices) -> tuple[str, str, FrozenGraph]:
     """The source's name, its kind and its model."""
     is_keras = any(base.__name__ == "Layer" and "keras" in base.__module__ for base in type(source).__mro__)
     if getattr(source, "signatures", None) and (choices.signature is not None or not is_keras):

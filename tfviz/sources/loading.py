@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from tfviz import files
-from tfviz.record.model import Tensor
 from tfviz.sources import functions, graphdefs, huggingface, keras_files, keras_models, saved_models
-from tfviz.sources.graphs.importer import import_draft
-from tfviz.sources.graphs.model import Model
-from tfviz.sources.huggingface import ModelRef
+from tfviz.sources.graphs.frozen import FrozenGraph
+from tfviz.sources.graphs.importer import import_graph
 from tfviz.sources.mlir.reading import read_program
 from tfviz.sources.program import Program
 from tfviz.sources.request import Request
@@ -22,7 +20,7 @@ def load_program(request: Request, blob_folder: Path | None, seed: int) -> Progr
         text = request.location if request.format == "mlir-text" else files.read_text(request.location)
         return read_program(request.name, text, request.choices, blob_folder, seed)
     model = _load(request, False, seed) if blob_folder is None else _load_with_values(request, seed)
-    return import_draft(model.draft(request.name, request.format.removesuffix("-text"), blob_folder))
+    return import_graph(model.for_import(request.name, request.format.removesuffix("-text"), blob_folder))
 
 
 def run_source(request: Request, inputs: dict[str, np.ndarray], seed: int) -> list[np.ndarray]:
@@ -32,19 +30,13 @@ def run_source(request: Request, inputs: dict[str, np.ndarray], seed: int) -> li
         _load_with_values.cache_clear()
 
 
-def sample_transformers_inputs(
-    model: ModelRef, inputs: tuple[Tensor, ...], seed: int
-) -> dict[str, np.ndarray]:
-    return huggingface.sample_inputs(model, inputs, seed)
-
-
 # A check first writes the weights and then runs the source, usually in the same worker.
 @lru_cache(maxsize=1)
-def _load_with_values(request: Request, seed: int) -> Model:
+def _load_with_values(request: Request, seed: int) -> FrozenGraph:
     return _load(request, True, seed)
 
 
-def _load(request: Request, with_values: bool, seed: int) -> Model:
+def _load(request: Request, with_values: bool, seed: int) -> FrozenGraph:
     choices = request.choices
     if request.model is not None:
         traced = huggingface.trace(request.model, choices.inputs, choices.outputs, with_values, seed)

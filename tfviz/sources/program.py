@@ -1,11 +1,35 @@
 """The one type that every source becomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tfviz import limits
 from tfviz.errors import InputError
 from tfviz.record.model import Tensor
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """How a tokenizer ends and pads a text."""
+
+    mask: str
+    """The input that says which tokens are text."""
+    end: int | None
+    padding: int | None
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that an input can take."""
+
+    values: Literal["normal", "uniform", "integers", "mask", "padding mask", "positions", "first"]
+    low: int | float = 0
+    high: tuple[int, ...] = (1,)
+    """Past the highest value: one number, or one for each place on the last axis."""
+    is_sorted: bool = False
+    last_sizes: tuple[int, ...] = ()
+    """For the last axes, where the input leaves them open."""
+    text: Tokens | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +56,8 @@ class Program:
     """What the import decided for the user, such as the shapes that it chose."""
     parseable: bool = True
     """False for IR that can be viewed but that TensorFlow cannot read, such as TOSA."""
+    domains: dict[str, Domain] = field(default_factory=dict)
+    """For the inputs of which the source knows more than the IR shows."""
 
     def require_fits_in_text(self) -> None:
         if self.weight_bytes > limits.TEXT_MODULE_WEIGHT_BYTES:

@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from tfviz.engine.private import SavedModel
 from tfviz.errors import InputError
 from tfviz.sources import functions, graphdefs
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.freezing import is_variable
-from tfviz.sources.graphs.model import Ends, Model
+from tfviz.sources.graphs.frozen import Ends, FrozenGraph
 from tfviz.sources.graphs.nodes import Body, Content, Node, Output, shape_from
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.request import Choices
 
 
-def from_file(path: str, choices: Choices) -> Model:
+def from_file(path: str, choices: Choices) -> FrozenGraph:
     """`path` is that of `saved_model.pb` or `saved_model.pbtxt`."""
     folder = Path(path).parent
     saved = graphdefs.read_proto(SavedModel(), path, is_text=path.lower().endswith("txt"))
@@ -40,7 +40,7 @@ def from_file(path: str, choices: Choices) -> Model:
     if is_version_2:
         _share_with_twins(graph)
     if not signatures and choices.signature is None:
-        return Model(graph, graphdefs.find_ends(graph, choices), choices.inputs, original=None)
+        return FrozenGraph(graph, graphdefs.find_ends(graph, choices), choices.inputs, original=None)
     name = functions.choose_signature(signatures, choices.signature)
     signature = meta.signature_def[name]
     ends = _signature_ends(graph, signature, choices.outputs)
@@ -60,10 +60,10 @@ def from_file(path: str, choices: Choices) -> Model:
             fetches = [signature.outputs[key].name for key in ends.output_names]
             return session.run(fetches, {names.get(key, f"{key}:0"): array for key, array in feeds.items()})
 
-    return Model(graph, ends, choices.inputs, run)
+    return FrozenGraph(graph, ends, choices.inputs, run)
 
 
-def _from_saved_function(folder: Path, meta: Any, choices: Choices) -> Model:
+def _from_saved_function(folder: Path, meta: Any, choices: Choices) -> FrozenGraph:
     """A model saved without signatures still has the traces of its `tf.function`s."""
     objects = meta.object_graph_def.nodes
     names = [

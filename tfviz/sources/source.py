@@ -1,4 +1,4 @@
-"""Opening a source, and getting its real weights, inputs and results later."""
+"""Opening a source, and getting its real weights and results later."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -10,7 +10,6 @@ import numpy as np
 
 from tfviz import engine, limits
 from tfviz.errors import InputError, WorkerError
-from tfviz.sources import huggingface, samples
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Program
 from tfviz.sources.recognition import SOURCES, as_request, require_unchanged
@@ -28,10 +27,6 @@ class Source(ABC):
         """The module as light IR with real weights, or with seeded random ones where the source has none."""
 
     @abstractmethod
-    def sample_inputs(self, seed: int = 0) -> _Arrays:
-        """Seeded values that the model can take, in the order of its arguments."""
-
-    @abstractmethod
     def reference(self, inputs: _Arrays, folder: Path, seed: int = 0) -> list[np.ndarray] | None:
         """The results of TensorFlow running the source with the weights of `materialize`. None for MLIR."""
 
@@ -47,12 +42,6 @@ class _LoadedInWorker(Source):
         self.program.require_fits_in_text()
         require_unchanged(self._request)
         return self._import(folder, seed).ir
-
-    def sample_inputs(self, seed: int = 0) -> _Arrays:
-        model, program = self._request.model, self.program
-        if model is None:
-            return samples.sample_inputs(program, seed)
-        return _call(program.name, "loading:sample_transformers_inputs", _Arrays, model, program.inputs, seed)
 
     def reference(self, inputs: _Arrays, folder: Path, seed: int = 0) -> list[np.ndarray] | None:
         if self.program.kind == "mlir":
@@ -74,7 +63,6 @@ class _Live(Source):
         engine.start()
         from tfviz.sources import live
 
-        self._source = source
         self._name, self._kind, self._model = live.load(source, choices)
         self.program = self._import(None)
 
@@ -83,17 +71,12 @@ class _Live(Source):
         # Even without stand-ins: training may have changed the variables since.
         return self._import(folder).ir
 
-    def sample_inputs(self, seed: int = 0) -> _Arrays:
-        if self._kind == "transformers":
-            return huggingface.sample_inputs(self._source, self.program.inputs, seed)
-        return samples.sample_inputs(self.program, seed)
-
     def reference(self, inputs: _Arrays, folder: Path, seed: int = 0) -> list[np.ndarray] | None:
         return self._model.run(inputs)
 
     def _import(self, blob_folder: Path | None) -> Program:
-        draft = self._model.draft(self._name, self._kind, blob_folder)
-        return _call(self._name, "graphs.importer:import_draft", Program, draft)
+        graph = self._model.for_import(self._name, self._kind, blob_folder)
+        return _call(self._name, "graphs.importer:import_graph", Program, graph)
 
 
 def open_source(source: Any, inputs: Any = None, outputs: Any = None, signature: str | None = None) -> Source:

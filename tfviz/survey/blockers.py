@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tfviz.record.model import Finding
+from tfviz.record.model import Cause, Finding
 from tfviz.survey.model import Result
 
 
@@ -35,7 +35,7 @@ def blocking(result: Result) -> dict[str, list[Finding]]:
     if result.status == "complete" or not result.steps:
         return {}
     # The others only advise, unless they are all that there is.
-    stopping = [finding for finding in result.findings if finding.ops or finding.cause == "wrong-values"]
+    stopping = [finding for finding in result.findings if finding.ops or finding.cause == Cause.WRONG_VALUES]
     by_op = defaultdict(list)
     for finding in stopping or result.findings:
         by_op[finding.op or finding.cause].append(finding)

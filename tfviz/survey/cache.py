@@ -17,7 +17,7 @@ from tfviz.engine import tools
 from tfviz.engine.versions import installed
 from tfviz.errors import InputError
 from tfviz.sources.huggingface import ModelRef, fetch_config
-from tfviz.survey.model import Model, Result, Trial
+from tfviz.survey.model import Model, Result, Task
 from tfviz.version import __version__
 
 _LIBRARIES = (
@@ -45,7 +45,7 @@ class Cache:
         usual = Path(os.environ.get("TFVIZ_CACHE") or platformdirs.user_cache_dir("tfviz"), "surveys")
         self._folder = Path(folder or usual).expanduser()
         self._identities: dict[Model, Any] = {}
-        self._keys: dict[Trial, str] = {}
+        self._keys: dict[Task, str] = {}
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             if not os.access(self._folder, os.W_OK):
@@ -56,9 +56,9 @@ class Cache:
                 "Choose another cache folder, or turn the cache off."
             ) from None
 
-    def get(self, trial: Trial) -> Result | None:
+    def get(self, task: Task) -> Result | None:
         """The kept result, unless there is none or it is damaged."""
-        key = self._key(trial)
+        key = self._key(task)
         try:
             content = gzip.decompress(self._entry(key).read_bytes())
             stored_key, result = msgspec.json.decode(content, type=tuple[str, Result])
@@ -66,32 +66,32 @@ class Cache:
             return None
         return result if stored_key == key else None
 
-    def put(self, trial: Trial, result: Result) -> None:
-        key = self._key(trial)
-        if result.repeatable and self._identities[trial.model] is not None:
+    def put(self, task: Task, result: Result) -> None:
+        key = self._key(task)
+        if result.repeatable and self._identities[task.model] is not None:
             with files.replacing(self._entry(key)) as stream:
                 stream.write(gzip.compress(msgspec.json.encode([key, result])))
 
     def _entry(self, key: str) -> Path:
         return self._folder / f"{key}.json.gz"
 
-    def _key(self, trial: Trial) -> str:
-        """Fixed before the trial runs, so that a file edited meanwhile is a miss next time."""
-        if trial.model not in self._identities:
-            self._identities[trial.model] = _identity(trial.model.source)
-        if trial not in self._keys:
-            programs = {one.tool for one in trial.pipeline} | {os.environ.get("TFVIZ_TF_OPT", "")}
+    def _key(self, task: Task) -> str:
+        """Fixed before the task runs, so that a file edited meanwhile is a miss next time."""
+        if task.model not in self._identities:
+            self._identities[task.model] = _identity(task.model.source)
+        if task not in self._keys:
+            programs = {one.tool for one in task.pipeline} | {os.environ.get("TFVIZ_TF_OPT", "")}
             found = [tools.find(program) for program in sorted(programs) if program]
             parts = [
-                replace(trial, model=replace(trial.model, name=""), passes=trial.pipeline),
-                self._identities[trial.model],
+                replace(task, model=replace(task.model, name=""), passes=task.pipeline),
+                self._identities[task.model],
                 [path and _fingerprint(Path(path)) for path in found],
                 limits.pass_seconds(),
                 versions(),
                 _own_code(),
             ]
-            self._keys[trial] = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
-        return self._keys[trial]
+            self._keys[task] = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+        return self._keys[task]
 
 
 def _identity(source: ModelRef | str) -> Any:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from tfviz.survey.model import Result, SurveyRecord
-
-TARGET_TITLES = {"tosa": "TOSA", "stablehlo": "StableHLO", "llvm": "LLVM"}
+from tfviz.targets import TARGETS
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Funnel:
 
     @property
     def title(self) -> str:
-        return f"{TARGET_TITLES[self.target]}, {'repaired' if self.repaired else 'stock'}"
+        return f"{TARGETS[self.target].title}, {'repaired' if self.repaired else 'stock'}"
 
     @property
     def total(self) -> int:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from tfviz.pipelines import TARGETS, Pass
-from tfviz.record.model import Check, Finding, Outcome, Status, Tensor
+from tfviz.pipelines import Pass
+from tfviz.record.model import Cause, Check, Finding, Outcome, Status, Tensor
 from tfviz.sources.huggingface import ModelRef
-
-OUT_OF_MEMORY = "out-of-memory"
+from tfviz.targets import TARGETS
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Task:
     """One lowering of one model."""
 
     model: Model
@@ -56,7 +55,7 @@ class Result:
     """The check ran on a cut-down config with seeded weights."""
     notes: tuple[str, ...] = ()
     stopped_by: str = ""
-    """The cause, where the trial did not run to its end."""
+    """The `Cause`, where the task did not run to its end."""
     seconds: float = 0.0
     repeatable: bool = True
     """False where another run may end otherwise, as after a time-out or with the network back."""
@@ -74,8 +73,8 @@ class Result:
         """Why there is no lowering, where there is none."""
         return self.findings[0].message if self.stopped_by and not self.steps else ""
 
-    def stopped(self, cause: str, reason: str) -> "Result":
-        """What is known of a trial that ended early. A lowering outlives the check that followed it."""
+    def stopped(self, cause: Cause, reason: str) -> "Result":
+        """What is known of a task that ended early. A lowering outlives the check that followed it."""
         ended = replace(self, stopped_by=cause, repeatable=False)
         if self.steps:
             return replace(ended, check=Check(reason=reason))

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from datetime import date
@@ -10,34 +10,32 @@ from typing import Any
 
 from tfviz import files
 from tfviz.errors import InputError
-from tfviz.pipelines import target_named
+from tfviz.record.model import Cause
 from tfviz.runner.job import Job, plan
-from tfviz.survey import guard, machine
+from tfviz.survey import machine, pool
 from tfviz.survey.cache import Cache, versions
-from tfviz.survey.face import Survey
 from tfviz.survey.listing import read_models
-from tfviz.survey.model import OUT_OF_MEMORY, Model, Result, Row, SurveyRecord, Trial
+from tfviz.survey.model import Model, Result, Row, SurveyRecord, Task
+from tfviz.targets import target_named
 
-_Batch = tuple[Trial, ...]
-_Finished = Generator[dict[Trial, Result], None, None]
+_Batch = tuple[Task, ...]
+_Finished = Generator[dict[Task, Result], None, None]
 
 
 def run_survey(
-    models: Any = "all",
-    targets: str | Iterable[str] = ("tosa",),
-    *,
-    inputs: Any = None,
-    passes: Any = None,
-    repair: bool = False,
-    check: bool = False,
-    workers: int | None = None,
-    executor: Executor | None = None,
-    cache: bool | files.PathLike = True,
-    timeout: float = 600.0,
-    memory: float | None = None,
-    progress: bool = True,
-    wrap: Callable[[Any], Any] | None = None,
-) -> Survey:
+    models: Any,
+    targets: str | Iterable[str],
+    inputs: Any,
+    passes: Any,
+    repair: bool,
+    check: bool,
+    workers: int | None,
+    executor: Executor | None,
+    cache: bool | files.PathLike,
+    timeout: float,
+    memory: float | None,
+    progress: bool,
+) -> SurveyRecord:
     """Lower each model to each target. docs/surveys.md explains the options."""
     from tqdm.auto import tqdm
 
@@ -45,19 +43,19 @@ def run_survey(
     target_names = _target_names(targets, passes)
     # A mistake that every model would meet is refused here, once.
     planned = plan(Job(None, target_names[0], passes))
-    pipeline = None if passes is None else planned.pipeline.passes
+    pipeline = None if passes is None else planned.plan.passes
     listed = read_models(models, inputs)
     store = Cache(None if cache is True else cache) if cache else None
 
-    def trials(model: Model, target: str) -> _Batch:
-        """The trial that the row is about, then the stock one beside it."""
-        final = Trial(model, target, pipeline, repair, bool(check))
-        return (final, Trial(model, target, pipeline)) if repair else (final,)
+    def tasks(model: Model, target: str) -> _Batch:
+        """The task that the row is about, then the stock one beside it."""
+        final = Task(model, target, pipeline, repair, bool(check))
+        return (final, Task(model, target, pipeline)) if repair else (final,)
 
-    batches = [tuple(trial for target in target_names for trial in trials(model, target)) for model in listed]
-    results = {trial: kept for batch in batches for trial in batch if store and (kept := store.get(trial))}
+    batches = [tuple(task for target in target_names for task in tasks(model, target)) for model in listed]
+    results = {task: kept for batch in batches for task in batch if store and (kept := store.get(task))}
     pending = [left for batch in batches if (left := tuple(t for t in batch if t not in results))]
-    allowance = guard.Allowance(timeout, None if memory is None else math.ceil(memory * machine.GB))
+    allowance = pool.Allowance(timeout, None if memory is None else math.ceil(memory * machine.GB))
     work = _on_executor(executor, pending, allowance) if executor else _locally(workers, pending, allowance)
     done = len(batches) - len(pending)
     bar = tqdm(
@@ -66,20 +64,19 @@ def run_survey(
     with bar, closing(work):
         for finished in work:
             results |= finished
-            for trial, result in finished.items():
+            for task, result in finished.items():
                 if store:
-                    store.put(trial, result)
-            bar.set_postfix_str(trial.model.name, refresh=False)
+                    store.put(task, result)
+            bar.set_postfix_str(task.model.name, refresh=False)
             bar.update()
 
     rows = tuple(
-        Row(model, target, *(results[trial] for trial in trials(model, target)))
+        Row(model, target, *(results[task] for task in tasks(model, target)))
         for model in listed
         for target in target_names
     )
-    specs = {trial.target: tuple(one.spec for one in trial.pipeline) for trial in batches[0]}
-    record = SurveyRecord(rows, specs, pipeline, repair, bool(check), versions(), str(date.today()))
-    return Survey(record, wrap)
+    specs = {task.target: tuple(one.spec for one in task.pipeline) for task in batches[0]}
+    return SurveyRecord(rows, specs, pipeline, repair, bool(check), versions(), str(date.today()))
 
 
 def _refuse_bad_options(repair: Any, workers: Any, executor: Any, timeout: Any, memory: Any) -> None:
@@ -112,43 +109,43 @@ def _target_names(targets: str | Iterable[str], passes: Any) -> tuple[str, ...]:
     return names
 
 
-def _locally(workers: int | None, batches: list[_Batch], allowance: guard.Allowance) -> _Finished:
+def _locally(workers: int | None, batches: list[_Batch], allowance: pool.Allowance) -> _Finished:
     """Workers share the memory. A model that outgrows its share runs again at the end, alone."""
     count = min(workers or machine.workers(), len(batches))
     if count <= 1 or allowance.memory_bytes:
         yield from _on_threads(max(count, 1), batches, allowance)
         return
-    share = guard.Allowance(allowance.seconds, machine.spare_memory() // count)
+    share = pool.Allowance(allowance.seconds, machine.spare_memory() // count)
     cramped = []
     with closing(_on_threads(count, batches, share)) as work:
         for finished in work:
-            if any(result.stopped_by == OUT_OF_MEMORY for result in finished.values()):
+            if any(result.stopped_by == Cause.OUT_OF_MEMORY for result in finished.values()):
                 cramped.append(tuple(finished))
             else:
                 yield finished
     yield from _on_threads(1, cramped, allowance)
 
 
-def _on_threads(count: int, batches: list[_Batch], allowance: guard.Allowance) -> _Finished:
+def _on_threads(count: int, batches: list[_Batch], allowance: pool.Allowance) -> _Finished:
     with ThreadPoolExecutor(count, "tfviz-survey") as executor:
         yield from _on_executor(executor, batches, allowance)
 
 
-def _on_executor(executor: Executor, batches: list[_Batch], allowance: guard.Allowance) -> _Finished:
+def _on_executor(executor: Executor, batches: list[_Batch], allowance: pool.Allowance) -> _Finished:
     survey_id = secrets.token_hex(8)
     futures: dict[Future[list[Result]], _Batch] = {}
     try:
         for batch in batches:
-            futures[executor.submit(guard.examine, survey_id, batch, allowance)] = batch
+            futures[executor.submit(pool.run, survey_id, batch, allowance)] = batch
         for future in as_completed(futures):
             batch = futures[future]
             try:
                 results = future.result()
             except Exception as error:
                 reason = f"The executor gave no result: {type(error).__name__}: {error}"
-                results = [Result().stopped("crash", reason)] * len(batch)
+                results = [Result().stopped(Cause.CRASH, reason)] * len(batch)
             yield dict(zip(batch, results, strict=True))
     finally:
         for future in futures:
             future.cancel()
-        guard.close(survey_id)
+        pool.close(survey_id)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from tfviz.record.model import Cause
 from tfviz.sources.inputs import InputSpec
 from tfviz.survey import blockers
 from tfviz.survey.comparison import Change
@@ -82,8 +83,8 @@ def miscompiled(result: Result) -> set[str]:
         for finding in result.findings
         if finding.op in result.entered
         and (
-            finding.cause == "wrong-values"
-            or (finding.cause == "invalid-ir" and finding.op not in result.leftover)
+            finding.cause == Cause.WRONG_VALUES
+            or (finding.cause == Cause.INVALID_IR and finding.op not in result.leftover)
         )
     }
 

@@ -35,4 +35,6 @@ def script(entry: Path) -> str:
 
 
 def stylesheet() -> str:
-    return "\n".join(file.read_text(encoding="utf-8") for file in sorted(STATIC.glob("*.css")))
+    return "\n".join(
+        file.read_text(encoding="utf-8") for file in sorted(STATIC.rglob("*.css"), key=lambda file: file.name)
+    )

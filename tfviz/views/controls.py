@@ -9,10 +9,10 @@ from dataclasses import replace
 import ipywidgets as widgets
 
 from tfviz.errors import InputError, TfvizError
-from tfviz.pipelines import TARGETS
 from tfviz.runner import Job, Run
 from tfviz.sources.huggingface import ARCHITECTURES
 from tfviz.sources.inputs import InputSpec
+from tfviz.targets import TARGETS
 from tfviz.views.pass_editor import PassEditor
 
 # Shapes hold commas and spaces too, so an input ends only where the next `NAME=` starts.

@@ -10,7 +10,6 @@ from tfviz.ir.forms import EXECUTOR_WRAPPERS
 
 # More inputs than this are mostly variables, which read better beside their users.
 _MOST_INPUTS_ON_TOP = 12
-_POSITION = re.compile(r"\d+:\d+")
 _SHORT_LITERAL = re.compile(r"(?:dense<)?([-\w.+\[\], ]{1,24}?)>? :")
 _TENSOR = re.compile(r"tensor<(.*)>")
 _TIMES = re.compile(r"(?<=[\d?*])x")
@@ -67,7 +66,7 @@ def dataflow(sheet: Sheet, input_names: list[str]) -> Dataflow:
     folded = {value.producer for values in operands.values() for value in values if _is_constant(value)}
     for op in ops:
         if op not in folded:
-            *path, name = ("" if _POSITION.fullmatch(op.origin) else op.origin).split("/")
+            *path, name = op.node.split("/")
             box = Box("output", op.name, op=op) if op.is_structure else Box("op", op.name, (*path,), name, op)
             flow.boxes.append(box)
             flow.box_of[op] = box
@@ -116,10 +115,10 @@ def _is_constant(value: Value) -> bool:
 def _region_title(op: Op, index: int) -> str:
     if op.is_function:
         return f"@{op.symbol}"
-    kind = op.name.partition(".")[2].lower()
-    if len(op.regions) == 2 and "while" in kind:
+    name = op.name.partition(".")[2].lower()
+    if len(op.regions) == 2 and "while" in name:
         return ("condition", "body")[index]
-    if len(op.regions) == 2 and kind in ("if", "ifregion", "cond_if"):
+    if len(op.regions) == 2 and name in ("if", "ifregion", "cond_if"):
         return ("then", "else")[index]
     return "body" if len(op.regions) == 1 else f"region {index}"
 

@@ -29,7 +29,7 @@ _LOWERED = {"color": "#6db0b9", "fillcolor": "#ecf5f6"}
 _PLAIN = {"color": "#9a9da1", "fillcolor": "#f2f2f3"}
 
 
-class Graph(graphviz.Digraph):
+class StepGraph(graphviz.Digraph):
     """A `graphviz.Digraph` that draws with pygraphviz's own Graphviz, so that no `dot` program is needed."""
 
     def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> Any:
@@ -50,7 +50,7 @@ class Graph(graphviz.Digraph):
         return drawn.stdout.decode(encoding) if encoding else drawn.stdout
 
     def __repr__(self) -> str:
-        return "<Graph: a notebook draws it; .source is its DOT text, and .render() writes a picture>"
+        return "<StepGraph: a notebook draws it; .source is its DOT text, and .render() writes a picture>"
 
     def _render(self, engine: str, format: str, *arguments: Any, outfile: Any = None, **_: Any) -> str:
         path = Path(outfile or f"{os.fspath(arguments[-1])}.{format}")
@@ -58,7 +58,7 @@ class Graph(graphviz.Digraph):
         return str(path)
 
 
-def step_graph(record: Record, step: int, scope: str | None = None) -> Graph:
+def step_graph(record: Record, step: int, scope: str | None = None) -> StepGraph:
     """The entry function, or else the name scope or `@function` that `scope` names."""
     lineage = Lineage(record)
     module = lineage.module(step)
@@ -71,7 +71,7 @@ def step_graph(record: Record, step: int, scope: str | None = None) -> Graph:
     name = next(iter(places)) if scope is None else str(scope).strip("/")
     if name not in places:
         raise unknown("scope", name, places)
-    return _Drawing(*places[name], marks_at(record, lineage, step)).graph
+    return _DotWriter(*places[name], marks_at(record, lineage, step)).graph
 
 
 def _add_places(places: dict[str, tuple[Dataflow, Scope]], name: str, flow: Dataflow, scope: Scope) -> None:
@@ -98,13 +98,13 @@ def _text(name: str) -> str:
     return html.escape(printable).replace("\\", "\\\\")
 
 
-class _Drawing:
+class _DotWriter:
     def __init__(self, flow: Dataflow, root: Scope, marks: Marks) -> None:
         self._left = Counter(box for op, box in flow.box_of.items() if op.index in marks.left)
         self._wrong = Counter(box for op, box in flow.box_of.items() if op.index in marks.wrong)
         self._open = self._scopes_to_open(root)
         self._nodes: dict[Box, str] = {}
-        self.graph = Graph(
+        self.graph = StepGraph(
             format="svg",
             graph_attr={**_FONT, "ranksep": "0.25", "nodesep": "0.2", "labeljust": "l", "nslimit": "4"},
             node_attr={**_FONT, "shape": "box", "style": "rounded,filled", "height": "0.3", **_PLAIN},

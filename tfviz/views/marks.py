@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfviz.ir import Op
 from tfviz.record.lineage import Lineage
-from tfviz.record.model import Finding, Record
+from tfviz.record.model import Cause, Finding, Record
 from tfviz.record.verdict import assess
 
 
@@ -39,7 +39,7 @@ def marks_at(record: Record, lineage: Lineage, step: int) -> Marks:
         explained = _explained(finding, ops, by_origin, left)
         for index in explained:
             findings[index].append(number)
-        if finding.cause == "wrong-values":
+        if finding.cause == Cause.WRONG_VALUES:
             wrong |= explained
     return Marks(left, wrong - left, dict(findings))
 

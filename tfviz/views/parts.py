@@ -11,7 +11,8 @@ from tfviz.pipelines import from_spec
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Finding, Record
 from tfviz.record.verdict import assess, percent
-from tfviz.views import commands, summary
+from tfviz.targets import TARGETS
+from tfviz.views import commands
 from tfviz.views.marks import marks_at
 from tfviz.views.snapshot import Json, snapshot
 
@@ -56,13 +57,13 @@ class Parts:
         passes_run = sum(step.kind == "pass" for step in record.steps)
         return self.outcome() | {
             "source": record.source,
-            "target": record.target,
+            "target": TARGETS[record.target].title,
             "inputs": [str(tensor) for tensor in record.inputs],
             "outputs": [str(tensor) for tensor in record.outputs],
             "entry": self._verdict.entry,
             "last": self.last,
             "rows": self._verdict.rows,
-            "notes": summary.notes(record),
+            "notes": record.all_notes,
             "versions": record.versions,
             "steps": [self._step(index) for index in range(len(record.steps))],
             "notRun": () if record.source_kind == "log" else record.pipeline[passes_run:],

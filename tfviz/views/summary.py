@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -11,6 +11,7 @@ from typing import Any
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Check, Finding, Record, StepRecord
 from tfviz.record.verdict import Verdict, assess, percent, repair_counts
+from tfviz.wording import some
 
 _WIDTH = 110
 _MOST_OP_TYPES = 12
@@ -67,7 +68,7 @@ def as_text(record: Record, with_steps: bool = True) -> str:
         blocks.append(f"{last.name} failed:\n{textwrap.indent(_opening(last.diagnostic), '  ')}")
     if record.findings:
         blocks.append(findings_text(record.findings))
-    if lines := notes(record):
+    if lines := record.all_notes:
         blocks.append("\n".join(_labelled("Note", note) for note in lines))
     return printable("\n\n".join(blocks))
 
@@ -77,11 +78,13 @@ def steps_text(record: Record) -> str:
     rows += [
         (str(line.index), line.name, line.change, line.time, line.dialects) for line in step_lines(record)
     ]
+    return text_table(rows, right_aligned=(0, 3))
+
+
+def text_table(rows: Sequence[Sequence[str]], right_aligned: Sequence[int] = ()) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    cells = (zip(row, "><<><", widths, strict=True) for row in rows)
-    return printable(
-        "\n".join("  ".join(f"{text:{side}{size}}" for text, side, size in row).rstrip() for row in cells)
-    )
+    formats = [f"{'>' if at in right_aligned else '<'}{width}" for at, width in enumerate(widths)]
+    return printable("\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows))
 
 
 def findings_text(findings: Sequence[Finding]) -> str:
@@ -105,7 +108,7 @@ def as_html(record: Record) -> str:
     last = record.steps[-1]
     failure = f"{last.name} failed:\n{_opening(last.diagnostic)}" if last.outcome == "failed" else ""
     return str(
-        _macros().lowering(record, verdict, _coverage(verdict), _facts(record), failure, notes(record))
+        _macros().lowering(record, verdict, _coverage(verdict), _facts(record), failure, record.all_notes)
     )
 
 
@@ -133,28 +136,20 @@ def _coverage(verdict: Verdict) -> str:
 
 def _facts(record: Record) -> list[tuple[str, str]]:
     facts = {
-        "Inputs": _some(map(str, record.inputs)),
-        "Outputs": _some(map(str, record.outputs)),
-        "Left": _some(f"{count} × {name}" for name, count in assess(record).leftover.items()),
+        "Inputs": some(map(str, record.inputs), _MOST_OP_TYPES),
+        "Outputs": some(map(str, record.outputs), _MOST_OP_TYPES),
+        "Left": some(
+            (f"{count} × {name}" for name, count in assess(record).leftover.items()), _MOST_OP_TYPES
+        ),
         "Repairs": ", ".join(f"{name} ({count})" for name, count in repair_counts(record).items()),
         "Check": check_text(record.check),
     }
     return [(label, text) for label, text in facts.items() if text]
 
 
-def notes(record: Record) -> list[str]:
-    return list(dict.fromkeys([*record.notes, *(note for step in record.steps for note in step.notes)]))
-
-
 def _subject(finding: Finding) -> str:
     ops = f"{finding.count} × {finding.op}" if finding.op and finding.count else finding.op
     return " ".join(filter(None, [ops, finding.step and f"at {finding.step}"]))
-
-
-def _some(items: Iterable[str]) -> str:
-    listed = list(items)
-    more = len(listed) - _MOST_OP_TYPES
-    return ", ".join(listed[:_MOST_OP_TYPES]) + (f", and {more} more" if more > 0 else "")
 
 
 def _opening(diagnostic: str) -> str:

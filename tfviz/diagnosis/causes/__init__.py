@@ -1,1 +1,1 @@
-"""One module for each family of causes. Each takes from the inquiry the suspects that it can explain."""
+"""One module for each family of causes. Each takes from the diagnosis the failed_ops that it can explain."""

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from tfviz.diagnosis.inquiry import Inquiry
-from tfviz.diagnosis.probes import Prober
-from tfviz.diagnosis.reproducers import reproducer
-from tfviz.diagnosis.reproducing import reduced
-from tfviz.diagnosis.wording import REPAIR, code, tally
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.reproduction import reduced
+from tfviz.diagnosis.wording import REPAIR
 from tfviz.ir import parse
 from tfviz.ir.diff import diff
-from tfviz.ir.syntax import SYMBOL_USE, quote, unquote
+from tfviz.ir.rewriter import Rewriter
 from tfviz.pipelines import Pass
-from tfviz.record.model import Finding
+from tfviz.probing.prober import Prober
+from tfviz.probing.reproducer import reproducer
+from tfviz.record.model import Cause, Finding
+from tfviz.wording import code, tally
 
 # Found by running every pass of the wheel under both names. Each has the ops that it would remove.
 # Only a dump log needs this list: with TensorFlow at hand, every idle pass is tried.
@@ -25,42 +26,42 @@ NEEDS_MAIN = {
 }
 
 
-def explain_entry_name(inquiry: Inquiry) -> Iterator[Finding]:
+def explain_entry_name(diagnosis: Diagnosis) -> Iterator[Finding]:
     # No pass of a default pipeline depends on the name.
-    if inquiry.has_default_passes:
+    if diagnosis.has_default_passes:
         return
     seen = set()
-    for index, step in enumerate(inquiry.steps):
+    for index, step in enumerate(diagnosis.steps):
         is_idle = index > 0 and step.kind == "pass" and step.outcome != "changed"
-        if is_idle and step.name not in seen and "@main(" not in step.ir:
-            for finding in _explain_step(inquiry, index):
+        if is_idle and step.name not in seen:
+            for finding in _explain_step(diagnosis, index):
                 seen.add(step.name)
                 yield finding
 
 
-def _explain_step(inquiry: Inquiry, index: int) -> Iterator[Finding]:
-    step, module = inquiry.steps[index], inquiry.module(index - 1)
+def _explain_step(diagnosis: Diagnosis, index: int) -> Iterator[Finding]:
+    step, module = diagnosis.steps[index], diagnosis.module(index - 1)
     if module.entry is None or "main" in module.functions:
         return
     name = module.entry.symbol
-    passes = inquiry.passes(index - 1, index)
+    passes = diagnosis.passes(index - 1, index)
     file = ""
-    if (prober := inquiry.prober) is None:
+    if (prober := diagnosis.prober) is None:
         removed = [op.name for op in module.ops if op.name.startswith(NEEDS_MAIN.get(step.name, ()))]
         evidence = "In TensorFlow 2.18 this pass returns at once when the module has no `@main`."
     else:
         as_main = _renamed(module.text, name, "main")
         removed = [] if prober.is_spent else _affected(prober, as_main, passes)
         evidence = f"With the function renamed to `@main`, the same pass rewrites {tally(removed)}."
-        file = _reproducer(inquiry, prober, as_main, name, passes) if removed else ""
+        file = _reproducer(diagnosis, prober, as_main, name, passes) if removed else ""
     if not removed:
         return
-    taken = inquiry.take(lambda suspect: suspect.name in removed and suspect.name.startswith("tf."))
+    taken = diagnosis.take(lambda failed: failed.name in removed and failed.name.startswith("tf."))
     if step.outcome == "failed":
-        inquiry.cause_of_stop = "entry-not-main"
+        diagnosis.cause_of_stop = Cause.ENTRY_NOT_MAIN
     effect = "failed" if step.outcome == "failed" else "did nothing"
-    yield inquiry.finding(
-        "entry-not-main",
+    yield diagnosis.finding(
+        Cause.ENTRY_NOT_MAIN,
         taken,
         f"{code(step.name)} {effect}, because it starts from a function called `@main`, "
         f"and the entry function is {code(f'@{name}')}.",
@@ -73,8 +74,9 @@ def _explain_step(inquiry: Inquiry, index: int) -> Iterator[Finding]:
 
 
 def _renamed(text: str, old: str, new: str) -> str:
-    spelled = f"@{new if new.isidentifier() and new.isascii() else quote(new)}"
-    return SYMBOL_USE.sub(lambda use: spelled if use[1] and unquote(use[1]) == old else use[0], text)
+    rewriter = Rewriter(parse(text))
+    rewriter.rename_symbols({old: new})
+    return rewriter.text()
 
 
 def _affected(prober: Prober, text: str, passes: Sequence[Pass]) -> list[str]:
@@ -88,7 +90,7 @@ def _affected(prober: Prober, text: str, passes: Sequence[Pass]) -> list[str]:
     return [op.name for op in ops]
 
 
-def _reproducer(inquiry: Inquiry, prober: Prober, as_main: str, name: str, passes: Sequence[Pass]) -> str:
+def _reproducer(diagnosis: Diagnosis, prober: Prober, as_main: str, name: str, passes: Sequence[Pass]) -> str:
     def needs_main(text: str, passes: Sequence[Pass]) -> bool:
         return bool(_affected(prober, text, passes)) and not _affected(
             prober, _renamed(text, "main", name), passes
@@ -98,4 +100,4 @@ def _reproducer(inquiry: Inquiry, prober: Prober, as_main: str, name: str, passe
     if found is None:
         return ""
     fault = f"{passes[0].name} does its work only once the function is renamed to @main"
-    return reproducer(_renamed(found.module, "main", name), passes, inquiry.target.name, fault)
+    return reproducer(_renamed(found.module, "main", name), passes, diagnosis.target.name, fault)

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from tfviz.diagnosis.counterfactuals import could_lower, given
-from tfviz.diagnosis.faults import Fault
-from tfviz.diagnosis.inquiry import Inquiry, first_legalizing
-from tfviz.diagnosis.reproducers import reproducer
-from tfviz.diagnosis.reproducing import as_file, fault_test, is_separable, reduced_failure, reproducer_of
-from tfviz.diagnosis.suspects import Suspect
-from tfviz.diagnosis.wording import code, counted, listed, passes_option, tally
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp
+from tfviz.diagnosis.reproduction import as_file, reduced_failure, reproducer_of
+from tfviz.diagnosis.wording import passes_option
 from tfviz.ir import Op
-from tfviz.ir.isolate import isolate
 from tfviz.pipelines import Pass, parse_passes
-from tfviz.record.model import Finding
+from tfviz.probing.faults import Fault
+from tfviz.probing.isolation import is_separable, isolate
+from tfviz.probing.reproducer import reproducer
+from tfviz.record.model import Cause, Finding
+from tfviz.targets.legalizers import first_legalizing
+from tfviz.wording import code, counted, listed, tally
 
 _COARSENING = "tf-executor-island-coarsening"
 _CONVERSION = "tf-executor-to-functional-conversion"
@@ -21,56 +23,56 @@ _V1_CONTROL_FLOW = ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIterati
 _MOST_OPS_REWRAPPED = 3
 
 
-def explain_v1_control_flow(inquiry: Inquiry) -> Iterator[Finding]:
+def explain_v1_control_flow(diagnosis: Diagnosis) -> Iterator[Finding]:
     prefixes = tuple(f"tf_executor.{name}" for name in _V1_CONTROL_FLOW)
-    if own := inquiry.take(lambda suspect: suspect.name.startswith(prefixes)):
-        trapped = inquiry.take(lambda suspect: _is_in_executor(suspect.left))
-        if inquiry.steps[-1].outcome == "failed":
-            inquiry.cause_of_stop = "control-flow"
-        yield inquiry.finding(
-            "control-flow",
+    if own := diagnosis.take(lambda failed: failed.name.startswith(prefixes)):
+        trapped = diagnosis.take(lambda failed: _is_in_executor(failed.left))
+        if diagnosis.steps[-1].outcome == "failed":
+            diagnosis.cause_of_stop = Cause.CONTROL_FLOW
+        yield diagnosis.finding(
+            Cause.CONTROL_FLOW,
             [*own, *trapped],
             "The graph has TensorFlow 1 control flow, which exists only in the `tf_executor` dialect. "
             "No pass can take the graph out of its islands, so nothing in it lowers whole.",
-            [f"It has {tally(suspect.name for suspect in own)}."],
+            [f"It has {tally(failed.name for failed in own)}."],
             "Export the graph again from a `tf.function`, or after `tf.compat.v1.enable_control_flow_v2()`. "
             "If you froze it, pass `lower_control_flow=False` to `convert_variables_to_constants_v2`.",
-            as_file(inquiry, reduced_failure(inquiry, inquiry.last), "")
-            if inquiry.cause_of_stop
-            else reproducer_of(inquiry, own[0]),
+            as_file(diagnosis, reduced_failure(diagnosis, diagnosis.last), "")
+            if diagnosis.cause_of_stop
+            else reproducer_of(diagnosis, own[0]),
         )
 
 
-def explain_islands(inquiry: Inquiry) -> Iterator[Finding]:
-    islands = inquiry.module(inquiry.entering).counts()["tf_executor.island"]
-    inside = [one for one in inquiry.open if _is_in_executor(one.op) or _is_in_executor(one.left)]
-    if not inquiry.legalizing or not islands or not inside:
+def explain_islands(diagnosis: Diagnosis) -> Iterator[Finding]:
+    islands = diagnosis.module(diagnosis.entering).counts()["tf_executor.island"]
+    inside = [one for one in diagnosis.open if _is_in_executor(one.op) or _is_in_executor(one.left)]
+    if not diagnosis.legalizing or not islands or not inside:
         return
-    legalizer = code(inquiry.steps[inquiry.legalizer].name)
-    fault, corrected = _correction(inquiry)
+    legalizer = code(diagnosis.steps[diagnosis.legalizer].name)
+    fault, corrected = _correction(diagnosis)
     evidence = [f"The module that {legalizer} got has {counted(islands, 'island')}."]
-    stranded = [suspect for suspect in inside if suspect.name.startswith("tf.")]
-    prepared = _prepared(inquiry, corrected)
+    stranded = [failed for failed in inside if failed.name.startswith("tf.")]
+    prepared = _prepared(diagnosis, corrected)
     if prepared is None:
-        freed = could_lower(inquiry, stranded)
+        freed = could_lower(diagnosis, stranded)
     else:
-        counterfactual = given(inquiry, stranded, prepared)
+        counterfactual = given(diagnosis, stranded, prepared)
         counterfactual.pass_on_the_rest()
         freed = counterfactual.freed
         evidence.append("The corrected pipeline removes the islands before it legalizes.")
         evidence += counterfactual.evidence("With it")
-    wrappers = [suspect for suspect in inside if suspect.name.startswith("tf_executor.")]
-    wrappers.sort(key=lambda suspect: suspect.name != "tf_executor.island")
-    if taken := [*inquiry.close(wrappers), *inquiry.close(freed)]:
-        yield inquiry.finding(
-            "inside-executor",
+    wrappers = [failed for failed in inside if failed.name.startswith("tf_executor.")]
+    wrappers.sort(key=lambda failed: failed.name != "tf_executor.island")
+    if taken := [*diagnosis.close(wrappers), *diagnosis.close(freed)]:
+        yield diagnosis.finding(
+            Cause.INSIDE_EXECUTOR,
             taken,
             f"{legalizer} ran while the ops were still inside `tf_executor` islands. It leaves the islands, "
             f"and an op in one island cannot see a constant in another. {fault}",
             evidence,
             f"Take the graph out of its islands first: {passes_option(corrected)}.",
-            _reproducer(inquiry, freed),
-            step=inquiry.legalizer,
+            _reproducer(diagnosis, freed),
+            step=diagnosis.legalizer,
         )
 
 
@@ -80,9 +82,9 @@ def _is_in_executor(op: Op | None) -> bool:
     return op is not None
 
 
-def _correction(inquiry: Inquiry) -> tuple[str, list[Pass]]:
+def _correction(diagnosis: Diagnosis) -> tuple[str, list[Pass]]:
     """What is wrong with the pipeline, and the pipeline without that mistake."""
-    pipeline = [one for one in inquiry.pipeline if " " not in one.name]
+    pipeline = [one for one in diagnosis.pipeline if " " not in one.name]
     gate = first_legalizing(pipeline)
     before, after = ([one.name for one in part] for part in (pipeline[:gate], pipeline[gate:]))
     if _COARSENING in before and "canonicalize" in before[before.index(_COARSENING) :]:
@@ -105,25 +107,25 @@ def _correction(inquiry: Inquiry) -> tuple[str, list[Pass]]:
     return fault, [*standard, *(one for one in pipeline if not one.name.startswith("tf-executor-"))]
 
 
-def _prepared(inquiry: Inquiry, corrected: Sequence[Pass]) -> str | None:
+def _prepared(diagnosis: Diagnosis, corrected: Sequence[Pass]) -> str | None:
     """What the corrected pipeline gives the legalizer, where that has no islands."""
-    if inquiry.prober is None:
+    if diagnosis.prober is None:
         return None
-    text = inquiry.prober.run(inquiry.steps[0].ir, corrected[: first_legalizing(corrected)])
+    text = diagnosis.prober.run(diagnosis.steps[0].ir, corrected[: first_legalizing(corrected)])
     return text if isinstance(text, str) and "tf_executor.island" not in text else None
 
 
-def _reproducer(inquiry: Inquiry, stranded: Sequence[Suspect]) -> str:
+def _reproducer(diagnosis: Diagnosis, stranded: Sequence[FailedOp]) -> str:
     """One op and its constants, put back into islands of their own."""
-    prober = inquiry.prober
+    prober = diagnosis.prober
     wrapping = parse_passes("tf-functional-to-executor-conversion,tf-executor-break-up-islands")
-    passes = inquiry.passes(inquiry.legalizer - 1, inquiry.legalizer)
-    ops = (op for op in inquiry.module(inquiry.entering).ops if op.dialect == "tf" and not op.is_constant)
-    trials = [(suspect.op, suspect.fault) for suspect in stranded[:_MOST_OPS_REWRAPPED]]
-    trials += [(op, Fault("left", "tf_executor.graph")) for op in islice(ops, _MOST_OPS_REWRAPPED)]
-    for op, fault in trials:
+    passes = diagnosis.passes(diagnosis.legalizer - 1, diagnosis.legalizer)
+    ops = (op for op in diagnosis.module(diagnosis.entering).ops if op.dialect == "tf" and not op.is_constant)
+    examples = [(failed.op, failed.fault) for failed in stranded[:_MOST_OPS_REWRAPPED]]
+    examples += [(op, Fault("left", "tf_executor.graph")) for op in islice(ops, _MOST_OPS_REWRAPPED)]
+    for op, fault in examples:
         if prober is not None and op is not None and is_separable(op):
             text = prober.run(isolate([op]), wrapping)
-            if isinstance(text, str) and fault_test(prober, fault)(text, passes):
-                return reproducer(text, passes, inquiry.target.name, str(fault))
+            if isinstance(text, str) and prober.shows(fault, text, passes):
+                return reproducer(text, passes, diagnosis.target.name, str(fault))
     return ""

@@ -3,157 +3,160 @@
 from collections.abc import Iterator, Sequence
 
 from tfviz.diagnosis.counterfactuals import given
-from tfviz.diagnosis.faults import is_lowered, is_tensorflow
-from tfviz.diagnosis.forms import kinship
-from tfviz.diagnosis.inquiry import Inquiry, first_legalizing
-from tfviz.diagnosis.reduction import fewest
-from tfviz.diagnosis.reproducing import is_separable, reproducer_of
-from tfviz.diagnosis.suspects import Suspect, dullness
-from tfviz.diagnosis.wording import code, counted, listed, passes_option, tally_of
-from tfviz.ir.isolate import isolate
-from tfviz.pipelines import TARGETS, Pass, is_legalizing
-from tfviz.record.model import Finding
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp, listing_order
+from tfviz.diagnosis.reproduction import reproducer_of
+from tfviz.diagnosis.wording import passes_option, tally_of
+from tfviz.pipelines import Pass
+from tfviz.probing.faults import is_lowered, is_tensorflow
+from tfviz.probing.grouping import form_key
+from tfviz.probing.isolation import is_separable, isolate
+from tfviz.probing.reduction import fewest
+from tfviz.record.model import Cause, Finding
+from tfviz.targets import TARGETS
+from tfviz.targets.legalizers import LEGALIZERS, first_legalizing
+from tfviz.wording import code, counted, listed
 
 
-def explain_no_legalizer(inquiry: Inquiry) -> Iterator[Finding]:
-    if inquiry.legalizing:
+def explain_no_legalizer(diagnosis: Diagnosis) -> Iterator[Finding]:
+    if diagnosis.legalizing:
         return
-    if taken := inquiry.take(lambda suspect: is_tensorflow(suspect.name) and suspect.fault.kind == "left"):
+    if taken := diagnosis.take(lambda failed: is_tensorflow(failed.name) and failed.fault.kind == "left"):
         taken = sorted(
-            [*taken, *inquiry.take(lambda suspect: suspect.name.startswith("func."))], key=dullness
+            [*taken, *diagnosis.take(lambda failed: failed.name.startswith("func."))], key=listing_order
         )
-        target = inquiry.target
-        legalizer = [one.name for one in target.passes if is_legalizing(one.name)][-1]
-        yield inquiry.finding(
-            "missing-pass",
+        target = diagnosis.target
+        yield diagnosis.finding(
+            Cause.MISSING_PASS,
             taken,
             f"No pass that ran lowers `tf` ops, so {counted(len(taken), 'op')} had no chance to reach "
-            f"{inquiry.title}. That is the work of `{legalizer}`.",
+            f"{diagnosis.title}. That is the work of `{target.legalizer.name}`.",
             [
-                f"What ran: {listed(one.name for one in inquiry.passes())}."
-                if inquiry.passes()
+                f"What ran: {listed(one.name for one in diagnosis.passes())}."
+                if diagnosis.passes()
                 else "No pass ran."
             ],
             f"Lower the module with the target's own passes: `--to {target.name}`, and no `--passes`.",
-            reproducer_of(inquiry, taken[0]),
+            reproducer_of(diagnosis, taken[0]),
         )
 
 
-def explain_missing_preparation(inquiry: Inquiry) -> Iterator[Finding]:
+def explain_missing_preparation(diagnosis: Diagnosis) -> Iterator[Finding]:
     """Tries the passes that the target's own pipeline runs before it legalizes."""
-    prober = inquiry.prober
-    suspects = [suspect for suspect in inquiry.open if suspect.name.startswith("tf.") and suspect.op]
-    if prober is None or inquiry.has_default_passes or not inquiry.legalizing or not suspects:
+    prober = diagnosis.prober
+    failed_ops = [failed for failed in diagnosis.open if failed.name.startswith("tf.") and failed.op]
+    if prober is None or diagnosis.has_default_passes or not diagnosis.legalizing or not failed_ops:
         return
-    entering = inquiry.steps[inquiry.entering].ir
+    entering = diagnosis.steps[diagnosis.entering].ir
 
-    def freed_by(passes: Sequence[Pass]) -> list[Suspect]:
+    def freed_by(passes: Sequence[Pass]) -> list[FailedOp]:
         text = None if prober.is_spent else prober.run(entering, passes)
-        return given(inquiry, suspects, text).gone if isinstance(text, str) else []
+        return given(diagnosis, failed_ops, text).gone if isinstance(text, str) else []
 
     # Those that lower alone as they are do not lack a pass.
     unexplained = set(freed_by(()))
-    suspects = [suspect for suspect in suspects if suspect not in unexplained]
-    preparation, _ = _split(inquiry.target.passes)
+    failed_ops = [failed for failed in failed_ops if failed not in unexplained]
+    preparation, _ = _split(diagnosis.target.passes)
     if not (freed := freed_by(preparation)):
         return
     needed = fewest(preparation, lambda kept: len(freed_by(kept)) == len(freed))
-    before, after = _split(inquiry.pipeline)
+    before, after = _split(diagnosis.pipeline)
     late = [one.name for one in needed if one.name in {other.name for other in after}]
-    yield inquiry.finding(
-        "missing-pass",
-        inquiry.close(freed),
+    yield diagnosis.finding(
+        Cause.MISSING_PASS,
+        diagnosis.close(freed),
         f"{tally_of(freed)} would lower if {listed(one.name for one in needed)} ran just before "
-        f"{code(inquiry.steps[inquiry.legalizing[0]].name)}."
+        f"{code(diagnosis.steps[diagnosis.legalizing[0]].name)}."
         + (f" The pipeline runs {listed(late)} only after it." if late else ""),
         ["In a probe with those passes, each of the ops lowered or folded away. None of the passes can go."],
         f"Add them: {passes_option([*before, *needed, *after])}.",
-        reproducer_of(inquiry, freed[0]),
+        reproducer_of(diagnosis, freed[0]),
     )
 
 
-def explain_weaker_legalizer(inquiry: Inquiry) -> Iterator[Finding]:
-    """`xla-legalize-tf` lowers many ops only with the options that the StableHLO pipeline gives it."""
-    prober = inquiry.prober
-    own = next(one for one in TARGETS["stablehlo"].passes if is_legalizing(one.name))
-    if prober is None or inquiry.steps[inquiry.legalizer].name != own.name:
+def explain_weaker_legalizer(diagnosis: Diagnosis) -> Iterator[Finding]:
+    """`xla-legalize-tf` lowers many ops only with the options that a target's own pipeline gives it."""
+    prober, name = diagnosis.prober, diagnosis.steps[diagnosis.legalizer].name
+    own = next((one for target in TARGETS.values() for one in target.passes if one.name == name), None)
+    if prober is None or not diagnosis.legalizing or own is None or not own.options:
         return
-    if any((one.name, one.options) == (own.name, own.options) for one in inquiry.pipeline):
+    if any((one.name, one.options) == (own.name, own.options) for one in diagnosis.pipeline):
         return
-    candidates = [(one, one.op) for one in inquiry.open if one.op and one.op.name == one.name]
-    examples = {kinship(op): op for _, op in candidates if op.dialect == "tf" and is_separable(op)}
-    passes = [own, *(one for one in inquiry.passes(inquiry.legalizer) if not one.tool)]
+    candidates = [(one, one.op) for one in diagnosis.open if one.op and one.op.name == one.name]
+    examples = {form_key(op): op for _, op in candidates if op.dialect == "tf" and is_separable(op)}
+    passes = [own, *(one for one in diagnosis.passes(diagnosis.legalizer) if not one.tool)]
     lowering = {
         key
         for key, op in examples.items()
         if not prober.is_spent and is_lowered(prober.run(isolate([op]), passes))
     }
-    if taken := inquiry.close(one for one, op in candidates if kinship(op) in lowering):
-        corrected = [own if one.name == own.name else one for one in inquiry.pipeline]
-        yield inquiry.finding(
-            "missing-pass",
+    if taken := diagnosis.close(one for one, op in candidates if form_key(op) in lowering):
+        corrected = [own if one.name == own.name else one for one in diagnosis.pipeline]
+        yield diagnosis.finding(
+            Cause.MISSING_PASS,
             taken,
             f"`{own.name}` lowers {tally_of(taken)} only with its fallback to XLA's kernels on.",
             [f"Alone, each op lowers with `{own.options}`."],
             f"Give it those options: {passes_option(corrected)}.",
-            reproducer_of(inquiry, taken[0]),
+            reproducer_of(diagnosis, taken[0]),
         )
 
 
-def explain_unfinished(inquiry: Inquiry) -> Iterator[Finding]:
+def explain_unfinished(diagnosis: Diagnosis) -> Iterator[Finding]:
     """Ops of a dialect on the way to the target."""
-    waiting: dict[str, list[Suspect]] = {}
-    for suspect in inquiry.open:
-        if converter := inquiry.pending_converter(suspect.name):
-            waiting.setdefault(converter, []).append(suspect)
-    default = inquiry.target.passes
+    waiting: dict[str, list[FailedOp]] = {}
+    for failed in diagnosis.open:
+        if converter := diagnosis.pending_converter(failed.name):
+            waiting.setdefault(converter, []).append(failed)
+    default = diagnosis.target.passes
     names = [one.name for one in default]
     if waiting:
         converter = min(waiting, key=names.index)
-        taken = inquiry.close(sorted((one for group in waiting.values() for one in group), key=dullness))
-        ran = {one.name for one in inquiry.pipeline}
+        taken = diagnosis.close(
+            sorted((one for group in waiting.values() for one in group), key=listing_order)
+        )
+        ran = {one.name for one in diagnosis.pipeline}
         start = names.index(converter)
         rest = [
             one for index, one in enumerate(default) if (one.name not in ran if one.tool else index >= start)
         ]
         left = f"{listed(_dialects(taken))} ops are left"
-        message = f"The pipeline ends before {inquiry.title}: {left}, and `{rest[0].name}` has not run."
-        advice = f"Go on from there: {passes_option([*inquiry.pipeline, *rest])}."
-        if inquiry.is_log:
-            message = f"The log ends before {inquiry.title}: {left}."
-            advice = f"To see the passes that follow, run `tfviz lower SOURCE --to {inquiry.target.name}`."
-        yield inquiry.finding(
-            "missing-pass",
+        message = f"The pipeline ends before {diagnosis.title}: {left}, and `{rest[0].name}` has not run."
+        advice = f"Go on from there: {passes_option([*diagnosis.pipeline, *rest])}."
+        if diagnosis.is_log:
+            message = f"The log ends before {diagnosis.title}: {left}."
+            advice = f"To see the passes that follow, run `tfviz lower SOURCE --to {diagnosis.target.name}`."
+        yield diagnosis.finding(
+            Cause.MISSING_PASS,
             taken,
             message,
-            [f"The last step is {code(inquiry.steps[-1].name)}."],
+            [f"The last step is {code(diagnosis.steps[-1].name)}."],
             advice,
-            reproducer_of(inquiry, taken[0]),
-            step=inquiry.last,
+            reproducer_of(diagnosis, taken[0]),
+            step=diagnosis.last,
         )
 
 
-def explain_other_target(inquiry: Inquiry) -> Iterator[Finding]:
-    for other, dialects in (("tosa", ("tosa.",)), ("stablehlo", ("stablehlo.", "mhlo."))):
-        if other == inquiry.target.name or (other == "stablehlo" and TARGETS["llvm"] is inquiry.target):
-            continue
-        if taken := inquiry.close(
-            sorted((one for one in inquiry.open if one.name.startswith(dialects)), key=dullness)
-        ):
-            yield inquiry.finding(
-                "missing-pass",
+def explain_other_target(diagnosis: Diagnosis) -> Iterator[Finding]:
+    for legalizer in LEGALIZERS:
+        other = next(name for name, target in TARGETS.items() if target.legalizer is legalizer)
+        foreign = [f"{dialect}." for dialect in legalizer.dialects if diagnosis.target.is_foreign(dialect)]
+        found = (one for one in diagnosis.open if one.name.startswith(tuple(foreign)))
+        if taken := diagnosis.close(sorted(found, key=listing_order)):
+            yield diagnosis.finding(
+                Cause.MISSING_PASS,
                 taken,
                 f"The module has {listed(_dialects(taken))} ops, which lead to {other}, but the target is "
-                f"{inquiry.target.name}. No pass that ran converts them.",
+                f"{diagnosis.target.name}. No pass that ran converts them.",
                 [f"Left: {tally_of(taken)}."],
                 f'Choose that target with `target="{other}"` (`--to {other}`), or lower the '
                 "TensorFlow module with the target's own passes.",
-                reproducer_of(inquiry, taken[0]),
+                reproducer_of(diagnosis, taken[0]),
             )
 
 
-def _dialects(suspects: Sequence[Suspect]) -> list[str]:
-    return [suspect.name.partition(".")[0] for suspect in suspects]
+def _dialects(failed_ops: Sequence[FailedOp]) -> list[str]:
+    return [failed.name.partition(".")[0] for failed in failed_ops]
 
 
 def _split(passes: Sequence[Pass]) -> tuple[Sequence[Pass], Sequence[Pass]]:

@@ -4,62 +4,61 @@ from collections.abc import Iterator
 
 from tfviz.diagnosis.causes.entry import NEEDS_MAIN
 from tfviz.diagnosis.counterfactuals import take_stranded
-from tfviz.diagnosis.dynamism import holds
-from tfviz.diagnosis.inquiry import Inquiry
-from tfviz.diagnosis.mending import declined
-from tfviz.diagnosis.reproducing import as_file, reproduce
-from tfviz.diagnosis.suspects import Suspect
-from tfviz.diagnosis.wording import REPAIR, code, complaints, either, listed, located, tally_of
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp
+from tfviz.diagnosis.reproduction import as_file, reproduce
+from tfviz.diagnosis.wording import REPAIR, complaints, either, located, tally_of
 from tfviz.ir import Op
-from tfviz.record.model import Finding
+from tfviz.record.model import Cause, Finding
+from tfviz.wording import code, listed
 
 _DECOMPOSITIONS = {name: prefixes for name, prefixes in NEEDS_MAIN.items() if name.endswith("decomposition")}
 _LIST_OPS = tuple(prefix for prefixes in _DECOMPOSITIONS.values() for prefix in prefixes)
 _CONTROL_FLOW = {f"tf.{name}{form}" for name in ("If", "While", "Case") for form in ("", "Region")}
 
 
-def explain_tensor_lists(inquiry: Inquiry) -> Iterator[Finding]:
-    own = inquiry.take(lambda suspect: suspect.name.startswith(_LIST_OPS))
+def explain_tensor_lists(diagnosis: Diagnosis) -> Iterator[Finding]:
+    own = diagnosis.take(lambda failed: failed.name.startswith(_LIST_OPS))
     if not own:
         return
     passes = [name for name, ops in _DECOMPOSITIONS.items() if any(one.name.startswith(ops) for one in own)]
     # TOSA has no loops, so there a loop would be left without its lists too.
-    carriers = inquiry.take(
-        lambda suspect: (
-            suspect.op is not None
-            and any(holds(value, "variant") for value in (*suspect.op.operands, *suspect.op.results))
-            and (suspect.name not in _CONTROL_FLOW or inquiry.target.name != "tosa")
+    carriers = diagnosis.take(
+        lambda failed: (
+            failed.op is not None
+            and any(value.holds("variant") for value in (*failed.op.operands, *failed.op.results))
+            and (failed.name not in _CONTROL_FLOW or diagnosis.target.legalizer.lowers_control_flow)
         )
     )
     advice = f"Run {listed(passes)} before legalization; it needs static sizes and an entry called `@main`."
-    entry = inquiry.module(inquiry.last).entry
+    entry = diagnosis.module(diagnosis.last).entry
     if entry is not None and entry.symbol != "main":
         advice += f" It would do nothing for {code(f'@{entry.symbol}')}."
-    if any(step.name in passes for step in inquiry.steps) or inquiry.record.repair:
+    if any(step.name in passes for step in diagnosis.steps) or diagnosis.record.repair:
         advice = "Give each list a constant size and a static `element_shape`, and the inputs static shapes."
     yield _finding(
-        inquiry,
-        "tensor-list",
+        diagnosis,
+        Cause.TENSOR_LIST,
         [*own, *carriers],
         f"The model keeps tensors in lists, as `tf.map_fn`, `tf.TensorArray` and recurrent layers do. "
-        f"{inquiry.title} has no list type, so each list must first become one tensor of a fixed size.",
+        f"{diagnosis.title} has no list type, so each list must first become one tensor of a fixed size.",
         "which does that where the size is static",
         advice,
     )
 
 
-def explain_control_flow(inquiry: Inquiry) -> Iterator[Finding]:
+def explain_control_flow(diagnosis: Diagnosis) -> Iterator[Finding]:
     # The HLO legalizer lowers control flow, so there it is left for some other reason.
-    is_tosa = inquiry.target.name == "tosa"
-    own = inquiry.take(
-        lambda suspect: suspect.name in _CONTROL_FLOW and (is_tosa or not suspect.name.endswith("Region"))
+    lowers_none = not diagnosis.target.legalizer.lowers_control_flow
+    own = diagnosis.take(
+        lambda failed: failed.name in _CONTROL_FLOW and (lowers_none or not failed.name.endswith("Region"))
     )
     if not own:
         return
-    owners = {suspect.left for suspect in own}
-    predicates = inquiry.take(lambda suspect: suspect.name == "tf.ToBool" and _feeds(suspect.left, owners))
-    legalizer = code(inquiry.steps[inquiry.legalizer].name)
-    if is_tosa:
+    owners = {failed.left for failed in own}
+    predicates = diagnosis.take(lambda failed: failed.name == "tf.ToBool" and _feeds(failed.left, owners))
+    legalizer = code(diagnosis.steps[diagnosis.legalizer].name)
+    if lowers_none:
         message = f"{legalizer} lowers no control flow, so {tally_of(own)} stayed."
         advice = "Write a branch with `tf.where`, and a loop of fixed length as a Python loop."
     else:
@@ -67,11 +66,11 @@ def explain_control_flow(inquiry: Inquiry) -> Iterator[Finding]:
             f"{legalizer} lowers control flow only where it has regions, and not where it calls functions."
         )
         advice = "Run `tf-functional-control-flow-to-regions` and `inline` before legalization."
-    if checks := [suspect.op for suspect in own if suspect.op and _guards_assertion(suspect.op)]:
+    if checks := [failed.op for failed in own if failed.op and _guards_assertion(failed.op)]:
         message += f" {located(checks[0])} guards a `tf.Assert`, which no target can check."
     yield _finding(
-        inquiry,
-        "control-flow",
+        diagnosis,
+        Cause.CONTROL_FLOW,
         [*own, *predicates],
         message,
         "which rewrites branches and loops, and drops assertions",
@@ -80,22 +79,22 @@ def explain_control_flow(inquiry: Inquiry) -> Iterator[Finding]:
 
 
 def _finding(
-    inquiry: Inquiry, cause: str, own: list[Suspect], message: str, repair_effect: str, advice: str
+    diagnosis: Diagnosis, cause: Cause, own: list[FailedOp], message: str, repair_effect: str, advice: str
 ) -> Finding:
-    makers = {suspect.op for suspect in own}
-    unsized = take_stranded(inquiry, makers)
-    found = reproduce(inquiry, own[0])
+    makers = {failed.op for failed in own}
+    unsized = take_stranded(diagnosis, makers)
+    found = reproduce(diagnosis, own[0])
     evidence = [
-        f"Left after {code(inquiry.step_name(own[0]))}: {tally_of(own)}.",
+        f"Left after {code(diagnosis.step_name(own[0]))}: {tally_of(own)}.",
         f"Lowered alone, {code(own[0].name)} has the same fault." if found and found.is_alone else "",
         *complaints(own),
         f"The sizes of their results are unknown, which strands {tally_of(unsized)}." if unsized else "",
-        *(note for name in {suspect.name: None for suspect in own} for note in declined(inquiry, name)),
+        *(note for name in {failed.name: None for failed in own} for note in diagnosis.declined(name)),
     ]
-    if not inquiry.record.repair:
+    if not diagnosis.record.repair:
         advice = either(f"Lower with {REPAIR}, {repair_effect}.", advice)
-    file = as_file(inquiry, found, own[0].fault)
-    return inquiry.finding(cause, [*own, *unsized], message, evidence, advice, file)
+    file = as_file(diagnosis, found, own[0].fault)
+    return diagnosis.finding(cause, [*own, *unsized], message, evidence, advice, file)
 
 
 def _feeds(op: Op | None, users: set[Op | None]) -> bool:

@@ -2,67 +2,70 @@
 
 from collections.abc import Iterator
 
-from tfviz.diagnosis.faults import Fault, tf_ops_in
-from tfviz.diagnosis.inquiry import Inquiry
-from tfviz.diagnosis.mending import declined, repair_advice
-from tfviz.diagnosis.miscompiles import Miscompile, detect
-from tfviz.diagnosis.reproducers import reproducer
-from tfviz.diagnosis.reproducing import Reproduction
-from tfviz.diagnosis.suspects import Suspect
-from tfviz.diagnosis.wording import code, located
-from tfviz.ir import parse
-from tfviz.ir.isolate import isolate
-from tfviz.record.model import Finding
+from tfviz.diagnosis.advice import repair_advice
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp
+from tfviz.diagnosis.reproduction import Reproduction
+from tfviz.diagnosis.wording import located
+from tfviz.ir import Op, parse
+from tfviz.probing.faults import Fault, tf_ops_in
+from tfviz.probing.grouping import grouped
+from tfviz.probing.isolation import isolate
+from tfviz.probing.reproducer import reproducer
+from tfviz.record.model import Cause, Finding
+from tfviz.repairs import Defect, defects
+from tfviz.wording import code
 
 _MOST_OPS_TRIED = 3
 
 
-def explain_miscompiles(inquiry: Inquiry) -> Iterator[Finding]:
-    legalizer = inquiry.steps[inquiry.legalizer]
-    if not inquiry.legalizing or legalizer.outcome == "failed":
+def explain_miscompiles(diagnosis: Diagnosis) -> Iterator[Finding]:
+    legalizer, runner = diagnosis.known_legalizer, diagnosis.target.runner
+    if legalizer is None or diagnosis.steps[diagnosis.legalizer].outcome == "failed":
         return
-    # The faults are those of one legalizer, whatever the target is called.
-    family = "tosa" if legalizer.name.startswith("tosa") else inquiry.target.name.replace("tosa", "stablehlo")
-    not_lowered = {suspect.op for suspect in inquiry.suspects if suspect.name.startswith("tf.")}
-    origins = {
-        (op.name, op.origin) for op in not_lowered if op and op.module is not inquiry.module(inquiry.entering)
-    }
-    groups: dict[tuple[str, str], list[Miscompile]] = {}
-    for one in detect(inquiry.module(inquiry.entering), family):
-        if one.op not in not_lowered and (one.op.name, one.op.origin) not in origins:
-            groups.setdefault((one.op.name, one.form), []).append(one)
-    for (name, form), group in groups.items():
-        fault = Fault("left", name)
-        suspects = [
-            Suspect(name, one.op.origin, fault, inquiry.legalizer, inquiry.entering, one.op) for one in group
-        ]
-        found = next(filter(None, (_alone(inquiry, one, family) for one in group[:_MOST_OPS_TRIED])), None)
-        summary = f"{name} lowers to wrong values. {group[0].explanation}"
-        yield inquiry.finding(
-            "wrong-values",
-            suspects,
-            f"{code(legalizer.name)} lowers {code(name)} with no error, to wrong values. "
-            + group[0].explanation,
-            [
-                f"{located(group[0].op)} has a form that TensorFlow 2.18 is known to miscompile ({form}).",
-                "It was found by its form. How far off this model is, `check()` (`--check`) measures.",
-                *declined(inquiry, name),
-            ],
-            repair_advice(inquiry, name, found)
-            or "Write this op in another form, and confirm with `--check`.",
-            reproducer(found.module, found.passes, inquiry.target.name, summary, "--check") if found else "",
-        )
+    # The defects are those of the legalizer that ran, whatever the target's own is.
+    known = [one for one in defects() if one.owner in (legalizer, runner) and one.after in (None, legalizer)]
+    module = diagnosis.module(diagnosis.entering)
+    left = {failed.op for failed in diagnosis.failed_ops if failed.name.startswith("tf.")}
+    origins = {(op.name, op.origin) for op in left if op and op.module is not module}
+    lowered = (op for op in module.ops if op not in left and (op.name, op.origin) not in origins)
+    found = [(op, defect) for op in lowered for defect in known if defect(op)]
+    for (_, defect), pairs in grouped(found, lambda pair: (pair[0].name, pair[1])).items():
+        yield _finding(diagnosis, defect, [op for op, _ in pairs])
 
 
-def _alone(inquiry: Inquiry, miscompile: Miscompile, family: str) -> Reproduction | None:
-    """The op alone, where it still has the form and still lowers. All passes stay, so that it can be run."""
-    if inquiry.prober is None:
-        return None
-    text, passes = isolate([miscompile.op]), inquiry.passes(inquiry.entering)
-    has_form = any(one.form == miscompile.form for one in detect(parse(text), family))
-    result = inquiry.prober.run(text, passes)
-    return (
-        Reproduction(text, passes, True)
-        if has_form and isinstance(result, str) and not tf_ops_in(result)
-        else None
+def _finding(diagnosis: Diagnosis, defect: Defect, ops: list[Op]) -> Finding:
+    name, runner = ops[0].name, diagnosis.target.runner
+    cause, whose = Cause.WRONG_VALUES, "TensorFlow 2.18"
+    step = code(diagnosis.steps[diagnosis.legalizer].name)
+    opening = f"{step} lowers {code(name)} with no error, to wrong values."
+    if defect.owner is runner:
+        cause, whose = Cause.RUNNER_DEFECT, runner.name
+        opening = f"The lowering of {code(name)} is right, but {whose} computes wrong values from it."
+    found = next(filter(None, (_alone(diagnosis, defect, op) for op in ops[:_MOST_OPS_TRIED])), None)
+    summary = f"{opening} {defect.explanation}".replace("`", "")
+    return diagnosis.finding(
+        cause,
+        [
+            FailedOp(name, op.origin, Fault("left", name), diagnosis.legalizer, diagnosis.entering, op)
+            for op in ops
+        ],
+        f"{opening} {defect.explanation}",
+        [
+            f"{located(ops[0])} has a form that {whose} is known to miscompile ({defect.name}).",
+            "It was found by its form. How far off this model is, `check()` (`--check`) measures.",
+            *diagnosis.declined(name),
+        ],
+        repair_advice(diagnosis, name, found) or "Write this op in another form, and confirm with `--check`.",
+        reproducer(found.module, found.passes, diagnosis.target.name, summary, "--check") if found else "",
     )
+
+
+def _alone(diagnosis: Diagnosis, defect: Defect, op: Op) -> Reproduction | None:
+    """The op alone, where it still has the form and still lowers. All passes stay, so that it can be run."""
+    if diagnosis.prober is None:
+        return None
+    text, passes = isolate([op]), diagnosis.passes(diagnosis.entering)
+    result = diagnosis.prober.run(text, passes)
+    is_shown = any(map(defect, parse(text).ops)) and isinstance(result, str) and not tf_ops_in(result)
+    return Reproduction(text, passes, True) if is_shown else None

@@ -6,14 +6,15 @@ A handle is followed through control flow into every function that gets it, and 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tfviz.errors import InputError
 from tfviz.ir.types import Shape
 from tfviz.sources.graphs.nodes import (
     RESOURCE,
+    AttrValue,
     Body,
     Content,
     Node,
@@ -22,7 +23,7 @@ from tfviz.sources.graphs.nodes import (
     shape_from,
     shape_proto,
 )
-from tfviz.sources.graphs.state import WRITES, thread_value
+from tfviz.sources.variables import WRITES
 
 REFERENCE_VARIABLES = ("Variable", "VariableV2")
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
@@ -37,8 +38,8 @@ _PLAIN_OF_REFERENCE_OP = {"RefSwitch": "Switch", "RefEnter": "Enter", "RefIdenti
 class Frozen:
     arguments: list[Node] = field(default_factory=list)
     """The variables that became arguments because they have no value, or must stay resources."""
-    states: dict[Node, Output] = field(default_factory=dict)
-    """The variables that the model writes, each with its last value. They became arguments too."""
+    states: list[Node] = field(default_factory=list)
+    """The variables that the model writes. They are arguments, and stay resources up to the import."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -85,10 +86,16 @@ def freeze(body: Body) -> Frozen:
             frozen.notes.append(f"`{variable.name}` cannot be frozen: {reason}. It is a resource argument.")
             continue
         if uses.writes:
-            frozen.states[variable] = thread_value(variable, sorted(direct, key=order.__getitem__), dtype)
+            # Each of these takes its value from a read of its own, in its place among the writes.
+            uses.reads = [node for node in uses.reads if node not in direct or node.op != "ReadVariableOp"]
+            for user in direct.intersection([*uses.reads, *dict(uses.carriers)]):
+                read = Node(f"{user.name}/read", "ReadVariableOp", {"dtype": AttrValue(type=dtype)})
+                read.inputs, read.controls = [(variable, 0)], list(user.controls)
+                user.inputs = [(read, 0) if used == (variable, 0) else used for used in user.inputs]
         _carry_value(uses, shape, dtype)
         if uses.writes:
             variable.become_placeholder(shape, dtype)
+            frozen.states.append(variable)
         elif variable.content is None:
             variable.become_placeholder(shape, dtype)
             frozen.arguments.append(variable)
@@ -131,7 +138,7 @@ def _follow(handle: Output, users: _Users) -> _Uses:
                     uses.obstacle = f"the result of `{user.name}`"
             elif user.op in _READS + _QUESTIONS:
                 uses.reads.append(user)
-            elif user.op in WRITES and position == 0:
+            elif f"tf.{user.op}" in WRITES and position == 0:
                 uses.writes.append(user)
             elif (outputs := _passed_on(user, position)) is not None:
                 uses.carriers.append((user, position))
@@ -182,12 +189,12 @@ def _carry_value(uses: _Uses, shape: Shape | None, dtype: int) -> None:
         _read_value(read, AttrValue(type=dtype))
 
 
-def _copied_list(node: Node, key: str) -> AttrValue.ListValue:
+def _copied_list(node: Node, key: str) -> Any:
     node.attributes[key] = AttrValue(list=node.attributes[key].list)
     return node.attributes[key].list
 
 
-def _read_value(node: Node, dtype: AttrValue) -> None:
+def _read_value(node: Node, dtype: Any) -> None:
     if node.op == "ResourceGather":
         batch_dims, indices = node.attribute("batch_dims"), node.attribute("Tindices")
         axis = constant(f"{node.name}/axis", batch_dims.i, tf.int32)

@@ -4,17 +4,22 @@ A loop that was traced with an open batch size declares that its shapes may vary
 believes it. The declaration is dropped if inference then shows that every shape stays the same.
 """
 
-import re
-
-from tfviz.engine.passes import run_pipeline
+from tfviz.engine.private import run_pipeline
 from tfviz.ir import Module, Op, parse
+from tfviz.ir.rewriter import Rewriter
 
-_DECLARATION = re.compile(r'(wraps "tf\.While"\(.*?), shape_invariant\}>')
+_DECLARATION = "shape_invariant"
 
 
 def with_chosen_sizes(text: str) -> str:
     """The module with its shapes inferred, or as it is where that would not be sound."""
-    succeeded, inferred = run_pipeline(_DECLARATION.sub(r"\1}>", text), "tf-shape-inference", None)
+    rewriter = Rewriter(parse(text))
+    loops = [op for op in rewriter.module.ops if op.name == "tf.While" and _DECLARATION in op.attributes]
+    for op in loops:
+        rewriter.modify(
+            op, attributes={key: one for key, one in op.attributes.items() if key != _DECLARATION}
+        )
+    succeeded, inferred = run_pipeline(rewriter.text(), "tf-shape-inference", None) if loops else (False, "")
     if succeeded:
         module = parse(inferred)
         if all(_keeps_its_shapes(op, module) for op in module.ops if op.name == "tf.While"):
@@ -25,6 +30,6 @@ def with_chosen_sizes(text: str) -> str:
 def _keeps_its_shapes(loop: Op, module: Module) -> bool:
     body = module.functions[loop.attributes["body"].lstrip("@").strip('"')].regions[0].blocks[0]
     return all(
-        before.type == after.inner.type or "!tf_type.variant" in before.type
+        before.type == after.inner.type or before.holds("variant")
         for before, after in zip(loop.operands, body.ops[-1].operands, strict=True)
     )

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.python.framework import op_def_registry
 
+from tfviz.engine.private import op_definition
 from tfviz.errors import InputError
 from tfviz.ir.types import Shape
 from tfviz.record.model import Tensor
 
+AttrValue = tf.compat.v1.AttrValue
 RESOURCE = tf.resource.as_datatype_enum
 
 
@@ -43,7 +43,7 @@ class Node:
 
     @property
     def definition(self) -> Any:
-        definition = op_def_registry.get(self.op)
+        definition = op_definition(self.op)
         if definition is None:
             raise InputError(
                 f"The node {self.name!r} has the op {self.op!r}, which TensorFlow {tf.__version__} does not "

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tfviz import limits
 from tfviz.errors import InputError
-from tfviz.sources.graphs.nodes import Body, Content, Node, Output, placeholder, shape_from
+from tfviz.sources.graphs.nodes import AttrValue, Body, Content, Node, Output, placeholder, shape_from
 from tfviz.sources.standins import MOST_FLOATS_KEPT
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")

@@ -4,31 +4,26 @@ Freezing a TensorFlow 2 function produces it too. Of the wheel's importers, only
 converts it, so the frozen graph is wrapped as one.
 """
 
-import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-from tensorflow.python import pywrap_mlir
-
-from tfviz.ir.edit import spliced
-from tfviz.ir.syntax import split_list
+from tfviz.engine import private
+from tfviz.errors import PassFailure
+from tfviz.ir import parse
+from tfviz.ir.attributes import decode
+from tfviz.ir.headers import Header, attributes_in
+from tfviz.ir.rewriter import Rewriter
 from tfviz.record.model import Tensor
 from tfviz.sources.graphs.nodes import shape_proto
 
 NOTE = "TensorFlow 1 control flow (Switch and Merge) was converted to If and While."
-SWITCH = re.compile(r" = tf_executor\.(_?SwitchN?|Merge|Enter)\b")
-
-_HEADER = re.compile(r"func\.func @main\((.*)\) -> \((.*)\) attributes ")
-_RETURN = re.compile(r"\n    return (.*) : (.*) loc\(")
-_INITIALIZER = re.compile(r'  "tf_saved_model\.session_initializer".*\n')
-_POSITION = re.compile(r'index_path = \["(\d+)"\]')
+OPS = {f"tf_executor.{name}" for name in ("Switch", "_SwitchN", "SwitchN", "Merge", "Enter")}
 
 
 def import_structured(graph_def: bytes, feeds: dict[str, Tensor], fetches: Sequence[str]) -> str:
-    """Raises OpError where the control flow has no such structure."""
-    saved = SavedModel(saved_model_schema_version=1)
+    """Raises where the control flow has no such structure."""
+    saved = private.SavedModel(saved_model_schema_version=1)
     meta = saved.meta_graphs.add(meta_info_def={"tags": ["serve"]})
     meta.graph_def.ParseFromString(graph_def)
     dtypes = {node.name: node.attr["dtype"].type for node in meta.graph_def.node if node.name in feeds}
@@ -41,29 +36,21 @@ def import_structured(graph_def: bytes, feeds: dict[str, Tensor], fetches: Seque
         signature.outputs[str(position)].name = name
     with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
         Path(folder, "saved_model.pb").write_bytes(saved.SerializeToString())
-        text = pywrap_mlir.experimental_convert_saved_model_v1_to_mlir_lite(
-            folder, "main", "serve", True, True
-        )
+        module = parse(private.import_saved_model(folder, "main", "serve"))
+    rewriter, main = Rewriter(module), module.functions["main"]
+    for op in module.ops:
+        if op.name == "tf_saved_model.session_initializer":
+            rewriter.erase(op)
+    # That importer puts arguments and results in the order of a hash map.
+    header = Header(main)
+    rewriter.reorder(main, _order(list(header.arguments.values())), _order(header.results or []))
     passes = "tf-strip-saved-module-metadata,tf-shape-inference"
-    return pywrap_mlir.experimental_run_pass_pipeline(_in_order(_INITIALIZER.sub("", text)), passes, True)
+    succeeded, text = private.run_pipeline(rewriter.text(), passes, None)
+    if not succeeded:
+        raise PassFailure("error", text)
+    return text
 
 
-def _in_order(text: str) -> str:
-    """That importer puts arguments and results in the order of a hash map."""
-    header = _HEADER.search(text)
-    returned = _RETURN.search(text, header.end()) if header else None
-    assert header and returned, "the signature is called main, and has outputs"
-
-    def ordered(items: str, keyed: str) -> str:
-        positions = map(int, _POSITION.findall(keyed))
-        return ", ".join(item for _, item in sorted(zip(positions, split_list(items), strict=True)))
-
-    lists = [
-        (header, 1, header[1]),
-        (header, 2, header[2]),
-        (returned, 1, header[2]),
-        (returned, 2, header[2]),
-    ]
-    return spliced(
-        text, [(*match.span(group), ordered(match[group], keyed)) for match, group, keyed in lists]
-    )
+def _order(described: list[str]) -> list[int]:
+    keys = [int(decode(attributes_in(one)["tf_saved_model.index_path"])[0]) for one in described]
+    return sorted(range(len(keys)), key=keys.__getitem__)

@@ -7,9 +7,8 @@ from functools import cache
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
-from tfviz.sources.graphs.nodes import Body, Content, Node, Output, shape_proto
+from tfviz.sources.graphs.nodes import AttrValue, Body, Content, Node, Output, shape_proto
 
 _NOT_IN_A_NAME = re.compile(r"[^\w./>-]", re.ASCII)
 

@@ -3,7 +3,6 @@
 from tfviz.sources.huggingface.architectures import ARCHITECTURES
 from tfviz.sources.huggingface.references import ModelRef, is_model, recognise
 from tfviz.sources.huggingface.repository import fetch_config
-from tfviz.sources.huggingface.samples import sample_inputs
 from tfviz.sources.huggingface.tracing import trace
 
-__all__ = ["ARCHITECTURES", "ModelRef", "fetch_config", "is_model", "recognise", "sample_inputs", "trace"]
+__all__ = ["ARCHITECTURES", "ModelRef", "fetch_config", "is_model", "recognise", "trace"]

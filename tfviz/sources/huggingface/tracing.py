@@ -1,16 +1,17 @@
 """A transformers model as a concrete function."""
 
 import inspect
-import re
 from typing import TYPE_CHECKING, Any
 
 from tfviz.errors import InputError, unknown
 from tfviz.record.model import Tensor
+from tfviz.sources.complaints import complaint
 from tfviz.sources.huggingface import checkpoints
 from tfviz.sources.huggingface.configs import choose_class, load_config
+from tfviz.sources.huggingface.domains import domain_of
 from tfviz.sources.huggingface.references import ModelRef
 from tfviz.sources.huggingface.signature import choose_inputs, default_inputs, describe, fit_to_shrunken
-from tfviz.sources.traced import Traced
+from tfviz.sources.traced import Traced, trace_python
 
 if TYPE_CHECKING:
     from tfviz.sources.inputs import InputSpec
@@ -23,7 +24,6 @@ _SWITCH_OF_OUTPUT = {
     "mems": "use_mems",
 }
 _CACHES = ("past_key_values", "mems")
-_LONGEST_REASON = 400
 
 
 def trace(
@@ -100,7 +100,8 @@ def _build(name: str, model_class: Any, config: Any) -> Any:
         model.build_in_name_scope()
     except Exception as error:
         raise InputError(
-            f"transformers cannot build {name} as {model_class.__name__}: {_reason(error)} Check its config."
+            f"transformers cannot build {name} as {model_class.__name__}: {complaint(error)} "
+            "Check its config."
         ) from None
     return model
 
@@ -122,10 +123,11 @@ def _trace_model(
         usual = default_inputs(model)
         advice = "Check its config." if inputs == usual else f"Its usual inputs are {describe(usual)}."
         raise InputError(
-            f"{type(model).__name__} cannot be traced with {describe(inputs)}. {_reason(error)} {advice}"
+            f"{type(model).__name__} cannot be traced with {describe(inputs)}. {complaint(error)} {advice}"
         ) from None
     notes = (f"Traced {type(model).__name__} for inference.", *notes)
-    return Traced(function, tuple(tensor.name for tensor in inputs), output_names, has_weights, notes, model)
+    domains = {tensor.name: domain_of(tensor.name, model.config) for tensor in inputs}
+    return Traced(function, tuple(domains), output_names, has_weights, notes, model, domains)
 
 
 def _trace_call(
@@ -149,12 +151,7 @@ def _trace_call(
         return [results[name] for name in _select(list(results), outputs)]
 
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype, tensor.name) for tensor in inputs]
-    try:
-        function = tf.function(forward, autograph=False).get_concrete_function(*specs)
-    except tf.errors.OperatorNotAllowedInGraphError:
-        # Autograph takes three times as long, and only Python control flow on tensors needs it.
-        function = tf.function(forward).get_concrete_function(*specs)
-    return function, _select(list(results), outputs)
+    return trace_python(forward, *specs), _select(list(results), outputs)
 
 
 def _flatten(name: str, value: Any) -> dict[str, Any]:
@@ -179,10 +176,3 @@ def _select(available: list[str], outputs: tuple[str, ...]) -> tuple[str, ...]:
             raise unknown("output", output, available)
         selected += matches
     return tuple(dict.fromkeys(selected))
-
-
-def _reason(error: Exception) -> str:
-    """The innermost message, without the layers' arguments and the stack that Keras wraps around it."""
-    message = re.split(r"Call arguments received| for '\{\{node", str(error))[0]
-    lines = [line.strip() for line in message.splitlines() if line.strip()]
-    return f"{(lines[-1] if lines else type(error).__name__)[:_LONGEST_REASON].rstrip('.')}."

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import UninitializedVariable
+
+from tfviz.engine.private import UninitializedVariable
 
 _SCALE_NAMES = ("gamma", "weight", "scale", "lambda", "variance", "alpha")
 

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from tfviz import limits
-from tfviz.engine.passes import run_pipeline
+from tfviz.engine.private import run_pipeline
 from tfviz.errors import InputError
 from tfviz.ir import parse
-from tfviz.ir.upgrade import upgrade
+from tfviz.ir.old_syntax.upgrade import upgrade
 from tfviz.sources.inputs import shape_notes
-from tfviz.sources.mlir.arguments import Entry, settle_entry, without_references
+from tfviz.sources.mlir.arguments import EntryFunction, settle_entry, without_references
 from tfviz.sources.mlir.constants import Constants
 from tfviz.sources.mlir.inference import inferable
 from tfviz.sources.mlir.results import add_results
@@ -30,22 +30,24 @@ def read_program(
     constants = Constants(text, blob_folder, seed)
     text = constants.text
     _require_one_module(name, text)
-    module = parse(text)
-    if module.entry is not None and module.entry.is_generic:
-        text = _reprinted(name, text, blob_folder) or text
-    module = parse(without_references(parse(text)))
-    if module.entry is not None:
-        entry = settle_entry(module, module.entry, choices.inputs)
+    written = parse(without_references(parse(text)))
+    printed = _reprinted(name, written.text, blob_folder)
+    module = parse(printed or written.text)
+    if module.entry is not None and written.entry is not None:
+        entry = settle_entry(
+            module.entry, module.entry if written.entry.is_generic else written.entry, choices.inputs
+        )
     elif choices.inputs:
         raise InputError(f"{name} has no function, so it has no inputs. Leave them out.")
     else:
-        entry = Entry(module.text, (), (), (), ())
-    printed = _reprinted(name, entry.text, blob_folder)
+        entry = EntryFunction(module.text)
+    if printed and entry.text != printed:
+        printed = _reprinted(name, entry.text, blob_folder)
     notes += (*constants.notes(), *entry.notes, *shape_notes(entry.inputs, choices.inputs))
     outputs = entry.outputs
     was_graph_def = "tf.Placeholder" in module.counts()
     if printed and not outputs and (was_graph_def or choices.outputs) and (function := parse(printed).entry):
-        completed, outputs = add_results(function.module, function, choices.outputs)
+        completed, outputs = add_results(function, choices.outputs)
         printed = _reprinted(name, completed, blob_folder)
         if outputs and not choices.outputs:
             names = ", ".join(tensor.name for tensor in outputs)

@@ -1,5 +1,5 @@
 // The exported file: each part is in a script element of its own, and is unpacked when it is needed.
-import { unpack } from "./packed.js";
+import { unpack } from "./core/packed.js";
 import { mount } from "./viewer.js";
 
 async function fetch(name) {

@@ -1,17 +1,17 @@
 // The viewer that the widget and the exported file share. It knows nothing of how its data arrives.
-import { coverageTab } from "./coverage-tab.js";
-import { diffTab } from "./diff-tab.js";
-import { button, html, show } from "./dom.js";
-import { finder } from "./finder.js";
-import { findingsTab, showFinding } from "./findings-tab.js";
-import { graphTab } from "./graph-tab.js";
-import { header } from "./header.js";
-import { irTab } from "./ir-tab.js";
-import { stepNotice } from "./notice.js";
-import { repairsTab } from "./repairs-tab.js";
-import { sidePanel } from "./side.js";
-import { stepList } from "./steps.js";
-import { Store } from "./store.js";
+import { coverageTab } from "./tabs/coverage-tab.js";
+import { diffTab } from "./tabs/diff-tab.js";
+import { button, html, show } from "./core/dom.js";
+import { finder } from "./frame/finder.js";
+import { findingsTab, showFinding } from "./tabs/findings-tab.js";
+import { graphTab } from "./tabs/graph-tab.js";
+import { header } from "./frame/header.js";
+import { irTab } from "./tabs/ir-tab.js";
+import { stepNotice } from "./frame/notice.js";
+import { repairsTab } from "./tabs/repairs-tab.js";
+import { sidePanel } from "./frame/side.js";
+import { stepList } from "./frame/steps.js";
+import { Store } from "./core/store.js";
 
 const TABS = {
   graph: ["Graph", graphTab],

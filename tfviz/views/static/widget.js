@@ -1,6 +1,6 @@
 // The notebook's side: parts come from the kernel on demand, and the selection goes back to it.
-import { html, show } from "./dom.js";
-import { unpack } from "./packed.js";
+import { html, show } from "./core/dom.js";
+import { unpack } from "./core/packed.js";
 import { mount } from "./viewer.js";
 
 const NO_OP = -1;

@@ -1,0 +1,137 @@
+"""A slice of the sweep: each known miscompile, and each repair of arithmetic."""
+
+import numpy as np
+import pytest
+
+import tfviz
+from conformance.cases import F16, I32, Case, Input, floats
+from conformance.sweep import Sweep, all_cases, examples_of, known_forms, subjects
+from conformance.table import Column, page
+from tfviz.repairs.catalogue import defects
+from tfviz.targets import TARGETS
+from tfviz.targets.legalizers import TOSA_LEGALIZER
+
+# These give TOSA that contradicts itself, which IREE notices.
+INCONSISTENT = {"broadcast batch", "grouped channels"}
+LOOKALIKES = [
+    ("MatMul(float32[3, 3]", "a=False, transpose_b=False"),
+    ("FloorDiv(float32[7, 9], 0.25", ""),
+    ("Cast(int32", "to float32"),
+    ("Cast(float32", "to bool"),
+    ("BiasAdd(float32[2, 3, 4, 5]", ""),
+    ("Conv2DBackpropInput([1, 8, 8, 2], float32[3, 3", "SAME"),
+    ("MirrorPad(float32[2, 5, 7, 3]", ""),
+    ("StridedSlice(float32[6, 6], [0, 0], [0, 0], [1, -1]", ""),
+    ("GatherV2(tf.Slice(float32[5, 7], [1, 0]", ""),
+]
+FORMULAS = """Acos Acosh ApproximateEqual Asin Asinh Atan Atan2 Atanh ClipByValue Cos Cosh Div DivNoNan Erfc
+    Expm1 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Inv IsFinite IsInf IsNan L2Loss Log1p Mod MulNoNan
+    Rint Sin Sinh Softplus Softsign Sqrt Tan TruncateDiv TruncateMod Xdivy Xlog1py Xlogy"""
+OTHER_FORMS = [
+    # TensorFlow's own kernel loses digits near 0.
+    ("Selu(float32", ""),
+    ("Pow(int32", ""),
+    ("FloorMod(int8", ""),
+    ("Softmax(float16", ""),
+    ("Mean(bfloat16", ""),
+    ("Cast(float16", "to bfloat16"),
+    ("ResizeBilinear(int32", ""),
+    ("FusedBatchNormV3(", "is_training=True, exponential"),
+]
+
+
+def pick(choices):
+    named = [(repr(case).removeprefix("tf."), case) for case in all_cases()]
+    return subjects(
+        [next(c for name, c in named if name.startswith(start) and part in name) for start, part in choices]
+    )
+
+
+def not_right(swept, outcomes):
+    return [
+        (each.case, outcome)
+        for each, outcome in zip(swept, outcomes, strict=True)
+        if outcome.state != "right"
+    ]
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_each_defect_is_real_detected_and_repaired(target):
+    known = [
+        (one.name, case) for one in defects() if one.concerns(TARGETS[target]) for case in examples_of(one)
+    ]
+    names, cases = zip(*known, strict=True)
+    swept, sweep = subjects(cases), Sweep(target)
+    assert [known_forms(each, target) for each in swept] == [[name] for name in names]
+    stock = sweep.outcomes(swept, repair=False)
+    assert {name: outcome.state for name, outcome in zip(names, stock, strict=True)} == {
+        name: "not run" if name in INCONSISTENT else "wrong" for name in names
+    }
+    repaired = sweep.outcomes(swept, repair=True)
+    assert not_right(swept, repaired) == []
+    table = page(cases, [Column(target, False, stock), Column(target, True, repaired)])
+    assert ("| `tf.FloorDiv` | **2 wrong** | 2 right |" in table) == (target == "tosa")
+
+
+def test_a_defect_has_an_example_and_concerns_only_its_owner():
+    assert all(defect.examples for defect in defects())
+    cases = [case for one in defects() if one.owner is TOSA_LEGALIZER for case in examples_of(one)]
+    assert not any(known_forms(each, "stablehlo") for each in subjects(cases))
+
+
+def test_a_runners_defect_is_not_held_against_the_compiler():
+    [spec] = next(defect for defect in defects() if defect.ops == ("tf.MirrorPad",)).examples
+    run = tfviz.lower(spec.text())
+    assert [(one.cause, "IREE computes" in one.message) for one in run.findings] == [("runner-defect", True)]
+    assert (run.check().outcome, run.status) == ("not run", "complete")
+
+
+def test_forms_that_only_look_alike_are_right_and_not_blamed():
+    swept = pick(LOOKALIKES)
+    assert [each.case for each in swept if known_forms(each, "tosa")] == []
+    assert not_right(swept, Sweep("tosa").outcomes(swept, repair=False)) == []
+
+
+def test_formulas_keep_five_digits():
+    swept = pick((f"{op}(float32", "") for op in FORMULAS.split())
+    assert not_right(swept, Sweep("tosa", tolerance=2e-5).outcomes(swept, repair=True)) == []
+
+
+def test_forms_that_the_legalizer_trips_on_are_repaired():
+    swept = pick(OTHER_FORMS)
+    assert not_right(swept, Sweep("tosa").outcomes(swept, repair=True)) == []
+
+
+class Extremes(Input):
+    def draw(self, kind, rng):
+        values = [0.0, -0.0, 1.0, -1.0, 1e-30, 1e30, -1e30, np.inf, -np.inf, np.nan]
+        return rng.choice(values, self.shape).astype(self.dtype)
+
+
+def test_formulas_hold_at_zero_infinity_and_nan():
+    x = Extremes((64,))
+    unary = "Sqrt Expm1 Log1p Erfc Sinh Cosh Asinh Acosh Atanh Atan Asin Acos Softplus Selu Round"
+    cases = [Case(op, x) for op in unary.split()]
+    cases += [Case(op, x, gives="bool") for op in ("IsNan", "IsInf", "IsFinite")]
+    swept = subjects([*cases, Case("Atan2", x, x), Case("MulNoNan", x, x), Case("FloorDiv", x, x)])
+    assert not_right(swept, Sweep("tosa").outcomes(swept, repair=True)) == []
+
+
+def test_random_shapes_and_attributes():
+    rng = np.random.default_rng(0)
+    resizes, others = [], []
+    for mode in [0, 1, 2] * 3:
+        old, new = rng.integers(1, 9, (2, 2)).tolist()
+        modes = {"align_corners": mode == 1, "half_pixel_centers": mode == 2}
+        resizes.append(Case("ResizeNearestNeighbor", floats(1, *old, 2), new, **modes))
+    for mode, dtype in [("REFLECT", I32), ("SYMMETRIC", F16), ("REFLECT", "float32")]:
+        shape = tuple(rng.integers(4, 7, rng.integers(1, 4)).tolist())
+        others.append(Case("MirrorPad", Input(shape, dtype), rng.integers(0, 4, (len(shape), 2)), mode=mode))
+        divisor = Input(shape[rng.integers(len(shape)) :], dtype, "nonzero")
+        others += [Case(op, Input(shape, dtype), divisor) for op in ("FloorDiv", "FloorMod")]
+    swept, sweep = subjects(resizes + others), Sweep("tosa")
+    stock = sweep.outcomes(swept[: len(resizes)], repair=False)
+    assert [bool(known_forms(each, "tosa")) for each in swept[: len(resizes)]] == [
+        outcome.state == "wrong" for outcome in stock
+    ]
+    assert not_right(swept, sweep.outcomes(swept, repair=True)) == []

@@ -1,0 +1,207 @@
+"""Finds the first source op whose lowering computes something else than its kernel does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfviz import engine, limits
+from tfviz.checks.comparison import compare_all, relative_tolerance
+from tfviz.checks.reference import TENSORFLOW
+from tfviz.checks.sampling import sample_inputs
+from tfviz.compilation.driver import Plan
+from tfviz.errors import WorkerError
+from tfviz.ir import parse
+from tfviz.ir.attributes import dense
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.types import TensorType
+from tfviz.probing.reproducer import reproducer
+from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.verdict import assess, legalizing_steps
+from tfviz.sources import open_source
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun
+from tfviz.wording import some
+
+# The search stops at the first batch that has a wrong op, and each batch costs one compilation.
+_BATCH = 24
+_MOST_BUILT_IN_VALUES = 20_000
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One op of the source as it ran."""
+
+    position: int
+    """Its place in the order of execution."""
+    origin: str
+    inputs: Arrays
+    expected: Arrays
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A module of one source op, or of an op and those that feed it, with the values that it really saw."""
+
+    op: str
+    text: str
+    count: int
+    """How many ops of the source have this very form."""
+    executions: list[Execution]
+
+
+@dataclass(frozen=True)
+class _Divergence:
+    probe: Probe
+    execution: Execution
+    problem: str
+
+
+def runnable_text(record: Record) -> str:
+    """The final module, where nothing is left that stops it from running."""
+    verdict = assess(record)
+    if verdict.status == "failed":
+        raise NotRun("The lowering failed, so there is no module to run.")
+    if verdict.leftover:
+        advice = "" if record.repair else " Lower it with repairs."
+        raise NotRun(f"The module cannot run while it holds {some(verdict.leftover, 3)}.{advice}")
+    return record.steps[-1].ir
+
+
+class Blame:
+    """Lowers each op alone, and runs it on the values that TensorFlow gave it inside the model."""
+
+    def __init__(self, record: Record, plan: Plan, folder: Path) -> None:
+        self._record = record
+        self._plan = plan
+        self._folder = folder
+        self._untested: set[str] = set()
+
+    def finding(self, text: str, inputs: Arrays, difference: str) -> Finding:
+        try:
+            # Some faults need two ops, such as a transpose that is folded into a product.
+            for with_producers in (False, True):
+                arguments = (text, inputs, self._folder, with_producers)
+                if fault := self._first_fault(
+                    engine.call(
+                        "tfviz.checks.recorder:probes",
+                        *arguments,
+                        returns=list[Probe],
+                        timeout=limits.IMPORT_SECONDS,
+                    )
+                ):
+                    return self._blaming(fault, difference)
+            evidence = "No op went wrong alone, or together with those that feed it."
+            if self._untested:
+                evidence += f" These could not run alone: {', '.join(sorted(self._untested))}."
+        except WorkerError as error:
+            evidence = f"The search for the op stopped: {str(error).splitlines()[0]}"
+        return Finding(
+            Cause.WRONG_VALUES,
+            "",
+            0,
+            self._step(),
+            "The lowered module's values differ from TensorFlow's, and no single op explains it.",
+            (difference, evidence),
+            "Name earlier nodes with `--output` to see where the difference starts. A small one may be "
+            "rounding that the model amplifies.",
+        )
+
+    def _first_fault(self, probes: list[Probe]) -> _Divergence | None:
+        first = None
+        for start in range(0, len(probes), _BATCH):
+            if first and first.execution.position < probes[start].executions[0].position:
+                break
+            faults = [*self._faults(probes[start : start + _BATCH]), *filter(None, [first])]
+            first = min(faults, key=lambda fault: fault.execution.position, default=None)
+        return first
+
+    def _faults(self, probes: list[Probe]) -> Iterator[_Divergence]:
+        lowered, invocations = [], []
+        for probe in probes:
+            try:
+                invocations.append(
+                    Invocation(
+                        self._lower(probe.text),
+                        [each.inputs for each in probe.executions],
+                        probe.executions[0].expected,
+                    )
+                )
+                lowered.append(probe)
+            except NotRun:
+                self._untested.add(probe.op)
+        for probe, outcome in zip(
+            lowered, self._plan.target.runner.run_each(invocations, self._folder), strict=True
+        ):
+            if isinstance(outcome, NotRun):
+                self._untested.add(probe.op)
+                continue
+            for execution, actual in zip(probe.executions, outcome, strict=True):
+                if problem := _problem(probe.text, actual, execution.expected):
+                    yield _Divergence(probe, execution, problem)
+
+    def _lower(self, text: str) -> str:
+        return runnable_text(self._plan.again(self._record, text, self._folder))
+
+    def _step(self) -> str:
+        return self._record.steps[(legalizing_steps(self._record) or [-1])[-1]].name
+
+    def _blaming(self, fault: _Divergence, difference: str) -> Finding:
+        op, origin = fault.probe.op, fault.execution.origin
+        evidence = [difference, f"Lowered apart from the model, on the same values, its {fault.problem}."]
+        if fault.probe.count > 1:
+            evidence.append(f"The model has {fault.probe.count} ops of this very form.")
+        advice = (
+            "Report it with the reproducer" if self._record.repair else "Lower with `--repair`, or report it"
+        )
+        return Finding(
+            Cause.WRONG_VALUES,
+            op,
+            1,
+            self._step(),
+            f"`{op}`{f' at `{origin}`' if origin else ''} is the first op whose lowering gives other values "
+            "than TensorFlow.",
+            tuple(evidence),
+            f"{advice}. The fault may be in the lowering or in the compiler that ran it.",
+            {op: 1},
+            (origin,) if origin else (),
+            self._reproducer(fault),
+        )
+
+    def _reproducer(self, fault: _Divergence) -> str:
+        """With `--check` in its command only where that command was seen to show the fault."""
+        target, inputs = self._record.target, fault.execution.inputs
+        passes = self._plan.passes
+        repair = "--repair " if self._record.repair else ""
+        texts = [fault.probe.text]
+        if sum(array.size for array in inputs) <= _MOST_BUILT_IN_VALUES:
+            texts.append(_with_inputs_built_in(fault.probe.text, inputs))
+        for text in texts:
+            if problem := self._problem_on_seeded_inputs(text):
+                return reproducer(text, passes, target, f"{fault.probe.op}: {problem}", f"{repair}--check")
+        described = f"{fault.probe.op}: on the model's values, but not on seeded ones, {fault.problem}"
+        return reproducer(fault.probe.text, passes, target, described, repair)
+
+    def _problem_on_seeded_inputs(self, text: str) -> str:
+        inputs = list(sample_inputs(open_source(text).program, 0).values())
+        try:
+            expected = TENSORFLOW.run(text, inputs)
+            actual = self._plan.target.runner.run(self._lower(text), inputs, self._folder, expected)
+            return _problem(text, actual, expected)
+        except NotRun:
+            return ""
+
+
+def _problem(text: str, actual: Arrays, expected: Arrays) -> str:
+    outputs = compare_all(actual, expected, relative_tolerance(text))
+    return next((f"{output.name} {output.problem}" for output in outputs if not output.matches), "")
+
+
+def _with_inputs_built_in(text: str, inputs: Arrays) -> str:
+    """A probe whose op sees `inputs` whatever it is given. Plain constants would be folded away."""
+    main = parse(text).functions["main"]
+    rewriter = Rewriter(main.module)
+    point = rewriter.before(main.terminator.block.ops[0])
+    for argument, array in zip(main.arguments, inputs, strict=True):
+        [always] = point.add("tf.Equal", [argument, argument], [TensorType(array.shape, "i1")])
+        choices = [always, point.constant(dense(array), argument.type), argument]
+        rewriter.replace_uses(argument, *point.add("tf.SelectV2", choices, [argument.type]))
+    return rewriter.text()

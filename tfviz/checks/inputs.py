@@ -1,0 +1,61 @@
+"""The user's own inputs for a check, held to the model's signature."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfviz.errors import InputError, unknown
+from tfviz.record.model import Tensor
+
+Feed = dict[str, np.ndarray]
+
+
+def given_inputs(inputs: Any, declared: Sequence[Tensor]) -> Feed:
+    """`inputs` maps some or all names to values, or lists a value for each input."""
+    by_name = {tensor.name: tensor for tensor in declared}
+    if not isinstance(inputs, Mapping):
+        values = inputs if _lists_each_input(inputs, declared) else [inputs]
+        if len(values) != len(declared):
+            raise InputError(
+                f"The model has {len(declared)} inputs, but {len(values)} were given. "
+                f"Pass a dict with any of these keys: {', '.join(by_name)}."
+            )
+        inputs = dict(zip(by_name, values, strict=True))
+    for name in inputs:
+        if name not in by_name:
+            raise unknown("input", str(name), by_name)
+    return {name: _fitted(value, by_name[name]) for name, value in inputs.items()}
+
+
+def _lists_each_input(inputs: Any, declared: Sequence[Tensor]) -> bool:
+    if not isinstance(inputs, list | tuple):
+        return False
+    if len(declared) != 1:
+        return True
+    # A nested list is the single input itself, unless it is one level too deep for that.
+    return len(inputs) == 1 and np.ndim(np.array(inputs[0], object)) == len(declared[0].shape or ())
+
+
+def _fitted(value: Any, tensor: Tensor) -> np.ndarray:
+    try:
+        array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind in "OSU":
+        raise InputError(f"Input {tensor.name!r} is not an array of numbers. Pass one that fits {tensor}.")
+    if tensor.shape is not None and (
+        array.ndim != len(tensor.shape)
+        or any(size not in (None, found) for size, found in zip(tensor.shape, array.shape, strict=True))
+    ):
+        raise InputError(
+            f"Input {tensor.name!r} has shape {array.shape}, but the model was lowered for {tensor}. "
+            "Pass that shape, or lower the model again with this one."
+        )
+    with np.errstate(all="ignore"):
+        converted = array.astype(tensor.dtype)
+    if converted.dtype.kind in "biu" and not np.array_equal(converted, array):
+        raise InputError(
+            f"Input {tensor.name!r} holds values that are not {tensor.dtype}. Convert them first."
+        )
+    return converted

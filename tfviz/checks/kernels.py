@@ -1,0 +1,95 @@
+"""Runs in the worker: one tf-dialect op, by the TensorFlow kernel of the same name."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfviz.engine import private
+from tfviz.ir import Op
+from tfviz.ir.attributes import decode
+from tfviz.ir.syntax import split_list
+from tfviz.ir.types import DTYPE_OF_ELEMENT, tensor_type
+from tfviz.targets.runners.model import NotRun
+
+
+def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    definition = private.op_definition(op.name.removeprefix("tf."))
+    if definition is None or op.dialect != "tf":
+        raise NotRun(f"TensorFlow has no kernel for {op.name}, so there is nothing to compare with.")
+    # MLIR leaves out the attributes that follow from the types and the number of operands and results.
+    attributes = _implied(definition.output_arg, [_dtype(value.type) for value in op.results])
+    attributes |= _implied(definition.input_arg, [operand.dtype for operand in operands])
+    handles = [value.tensor.held for value in (*op.operands, *op.results) if value.tensor]
+    for attribute in definition.attr:
+        if attribute.name in attributes:
+            continue
+        if attribute.name in op.attributes:
+            attributes[attribute.name] = _value(op.attributes[attribute.name], attribute.type)
+        elif attribute.type == "type" and (held := next(filter(None, handles), None)):
+            attributes[attribute.name] = _dtype(held.element).as_datatype_enum
+    try:
+        if _needs_xla(attributes):
+            return _by_xla(definition, operands, attributes)
+        return private.run_kernel(definition.name, operands, attributes, len(op.results))
+    except (tf.errors.OpError, TypeError, ValueError) as error:
+        reason = getattr(error, "message", str(error)).strip().splitlines()[0]
+        raise NotRun(f"TensorFlow cannot run {op.name}: {re.sub(r'{{.*?}} *', '', reason)}") from None
+
+
+def _needs_xla(attributes: dict[str, Any]) -> bool:
+    """Most CPU kernels for images refuse channels that come first, and dilated filters."""
+    return attributes.get("data_format", "").startswith("NC") or max(attributes.get("dilations", [1])) > 1
+
+
+def _by_xla(definition: Any, operands: Sequence[tf.Tensor], attributes: dict[str, Any]) -> list[tf.Tensor]:
+    inputs = {
+        parameter.name: operand for parameter, operand in zip(definition.input_arg, operands, strict=True)
+    }
+    implied = {parameter.type_attr for parameter in definition.input_arg}
+    chosen = {name: value for name, value in attributes.items() if name not in implied}
+    kernel = getattr(tf.raw_ops, definition.name)
+    compiled = tf.function(lambda: kernel(**inputs, **chosen), jit_compile=True, autograph=False)
+    return list(tf.nest.flatten(compiled()))
+
+
+def _implied(parameters: Sequence[Any], dtypes: list[tf.DType]) -> dict[str, Any]:
+    lists = sum(1 for parameter in parameters if parameter.number_attr or parameter.type_list_attr)
+    list_length = (len(dtypes) - len(parameters) + lists) // max(lists, 1)
+    codes = [dtype.as_datatype_enum for dtype in dtypes]
+    attributes: dict[str, Any] = {}
+    for parameter in parameters:
+        length = list_length if parameter.number_attr or parameter.type_list_attr else 1
+        own, codes = codes[:length], codes[length:]
+        if parameter.number_attr:
+            attributes[parameter.number_attr] = length
+        if parameter.type_list_attr:
+            attributes[parameter.type_list_attr] = own
+        if parameter.type_attr and own:
+            attributes[parameter.type_attr] = own[0]
+    return attributes
+
+
+def _dtype(type: str) -> tf.DType:
+    """Of a tensor type or an element type."""
+    element = tensor.element if (tensor := tensor_type(type)) else type
+    for handle in ("resource", "variant"):
+        if element.startswith(f"!tf_type.{handle}"):
+            return tf.as_dtype(handle)
+    if element not in DTYPE_OF_ELEMENT:
+        raise NotRun(f"TensorFlow has no kernels for {type}.")
+    return tf.as_dtype(DTYPE_OF_ELEMENT[element])
+
+
+def _value(text: str, type: str) -> Any:
+    if type.startswith("list(") and text.startswith("["):
+        return [_value(item, type[5:-1]) for item in split_list(text[1:-1])]
+    if type == "type":
+        return _dtype(text).as_datatype_enum
+    if type == "shape":
+        sizes = re.findall(r"[\d?*]+", text.partition("<")[2])
+        return tf.TensorShape(
+            None if "*" in sizes else [None if size == "?" else int(size) for size in sizes]
+        )
+    return decode(text)

@@ -1,0 +1,118 @@
+"""Runs in the worker: evaluates a source, and makes a probe of each form of op in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfviz.checks.blame import Execution, Probe
+from tfviz.checks.interpreter import Interpreter, Tensors
+from tfviz.ir import Op, Value
+from tfviz.ir.types import ELEMENT_OF_DTYPE, TensorType
+from tfviz.probing.specs import Operand, OpSpec, own_attributes
+from tfviz.targets.runners.model import Arrays
+
+_SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
+_PASSING_ON = ("tf.Identity", "tf.IdentityN", "tf.StopGradient")
+# Larger float constants are weights: as arguments, they let the layers of a model share one probe.
+_MOST_FIXED_FLOATS = 16
+_MOST_FIXED_INTEGERS = 4096
+
+
+@dataclass(frozen=True)
+class _KernelCall:
+    operands: Tensors
+    results: Tensors
+
+
+def probes(text: str, inputs: Arrays, blob_folder: Path | None, with_producers: bool) -> list[Probe]:
+    """In the order of execution. Each has its first execution, and the one with the largest inputs."""
+    recorder = _Recorder(text, blob_folder)
+    recorder.run(inputs)
+    forms: dict[str, list[tuple[int, Op, Tensors]]] = {}
+    for position, op in enumerate(recorder.calls):
+        producers = [recorder.producer(value) for value in op.operands] if with_producers else []
+        window = [*dict.fromkeys(filter(None, producers)), op]
+        if len(window) > 1 or not with_producers:
+            probe, arguments = recorder.module_of(window)
+            forms.setdefault(probe, []).append((position, op, arguments))
+    found = []
+    for probe, members in forms.items():
+        largest = max(members, key=lambda member: max(map(_magnitude, member[2]), default=0.0))
+        executions = [
+            Execution(position, op.origin, _arrays(arguments), _arrays(recorder.calls[op].results))
+            for position, op, arguments in ([largest] if largest is members[0] else [members[0], largest])
+        ]
+        found.append(Probe(members[0][1].name, probe, len(members), executions))
+    return found
+
+
+def _arrays(tensors: Tensors) -> Arrays:
+    return [np.asarray(tensor.numpy()) for tensor in tensors]
+
+
+def _magnitude(tensor: tf.Tensor) -> float:
+    return float(np.abs(np.asarray(tensor.numpy())).max(initial=0))
+
+
+class _Recorder(Interpreter):
+    """Keeps the first call of each op that the compiler cannot fold to a constant."""
+
+    def __init__(self, text: str, blob_folder: Path | None) -> None:
+        super().__init__(text, blob_folder)
+        self.calls: dict[Op, _KernelCall] = {}
+        # By identity, since tensors cannot be hashed. Holding them keeps each identity unique.
+        self._fixed: dict[int, tf.Tensor] = {}
+
+    def constant(self, op: Op) -> tf.Tensor:
+        tensor = super().constant(op)
+        self._fix([tensor])
+        return tensor
+
+    def compute(self, op: Op, operands: Tensors) -> Tensors:
+        if op.name in _PASSING_ON:
+            return operands
+        results = super().compute(op, operands)
+        if op.name in _SHAPE_READERS or all(id(operand) in self._fixed for operand in operands):
+            self._fix(results)
+        elif results and all(map(_is_plain, [*operands, *results])):
+            self.calls.setdefault(op, _KernelCall(operands, results))
+        return results
+
+    def producer(self, value: Value) -> Op | None:
+        producer = _source_of(value).producer
+        return producer if producer in self.calls else None
+
+    def module_of(self, window: list[Op]) -> tuple[str, Tensors]:
+        """The module that returns the last op's results, and its arguments."""
+        operands: dict[int, Operand] = {}
+        tensors: dict[Operand, tf.Tensor] = {}
+        for op in window:
+            call = self.calls[op]
+            for tensor in call.operands:
+                values = _arrays([tensor])[0] if id(tensor) in self._fixed else None
+                tensors[operands.setdefault(id(tensor), Operand(TensorType.of(tensor), values))] = tensor
+            taken = tuple(operands[id(tensor)] for tensor in call.operands)
+            spec = OpSpec(op.name, taken, own_attributes(op), tuple(map(TensorType.of, call.results)))
+            operands |= {
+                id(one): Operand(spec.results[at], None, spec, at) for at, one in enumerate(call.results)
+            }
+        return spec.text(), [tensors[argument] for argument in spec.arguments()]
+
+    def _fix(self, tensors: Tensors) -> None:
+        for tensor in tensors:
+            most = _MOST_FIXED_FLOATS if tensor.dtype.is_floating else _MOST_FIXED_INTEGERS
+            if _is_plain(tensor) and tensor.shape.num_elements() <= most:
+                self._fixed[id(tensor)] = tensor
+
+
+def _source_of(value: Value) -> Value:
+    value = value.inner
+    while value.producer is not None and value.producer.name in _PASSING_ON:
+        value = value.producer.operands[value.position].inner
+    return value
+
+
+def _is_plain(tensor: tf.Tensor) -> bool:
+    return tensor.dtype != tf.string and tensor.dtype.name in ELEMENT_OF_DTYPE

@@ -1,0 +1,12 @@
+"""What lowered modules are compared with: a tf-dialect module, with each op run by its kernel."""
+
+from functools import partial
+
+from tfviz.engine import versions
+from tfviz.targets.runners.model import Runner, in_worker
+
+TENSORFLOW = Runner(
+    "TensorFlow",
+    lambda: f"TensorFlow {versions.installed('tensorflow')}",
+    partial(in_worker, "TensorFlow", "tfviz.checks.interpreter:evaluate_each"),
+)

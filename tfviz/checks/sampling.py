@@ -1,0 +1,143 @@
+"""Seeded inputs for any program. The source, or else what an argument flows into, says which are valid."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
+import numpy as np
+
+from tfviz.checks.inputs import Feed
+from tfviz.errors import InputError
+from tfviz.ir import Op, Value, parse
+from tfviz.ir.types import ELEMENT_OF_DTYPE
+from tfviz.record.model import Tensor
+from tfviz.sources.program import Domain, Program
+
+_OPEN_BATCH = 2
+_OPEN_SIZE = 16
+
+
+def _tf(names: str) -> frozenset[str]:
+    return frozenset(f"tf.{name}" for name in names.split())
+
+
+# What keeps an index an index, and a positive number positive.
+_PASSING_ON = _tf(
+    "Identity Cast Reshape ExpandDims Squeeze Transpose Slice StridedSlice Split Unpack Pack ConcatV2 Tile "
+    "BroadcastTo StopGradient EnsureShape Select SelectV2 Add AddV2 RealDiv Sum Mean"
+)
+_NEEDING_POSITIVE = _tf("Log Log1p Sqrt Rsqrt Pow Lgamma Digamma")
+
+
+def sample_inputs(program: Program, seed: int) -> Feed:
+    entry = parse(program.ir).entry
+    pairs = zip(program.inputs, entry.arguments if entry else [], strict=True)
+    domains = {one.name: program.domains.get(one.name) or _domain(one, value) for one, value in pairs}
+    return sample(program.inputs, domains, seed)
+
+
+def sample(inputs: Sequence[Tensor], domains: Mapping[str, Domain], seed: int) -> Feed:
+    generator = np.random.default_rng(seed)
+    feed = {one.name: np.array(_draw(one, domains[one.name], generator)).astype(one.dtype) for one in inputs}
+    for name, ids in feed.items():
+        if (text := domains[name].text) and ids.size:
+            mask = feed.get(text.mask)
+            is_text = mask != 0 if mask is not None and mask.shape == ids.shape else np.ones(ids.shape, bool)
+            # Models pool at the one end token, and count positions up to the padding.
+            if text.end is not None and ids.shape[-1] > 1:
+                ids[ids == text.end] = text.end - 1 if text.end else 1
+                np.put_along_axis(ids, is_text.sum(-1, keepdims=True) - 1, text.end, -1)
+            if text.padding is not None:
+                ids[~is_text] = text.padding
+    return feed
+
+
+def candidates(seeded: Feed, given: Feed) -> Iterator[tuple[Feed, str]]:
+    """Inputs to try in turn, with their description. The later ones suit roots, logarithms and arcs."""
+    yield seeded | given, ""
+    floats = {name: array for name, array in seeded.items() if array.dtype.kind in "fV" and name not in given}
+    for offset in (0, 1) if floats else ():
+        moved = {
+            name: np.asarray(offset + 0.5 + 0.45 * np.tanh(array.astype(float))).astype(array.dtype)
+            for name, array in floats.items()
+        }
+        yield seeded | moved | given, f", with floats between {offset} and {offset + 1} to avoid NaN"
+
+
+def _draw(tensor: Tensor, domain: Domain, generator: np.random.Generator) -> np.ndarray:
+    declared = (None,) if tensor.shape is None else tensor.shape
+    usual = [_OPEN_BATCH, *[_OPEN_SIZE] * len(declared)][: len(declared) - len(domain.last_sizes)]
+    sizes = zip(declared, [*usual, *domain.last_sizes], strict=False)
+    shape = [other if size is None else size for size, other in sizes]
+    if domain.values == "normal":
+        values = generator.standard_normal(shape)
+        return values + 1j * generator.standard_normal(shape) if "complex" in tensor.dtype else values
+    if domain.values in ("integers", "uniform"):
+        high = domain.high if len(domain.high) > 1 else domain.high[0]
+        values = getattr(generator, domain.values)(domain.low, high, shape)
+        return np.sort(values) if domain.is_sorted else values
+    if domain.values == "mask":
+        mask = generator.integers(2, size=shape)
+        if shape and shape[-1] > 1:
+            mask[..., 0], mask[..., -1] = 1, 0
+        return mask
+    positions = np.broadcast_to(np.arange(shape[-1]), shape)
+    if domain.values == "padding mask":
+        rows = np.arange(math.prod(shape[:-1])).reshape(*shape[:-1], 1)
+        return positions < np.maximum(shape[-1] - max(shape[-1] // 4, 1) - rows % max(shape[-1] // 2, 1), 1)
+    return positions == 0 if domain.values == "first" else positions
+
+
+def _domain(tensor: Tensor, argument: Value) -> Domain:
+    if tensor.dtype not in ELEMENT_OF_DTYPE or tensor.dtype == "string":
+        raise InputError(
+            f"The input {tensor.name!r} is a {tensor.dtype}, for which there are no sample values. "
+            "Check a part of the model that takes numbers."
+        )
+    uses = list(_uses(argument))
+    if bounds := [bound for op, position in uses if (bound := _index_bound(op, position))]:
+        return Domain(
+            "integers", 0, (min(*bounds, np.iinfo(tensor.dtype).max if "int" in tensor.dtype else bounds[0]),)
+        )
+    if tensor.dtype == "bool" or "mask" in tensor.name.lower():
+        return Domain("mask")
+    if "int" in tensor.dtype:
+        return Domain("integers", 1, (10,))
+    is_positive = any(op.name in _NEEDING_POSITIVE and position == 0 for op, position in uses)
+    return Domain("uniform", 0.5, (2,)) if is_positive else Domain("normal")
+
+
+def _uses(argument: Value) -> Iterator[tuple[Op, int]]:
+    """Each op that the argument's values reach, with the position of that operand."""
+    waiting, seen = [argument], {argument}
+    for value in waiting:
+        for op in value.users:
+            position = op.operands.index(value)
+            yield op, position
+            reached = []
+            if op.name in _PASSING_ON:
+                reached = op.results
+            elif op.name == "tf_executor.yield" and op.parent:
+                reached = [op.parent.results[position]]
+            waiting += [result for result in reached if result not in seen]
+            seen.update(reached)
+
+
+def _index_bound(op: Op, position: int) -> int | None:
+    """How many values the operand can take, if it is an index."""
+    if op.name == "tf.OneHot" and position == 0 and (depth := op.operands[1].constant) is not None:
+        return int(depth)
+    if op.name.startswith("tf.UnsortedSegment") and position == 1:
+        count = op.operands[2].constant
+        return None if count is None else int(count)
+    is_gather = op.name in ("tf.Gather", "tf.GatherV2", "tf.GatherNd") or op.name.startswith(
+        "tf.TensorScatter"
+    )
+    table = op.operands[0].tensor if is_gather and position == 1 else None
+    if table is None or not table.shape:
+        return None
+    axis = op.operands[2].constant if op.name == "tf.GatherV2" else None
+    sizes = table.shape if axis is None else [table.shape[int(axis)]]
+    indices = op.operands[1].tensor
+    axes = 1 if op.name == "tf.Gather" or not (indices and indices.shape) else indices.shape[-1]
+    return min((size or _OPEN_BATCH for size in sizes[:axes]), default=None)

@@ -1,0 +1,101 @@
+"""Takes one module through a plan: the passes, with each stage of repairs in its place."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfviz import repairs
+from tfviz.compilation.stepping import Stepper
+from tfviz.engine import tools
+from tfviz.engine.compiler import Compiler
+from tfviz.errors import PassFailure
+from tfviz.pipelines import Pass
+from tfviz.record.model import Declined, Record, SetAside, StepRecord
+from tfviz.repairs.definition import Repair, Stage
+from tfviz.targets import Target
+from tfviz.targets.legalizers import first_legalizing
+
+Progress = Callable[[str, int, int], None]
+"""Told what is starting, how many steps are done, and how many there are."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    passes: tuple[Pass, ...]
+    own_repairs: tuple[Repair, ...] | None = None
+    """None without repair."""
+
+    def again(self, record: Record, text: str, blobs: Path) -> Record:
+        """`record` with the steps of another module. Ops that it had to set aside are held from the start."""
+        known = [aside for step in record.steps for aside in step.set_aside]
+        return replace(record, steps=tuple(Compilation(text, self, Compiler(blobs)).at_once(known).steps))
+
+
+class Compilation:
+    """`steps`, `notes` and `declined` say what came of it."""
+
+    def __init__(
+        self, text: str, plan: Plan, compiler: Compiler, import_seconds: float | None = None
+    ) -> None:
+        self._plan = plan
+        self._compiler = compiler
+        self._stepper = Stepper(
+            StepRecord("import", "import", "changed", text, seconds=import_seconds), compiler
+        )
+        self.steps = self._stepper.steps
+        self.declined: list[Declined] = []
+        self.notes: list[str] = []
+        passes = plan.passes
+        missing = [index for index, one in enumerate(passes) if one.tool and not tools.find(one.tool)]
+        if missing:
+            tool = passes[missing[0]].tool
+            self.notes.append(f"The run stops before {passes[missing[0]].name}. {tools.install_hint(tool)}")
+            passes = passes[: missing[0]]
+        self._passes = passes
+        # Repairs need TensorFlow to read the module, which it cannot once mlir-opt has had it.
+        upstream = [index for index, one in enumerate(passes) if one.tool == tools.MLIR_OPT]
+        self._preparing = min([first_legalizing(passes), *upstream])
+
+    def step_by_step(self, progress: Progress) -> "Compilation":
+        """With a snapshot after every pass. An interrupt ends the run as a failed step."""
+        passes = self._passes
+        current = Pass("repair")
+        try:
+            self._repair("early")
+            for index, current in enumerate(passes):
+                if index == self._preparing:
+                    self._repair("main", progress)
+                progress(current.name, index + 1, len(passes) + 2)
+                self._stepper.advance(current)
+                if self._stepper.has_failed:
+                    break
+            current = Pass("repair")
+            if self._preparing == len(passes):
+                self._repair("main")
+            self._repair("late")
+        except KeyboardInterrupt:
+            self._stepper.fail(current, PassFailure("interrupt", "Interrupted by the user."))
+        return self
+
+    def at_once(self, known: Sequence[SetAside] = ()) -> "Compilation":
+        """With as few snapshots as the repairs and the `known` culprits allow."""
+        is_plain = self._plan.own_repairs is None and not known
+        split = 0 if is_plain else self._preparing
+        self._repair("early")
+        self._stepper.advance_together(self._passes[:split])
+        self._repair("main")
+        if not self._stepper.has_failed:
+            self._stepper.advance_together(self._passes[split:], known)
+        self._repair("late")
+        return self
+
+    def _repair(self, stage: Stage, progress: Progress | None = None) -> None:
+        own = self._plan.own_repairs
+        if own is None or self._stepper.has_failed:
+            return
+        if progress:
+            progress("repairs", self._preparing + 1, len(self._passes) + 2)
+        repaired = repairs.apply(stage, self._stepper.text, self._plan.target, self._compiler, own)
+        self._stepper.add_repairs(repaired.steps)
+        self.declined += repaired.declined

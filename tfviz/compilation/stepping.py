@@ -1,0 +1,121 @@
+"""Runs passes one by one, with a snapshot after each."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+from tfviz.compilation.culprits import Recovery, keep_going
+from tfviz.engine.compiler import Compiler
+from tfviz.errors import PassFailure
+from tfviz.ir import parse
+from tfviz.ir.holding import can_hold, hold, release
+from tfviz.ir.syntax import bare_lines
+from tfviz.pipelines import Pass
+from tfviz.record.model import Outcome, SetAside, StepRecord
+
+
+class Stepper:
+    """TensorFlow cannot read the TOSA, MHLO or linalg that it prints. So this keeps the last module that
+    it can read, and takes that through all the passes since, for each further snapshot."""
+
+    def __init__(self, first: StepRecord, compiler: Compiler) -> None:
+        self.steps = [first]
+        self._compiler = compiler
+        self._readable = first.ir
+        self._since: list[Pass] = []
+        self._seconds_since = 0.0
+
+    @property
+    def text(self) -> str:
+        return self.steps[-1].ir
+
+    @property
+    def has_failed(self) -> bool:
+        return self.steps[-1].outcome == "failed"
+
+    def add_repairs(self, steps: Sequence[StepRecord]) -> None:
+        if steps:
+            self.steps += steps
+            self._readable = self.text
+            self._since, self._seconds_since = [], 0.0
+
+    def advance(self, one: Pass) -> None:
+        started = time.perf_counter()
+        result = self._compiler.attempt(self.text, [one])
+        if isinstance(result, str) or not self._since or self._can_read(one, result):
+            self._readable, self._since, self._seconds_since = self.text, [], 0.0
+        else:
+            started = time.perf_counter()
+            result = self._compiler.attempt(self._readable, [*self._since, one])
+        seconds = time.perf_counter() - started
+        # The passes before it ran again within that time.
+        own_seconds, self._seconds_since = max(seconds - self._seconds_since, 0.0), seconds
+        if isinstance(result, str):
+            self._record(one, result, own_seconds)
+        elif recovery := keep_going(self._readable, [*self._since, one], result, self._compiler):
+            self._recover(one, recovery, result, own_seconds)
+        else:
+            self.fail(one, result, own_seconds)
+
+    def advance_together(self, passes: Sequence[Pass], known: Iterable[SetAside] = ()) -> None:
+        """Run `passes` with one snapshot at the end, holding the ops that are `known` to break them.
+
+        With real weights, reading and printing the module takes nearly all the time.
+        """
+        if not passes:
+            return
+        culprits = {(aside.op, aside.origin): aside for aside in known}
+        module = parse(self.text)
+        held = [op for op in module.ops if culprits and can_hold(op) and (op.name, op.origin) in culprits]
+        result = self._compiler.attempt(hold(module, held), passes)
+        if isinstance(result, str):
+            self._record(passes[-1], result, None)
+            set_aside = tuple(culprits[op.name, op.origin] for op in held)
+            self.steps[-1] = replace(self.steps[-1], set_aside=set_aside)
+            self._since = list(passes)
+            return
+        for one in passes:
+            if not self.has_failed:
+                self.advance(one)
+
+    def fail(self, one: Pass, failure: PassFailure, seconds: float | None = None) -> None:
+        step = StepRecord(one.name, "pass", "failed", self.text, one.spec, one.tool, seconds)
+        diagnostic = release(failure.diagnostic)
+        self.steps.append(
+            replace(step, diagnostic=diagnostic, failure=failure.kind, is_overrun=failure.is_overrun)
+        )
+
+    def _can_read(self, one: Pass, failure: PassFailure) -> bool:
+        if one.tool or failure.kind != "error":
+            return True
+        return isinstance(self._compiler.attempt(self.text, []), str)
+
+    def _record(self, one: Pass, result: str, seconds: float | None) -> None:
+        text = release(result)
+        outcome = _outcome(self.text, text)
+        # Idle passes share one string, and so one parsed module.
+        text = self.text if text == self.text else text
+        self.steps.append(StepRecord(one.name, "pass", outcome, text, one.spec, one.tool, seconds))
+        self._since.append(one)
+
+    def _recover(self, one: Pass, recovery: Recovery, failure: PassFailure, seconds: float) -> None:
+        self._readable = recovery.held_text
+        # The ops are held from the last readable module on, so the snapshots since then change too.
+        earlier = self.steps[len(self.steps) - len(self._since) :]
+        del self.steps[len(self.steps) - len(self._since) :]
+        for count, step in enumerate(earlier, 1):
+            result = self._compiler.attempt(self._readable, self._since[:count])
+            text = release(result) if isinstance(result, str) else step.ir
+            self.steps.append(replace(step, ir=text, outcome=_outcome(self.text, text)))
+        self._record(one, recovery.result, seconds)
+        diagnostic = release(failure.diagnostic)
+        self.steps[-1] = replace(
+            self.steps[-1], diagnostic=diagnostic, is_overrun=failure.is_overrun, set_aside=recovery.set_aside
+        )
+
+
+def _outcome(before: str, after: str) -> Outcome:
+    """A change of locations alone is none."""
+    is_same = before == after or all(a == b for a, b in zip_longest(bare_lines(before), bare_lines(after)))
+    return "unchanged" if is_same else "changed"

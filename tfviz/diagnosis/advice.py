@@ -1,0 +1,46 @@
+"""Whether tfviz's repairs get an op through. They are tried on it, so that the advice is not a guess."""
+
+from tfviz import repairs
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.reproduction import Reproduction
+from tfviz.diagnosis.wording import REPAIR
+from tfviz.ir import parse
+from tfviz.probing.faults import is_lowered
+from tfviz.wording import listed
+
+
+def repair_advice(diagnosis: Diagnosis, op_name: str, found: Reproduction | None) -> str:
+    """A sentence that recommends repairs; empty where they have run already or do not help."""
+    if diagnosis.record.repair:
+        return ""
+    if found is None or diagnosis.prober is None or diagnosis.prober.is_spent:
+        has_repair = any(
+            op_name in repair.ops and repair.serves(diagnosis.target) for repair in repairs.built_in()
+        )
+        return f"Try {REPAIR}, which has a rewrite for this op." if has_repair else ""
+    names = helpful_repairs(diagnosis, found)
+    return f"Lower with {REPAIR}: in a probe, {listed(names)} got it through." if names else ""
+
+
+def helpful_repairs(diagnosis: Diagnosis, found: Reproduction) -> list[str]:
+    """The repairs that fire on a reproduction, where it lowers after them."""
+    assert diagnosis.prober is not None
+    steps = repairs.apply("main", found.module, diagnosis.target, diagnosis.prober.compiler).steps
+    known = [one for one in repairs.defects() if one.concerns(diagnosis.target)]
+    if not steps or any(one(op) for op in parse(steps[-1].ir).ops for one in known):
+        return []
+    return (
+        [step.name for step in steps] if is_lowered(diagnosis.prober.run(steps[-1].ir, found.passes)) else []
+    )
+
+
+def late_repair_advice(diagnosis: Diagnosis, found: Reproduction | None, op_name: str) -> str:
+    """As `repair_advice`, for an op that only appears once the module is lowered."""
+    if diagnosis.record.repair or found is None or diagnosis.prober is None:
+        return ""
+    lowered = diagnosis.prober.run(found.module, found.passes)
+    if isinstance(lowered, str):
+        steps = repairs.apply("late", lowered, diagnosis.target, diagnosis.prober.compiler).steps
+        if steps and op_name not in steps[-1].ir:
+            return f"Lower with {REPAIR}: in a probe, {listed(step.name for step in steps)} removed it."
+    return repair_advice(diagnosis, op_name, found)

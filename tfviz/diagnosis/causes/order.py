@@ -1,0 +1,81 @@
+"""Puts the explanations in order, so that a root cause takes its ops before they are blamed themselves."""
+
+from tfviz.diagnosis.causes import (
+    by_products,
+    entry,
+    executor,
+    pipeline,
+    shapes,
+    single_ops,
+    stops,
+    structures,
+    variables,
+    wrong_shapes,
+    wrong_values,
+)
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.wording import tally_of
+from tfviz.engine.compiler import Compiler
+from tfviz.errors import report_internal
+from tfviz.record.model import Cause, Finding, Record
+from tfviz.wording import code
+
+# These hold however far the run got.
+_OF_THE_SOURCE = (
+    stops.explain_emptiness,
+    stops.explain_wrong_tool,
+    executor.explain_v1_control_flow,
+    entry.explain_entry_name,
+    variables.explain_variable_arguments,
+    variables.explain_variables,
+    variables.explain_placeholders,
+)
+# These are about ops that have met the pass which should lower them, or never would have.
+_OF_THE_LOWERING = (
+    executor.explain_islands,
+    pipeline.explain_no_legalizer,
+    pipeline.explain_other_target,
+    pipeline.explain_unfinished,
+    pipeline.explain_missing_preparation,
+    pipeline.explain_weaker_legalizer,
+    structures.explain_tensor_lists,
+    structures.explain_control_flow,
+    shapes.explain_sizes_from_data,
+    shapes.explain_dynamic_inputs,
+    wrong_shapes.explain_wrong_shapes,
+    single_ops.explain_single_ops,
+    by_products.explain_strays,
+    by_products.explain_custom_calls,
+    wrong_values.explain_miscompiles,
+)
+
+
+def diagnose(record: Record, compiler: Compiler | None) -> tuple[Finding, ...]:
+    """A finding for each root cause. With no compiler, as for a dump log, the record is the only evidence."""
+    diagnosis = Diagnosis(record, compiler)
+    findings: list[Finding] = []
+    try:
+        for explain in _OF_THE_SOURCE:
+            findings += explain(diagnosis)
+        diagnosis.put_stalled_aside()
+        for explain in _OF_THE_LOWERING:
+            findings += explain(diagnosis)
+        findings = stops.explain_stop(diagnosis, findings)
+    except Exception as error:
+        # IR of any shape comes through here, and a slip in explaining it must not cost the user the run.
+        report_internal(error)
+        return (*findings, _unknown(diagnosis, f"The diagnosis stopped early, on {code(repr(error))}."))
+    return (*findings, _unknown(diagnosis, "No cause fits them.")) if diagnosis.open else tuple(findings)
+
+
+def _unknown(diagnosis: Diagnosis, evidence: str) -> Finding:
+    rest = diagnosis.take(lambda failed: True)
+    return diagnosis.finding(
+        Cause.UNKNOWN,
+        rest,
+        f"There is no explanation for {tally_of(rest)}." if rest else "Some findings may be missing.",
+        [evidence],
+        "Read the steps with `explore()` (`--html`), and report this with a saved lowering (`--save`).",
+        op=rest[0].name if rest else "builtin.module",
+        step=diagnosis.last,
+    )

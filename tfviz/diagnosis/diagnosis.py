@@ -1,0 +1,156 @@
+"""One diagnosis in progress: the record, the failed_ops that still lack a cause, and the means to probe."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from tfviz.diagnosis.dynamism import Dynamism
+from tfviz.diagnosis.failed_ops import FailedOp, gather
+from tfviz.engine.compiler import Compiler
+from tfviz.ir import Module, Op
+from tfviz.pipelines import Pass, from_spec
+from tfviz.probing.faults import is_tensorflow
+from tfviz.probing.prober import Prober
+from tfviz.record.lineage import Lineage
+from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.verdict import legalizing_steps
+from tfviz.targets import TARGETS
+from tfviz.targets.legalizers import Legalizer, is_fusion, legalizer_of
+
+
+class Diagnosis:
+    def __init__(self, record: Record, compiler: Compiler | None) -> None:
+        self.record = record
+        self.steps = record.steps
+        self.last = len(record.steps) - 1
+        self.target = TARGETS[record.target]
+        self.is_log = record.source_kind == "log"
+        self.title = self.target.title
+        self.lineage = Lineage(record)
+        self.prober = None if compiler is None else Prober(compiler)
+        self.legalizing = legalizing_steps(record)
+        self.entering = max(self.legalizing[0] - 1, 0) if self.legalizing else self.last
+        """The step whose snapshot the first legalizing pass gets."""
+        self.legalizer = self.legalizing[-1] if self.legalizing else self.last
+        self.failed_ops = gather(record, self.lineage, self.entering, self.legalizer)
+        self.open = list(self.failed_ops)
+        """The failed_ops that no finding explains yet."""
+        self.stalled: list[FailedOp] = []
+        """Those that the run stopped short of."""
+        self.cause_of_stop: Cause | None = None
+        """Set by the finding that also explains why the last step failed."""
+
+    @property
+    def known_legalizer(self) -> Legalizer | None:
+        """The wheel's legalizer, where that is what ran. What is known of it may not hold for others."""
+        step = self.steps[self.legalizer]
+        return legalizer_of(step.name) if self.legalizing and not step.tool else None
+
+    def has_pattern(self, op_name: str) -> bool | None:
+        """Whether the legalizer has one for the op. None where that is not known."""
+        known = self.known_legalizer
+        has_run = known is not None and self.steps[self.legalizer].name == known.name
+        return op_name in known.patterns if known and has_run and known.patterns else None
+
+    def declined(self, op_name: str) -> list[str]:
+        """What the repairs said about leaving such an op."""
+        return [str(one) for one in self.record.declined if one.op == op_name][:2]
+
+    def module(self, step: int) -> Module:
+        return self.lineage.module(step)
+
+    @cached_property
+    def dynamism(self) -> Dynamism:
+        is_inferred = any(step.name == "tf-shape-inference" for step in self.steps[: self.entering + 1])
+        return Dynamism(self.module(self.entering), is_inferred)
+
+    def passes(self, after: int = 0, through: int | None = None) -> tuple[Pass, ...]:
+        """The passes of the steps that follow the step `after`."""
+        steps = self.steps[after + 1 : None if through is None else through + 1]
+        return tuple(from_spec(step.spec or step.name, step.tool) for step in steps if step.kind == "pass")
+
+    @cached_property
+    def pipeline(self) -> tuple[Pass, ...]:
+        """Every pass that was asked for, also those after a failure."""
+        if self.is_log:
+            return tuple(map(from_spec, self.record.pipeline))
+        ran = self.passes()
+        return (*ran, *map(from_spec, self.record.pipeline[len(ran) :]))
+
+    @cached_property
+    def has_default_passes(self) -> bool:
+        return [one.spec for one in self.pipeline] == [one.spec for one in self.target.passes]
+
+    def probing_passes(self, failed: FailedOp) -> tuple[Pass, ...]:
+        """What a probe of one op runs to reach the failed's fault."""
+        passes = self.passes(failed.start, failed.step) or self.passes()
+        return (*(one for one in passes[:-1] if not is_fusion(one)), *passes[-1:])
+
+    def pending_converter(self, op_name: str) -> str:
+        """The pass that would take an op of an in-between dialect further, where it has not run."""
+        dialect = op_name.partition(".")[0]
+        if is_tensorflow(op_name) or self.target.is_foreign(dialect):
+            return ""
+        converters = self.target.converters
+        converter = converters.get(dialect, converters.get("*", ""))
+        has_run = any(step.name == converter and step.outcome != "failed" for step in self.steps)
+        return "" if has_run else converter
+
+    def put_stalled_aside(self) -> None:
+        has_run_all = self.is_log or len(self.pipeline) == len(self.passes())
+        if has_run_all and self.steps[-1].outcome != "failed":
+            return
+        has_legalized = bool(self.legalizing) and self.steps[self.legalizer].outcome != "failed"
+        self.stalled = self.take(
+            lambda one: one.fault.kind == "left" and (not has_legalized or self.pending_converter(one.name))
+        )
+
+    def step_name(self, failed: FailedOp) -> str:
+        return self.steps[failed.step].name
+
+    def take(self, belongs: Callable[[FailedOp], object]) -> list[FailedOp]:
+        return self.close(filter(belongs, self.open))
+
+    def close(self, failed_ops: Iterable[FailedOp]) -> list[FailedOp]:
+        """Those that were still open, and with them the constants that only they keep alive."""
+        still_open = set(self.open)
+        taken = [failed for failed in failed_ops if failed in still_open]
+        explained = {failed.left for failed in taken}
+        taken += [one for one in self.open if one.left not in explained and _serves_only(one.left, explained)]
+        closed = set(taken)
+        self.open = [failed for failed in self.open if failed not in closed]
+        return taken
+
+    def finding(
+        self,
+        cause: Cause,
+        failed_ops: Sequence[FailedOp],
+        message: str,
+        evidence: Iterable[str],
+        next_step: str,
+        reproducer: str = "",
+        op: str = "",
+        step: int | None = None,
+    ) -> Finding:
+        """The first failed gives `op` and `step`, unless they are given."""
+        ops = Counter(failed.name for failed in failed_ops)
+        op = op or failed_ops[0].name
+        return Finding(
+            cause,
+            op,
+            ops[op] or 1,
+            self.steps[failed_ops[0].step if step is None else step].name,
+            message,
+            tuple(dict.fromkeys(filter(None, evidence))),
+            next_step,
+            dict(ops.most_common()),
+            tuple(dict.fromkeys(failed.origin for failed in failed_ops if failed.origin)),
+            reproducer,
+        )
+
+
+def _serves_only(op: Op | None, users: set[Op | None]) -> bool:
+    if op is None or not op.is_constant or op.dialect != "tf":
+        return False
+    own = [user for value in op.results for user in value.users]
+    return bool(own) and users.issuperset(own)

@@ -1,0 +1,68 @@
+"""All that tfviz uses of TensorFlow's private names. Importing this imports TensorFlow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorflow.core.framework.types_pb2 import DataType
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.python import pywrap_mlir
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework.errors_impl import OpError
+from tensorflow.python.framework.op_def_registry import get as op_definition
+from tensorflow.python.ops.resource_variable_ops import UninitializedVariable, get_eager_safe_handle_data
+from tensorflow.python.util.nest import flatten_with_tuple_paths
+from tensorflow.python.util.tf_export import get_symbol_from_name
+
+from tfviz.ir import blobs
+
+__all__ = ["DataType", "SavedModel", "UninitializedVariable", "flatten_with_tuple_paths", "op_definition"]
+
+
+def run_pipeline(text: str, pipeline: str, blob_folder: Path | None) -> tuple[bool, str]:
+    """Whether the passes succeeded; then the module with its locations, or else the diagnostic."""
+    if blob_folder is not None:
+        text = "".join(blobs.expand(text, blob_folder))
+    try:
+        text = pywrap_mlir.experimental_run_pass_pipeline(text, pipeline, True)
+    except OpError as error:
+        return False, error.message
+    # The wheel raises only where a pass gave a diagnostic.
+    if text == "// error":
+        return False, "The pass failed, and TensorFlow gave no diagnostic."
+    return True, text if blob_folder is None else blobs.lighten(text, blob_folder)
+
+
+def import_graph_def(graph_def: bytes, inputs: str, dtypes: str, shapes: str, outputs: str) -> str:
+    """The lists are as `tf-mlir-translate` takes them. The public call would turn the graph into text."""
+    return pywrap_mlir.ImportGraphDef(graph_def, "", True, inputs, dtypes, shapes, outputs)
+
+
+def import_saved_model(folder: str, signature: str, tag: str) -> str:
+    return pywrap_mlir.experimental_convert_saved_model_v1_to_mlir_lite(folder, signature, tag, True, True)
+
+
+def run_kernel(name: str, operands: Sequence[Any], attributes: dict[str, Any], results: int) -> list[Any]:
+    flat = tuple(item for pair in attributes.items() for item in pair)
+    return execute.execute(name.encode(), results, operands, flat, context.context()) or []
+
+
+def call_flat(function: Any, arguments: Sequence[Any]) -> Any:
+    """The public call wants its arguments nested as they were traced."""
+    return function._call_flat(arguments, function.captured_inputs)
+
+
+def traces(function: Any) -> list[Any]:
+    """The concrete functions that a `tf.function` has made so far."""
+    return function._list_all_concrete_functions() if hasattr(function, "get_concrete_function") else []
+
+
+def held_by(handle: Any) -> Any:
+    """The shape and dtype of the variable behind a handle. None for other tensors and resources."""
+    data = get_eager_safe_handle_data(handle) if handle.dtype.name == "resource" else None
+    return data.shape_and_type[0] if data is not None and len(data.shape_and_type) == 1 else None
+
+
+def is_dispatched(name: str) -> bool:
+    """Whether the function `tf.NAME` is one that tf-keras could have wrapped as a layer."""
+    return hasattr(get_symbol_from_name(name), "_tf_fallback_dispatchers")

@@ -1,0 +1,92 @@
+"""The one kind of child process: a module of tfviz that talks to its parent over a socket."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+_PARENT_POLL_SECONDS = 0.2
+
+
+class Child:
+    """The parent's end. The module calls `attach`."""
+
+    def __init__(self, module: str, settings: Mapping[str, str]) -> None:
+        self.connection, theirs = socket.socketpair()
+        with theirs:
+            self.process = psutil.Popen(
+                # -P: a file in the user's folder must not shadow a library.
+                [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(os.getpid())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, **settings, "PYTHONPATH": str(Path(__file__).parents[2])},
+                # Its own process group: Ctrl-C reaches the parent alone, and one signal ends the group.
+                start_new_session=True,
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return self.process.poll() is None
+
+    def memory(self) -> int:
+        """With that of all the processes that it started."""
+        total = 0
+        for process in family(self.process.pid):
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    def kill(self) -> None:
+        if self.process.returncode is None:
+            kill_all(family(self.process.pid))
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+    def end(self) -> None:
+        self.kill()
+        self.process.wait()
+        self.connection.close()
+
+
+def family(pid: int) -> list[psutil.Process]:
+    """A process, and then its descendants."""
+    try:
+        process = psutil.Process(pid)
+        return [process, *process.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def attach() -> socket.socket:
+    """The child's end of the connection. From now on this process group ends with its parent."""
+    descriptor, parent = map(int, sys.argv[1:])
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_POLL_SECONDS)
+        end_group()
+
+    threading.Thread(target=watch, daemon=True).start()
+    return socket.socket(fileno=descriptor)
+
+
+def end_group() -> NoReturn:
+    os.killpg(0, signal.SIGKILL)
+    os._exit(0)

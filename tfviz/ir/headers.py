@@ -1,0 +1,43 @@
+"""The header of a function or a module in its custom form, as parts that can be changed."""
+
+from tfviz.ir.building import dictionary_text
+from tfviz.ir.forms import attributes, dictionary
+from tfviz.ir.model import Op, Value
+from tfviz.ir.syntax import leading_types, outline, split_list
+
+
+class Header:
+    def __init__(self, op: Op) -> None:
+        if op.is_generic:
+            raise ValueError(f"{op} is in generic form: let the compiler print it first")
+        text = op.module.text[slice(*op.pieces[0])]
+        blanked = outline(text)
+        end = blanked.find(" attributes {") if " attributes {" in blanked else len(text)
+        self.attributes = dictionary(text[end:].removeprefix(" attributes ")) if text[end:] else {}
+        self.arguments: dict[Value, str] = {}
+        """Each with what follows its name: its type, attributes and location."""
+        self.results: list[str] | None = None
+        self._opening = text[:end].rstrip()
+        if op.is_function:
+            opening, closing = blanked.index("("), blanked.index(")")
+            described = (item.partition(":")[2].strip() for item in split_list(text[opening + 1 : closing]))
+            self.arguments = dict(zip(op.arguments, described, strict=True))
+            results = text[closing + 1 : end].strip().removeprefix("->").strip()
+            self.results = split_list(results[1:-1] if results.startswith("(") else results)
+            self._opening = text[:opening]
+
+    def retype(self, argument: Value, type: str) -> None:
+        old = self.arguments[argument]
+        self.arguments[argument] = type + old[len(leading_types(old)[0]) :]
+
+    def __str__(self) -> str:
+        text = self._opening
+        if self.results is not None:
+            text += f"({', '.join(f'{value.name}: {rest}' for value, rest in self.arguments.items())})"
+            text += f" -> ({', '.join(self.results)})" if self.results else ""
+        return f"{text} attributes {dictionary_text(self.attributes)} " if self.attributes else f"{text} "
+
+
+def attributes_in(described: str) -> dict[str, str]:
+    """Those of one of a header's arguments or results."""
+    return attributes(described, is_generic=True, is_constant=False)

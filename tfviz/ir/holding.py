@@ -1,0 +1,29 @@
+"""Hides ops from the passes. No pass touches an op with an unregistered name, like `tf.Sum.held`."""
+
+import re
+from collections.abc import Iterable
+
+from tfviz.ir.model import Module, Op
+from tfviz.ir.rewriter import Rewriter
+
+_SUFFIX = ".held"
+_HELD_NAME = re.compile(r"(?<=[\"'])(tf\.\w+)\.held(?=[\"'])")
+
+
+def can_hold(op: Op) -> bool:
+    """Only the `tf` dialect allows ops that it does not know."""
+    return op.dialect == "tf" and op.is_generic and not op.is_structure and not op.name.endswith(_SUFFIX)
+
+
+def hold(module: Module, ops: Iterable[Op]) -> str:
+    rewriter = Rewriter(module)
+    for op in ops:
+        # A `tf.Yield` checks the name of the op around it.
+        ends = [end for region in op.regions for block in region.blocks for end in block.ops[-1:]]
+        for renamed in (op, *(end for end in ends if end.name == "tf.Yield")):
+            rewriter.rename(renamed, renamed.name + _SUFFIX)
+    return rewriter.text()
+
+
+def release(text: str) -> str:
+    return _HELD_NAME.sub(r"\1", text) if _SUFFIX in text else text

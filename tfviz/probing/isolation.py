@@ -1,0 +1,49 @@
+"""Lifts ops out of their module into one of their own: a probe, a reproducer or a numerical test."""
+
+from collections.abc import Iterable, Sequence
+
+from tfviz.ir import Module, Op, Value
+from tfviz.ir.building import VERSIONS, ModuleBuilder
+from tfviz.ir.model import outside_values
+
+
+def isolate(ops: Sequence[Op]) -> str:
+    """A module whose `@main` holds `ops`, which come from one block or from islands of one graph.
+
+    Constant operands are copied, and other operands become arguments, in the order of `outside_values`.
+    `@main` returns each result that an op outside uses, or that nothing uses.
+    """
+    module = ops[0].module
+    builder = ModuleBuilder(module.ops[0].attributes.get("tf.versions", VERSIONS))
+    mapping: dict[Value, Value] = {}
+    for value in outside_values(list(ops)):
+        if value.producer and value.is_constant:
+            builder.clone(value.producer, mapping)
+        else:
+            mapping[value] = builder.argument(value.type)
+    for op in sorted(ops, key=lambda op: op.index):
+        builder.clone(op, mapping)
+    inside = {nested for op in ops for nested in op.walk()}
+    for function in _called(module, inside):
+        builder.add_function(function)
+    results = (value for op in ops for value in op.results)
+    returned = [mapping[value] for value in results if not (value.users and inside.issuperset(value.users))]
+    return module.aliases.expand(builder.text(returned))
+
+
+def is_separable(op: Op) -> bool:
+    """Whether `isolate` can lift the op out."""
+    values = (*op.operands, *op.results)
+    return not op.is_structure and op.dialect != "tf_executor" and all(value.type for value in values)
+
+
+def _called(module: Module, ops: Iterable[Op]) -> list[Op]:
+    found: set[Op] = set()
+    pending = list(ops)
+    while pending:
+        for symbol in pending.pop().callees:
+            function = module.functions.get(symbol)
+            if function is not None and function not in found and symbol != "main":
+                found.add(function)
+                pending += function.walk()
+    return sorted(found, key=lambda function: function.index)

@@ -1,0 +1,37 @@
+"""The file format of a reproducer: one module, and comments that say how to run it and what goes wrong."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from tfviz.engine import versions
+from tfviz.ir.syntax import bare_lines
+from tfviz.pipelines import Pass, pipeline_text
+
+_MOST_FAULT_LINES = 12
+
+
+def reproducer(module: str, passes: Sequence[Pass], target: str, fault: str, flags: str = "") -> str:
+    """A standalone `.mlir` file for a bug report. The caller has confirmed that `module` shows `fault`.
+
+    `flags` go on the end of the tfviz command, such as `--check` for wrong values.
+    """
+    command = ["tfviz", "lower", "reproducer.mlir", "--to", target]
+    comments = [
+        *f"Fault: {fault.strip()}".splitlines()[:_MOST_FAULT_LINES],
+        f"TensorFlow {versions.installed('tensorflow')}",
+        f"RUN: {_run_line(passes)}",
+        f"{shlex.join(command)} --passes={shlex.quote(pipeline_text(passes))} {flags}",
+    ]
+    lines = [*(f"// {line}" for line in comments), *bare_lines(module)]
+    return "".join(f"{line.rstrip()}\n" for line in lines)
+
+
+def _run_line(passes: Sequence[Pass]) -> str:
+    commands: list[str] = []
+    for tool, group in groupby(passes, lambda each: each.tool):
+        pipeline = shlex.quote(f"builtin.module({pipeline_text(group)})")
+        source = "" if commands else " %s"
+        commands.append(f"{shlex.quote(Path(tool).name or 'tf-opt')}{source} --pass-pipeline={pipeline}")
+    return " | ".join(commands) or "tf-opt %s"

@@ -1,0 +1,127 @@
+"""One op as plain data that can be varied, and spelled as a module of its own."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tfviz.ir import Op, Value
+from tfviz.ir.attributes import encode, filled
+from tfviz.ir.building import ModuleBuilder
+from tfviz.ir.types import TensorType, parse_tensor
+
+# Larger constants are data, not axes, sizes or bounds, and one value can stand for them.
+MOST_PARAMETERS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    type: TensorType
+    values: np.ndarray | None = None
+    """Those of a constant. A scalar fills the whole shape."""
+    producer: "OpSpec | None" = None
+    """The op whose result at `position` it is. With neither values nor a producer, it is an argument."""
+    position: int = 0
+
+    @staticmethod
+    def of(given: Any) -> "Operand":
+        """An argument from a type such as `3x5xf32`, an op's first result, or else a 32-bit constant."""
+        if isinstance(given, Operand):
+            return given
+        if isinstance(given, str):
+            return Operand(parse_tensor(given))
+        if isinstance(given, OpSpec):
+            return Operand(given.results[0], producer=given)
+        values = np.asarray(given)
+        if not isinstance(given, np.ndarray | np.generic):
+            values = values.astype("float32" if values.dtype.kind == "f" and values.size else "int32")
+        return Operand(TensorType.of(values), values)
+
+    @property
+    def is_parameter(self) -> bool:
+        """Small and integral, as axes, sizes and bounds are."""
+        type = self.type
+        return type.element in ("i32", "i64") and type.is_static and type.element_count <= MOST_PARAMETERS
+
+
+@dataclass(frozen=True, eq=False)
+class OpSpec:
+    name: str
+    operands: tuple[Operand, ...]
+    attributes: dict[str, str]
+    results: tuple[TensorType, ...]
+
+    @staticmethod
+    def of(name: str, *operands: Any, gives: str | list[str], **attributes: Any) -> "OpSpec":
+        """The op `tf.NAME`, with operands as `Operand.of` takes them and attributes as Python values."""
+        results = map(parse_tensor, [gives] if isinstance(gives, str) else gives)
+        encoded = {key: encode(value) for key, value in attributes.items()}
+        return OpSpec(f"tf.{name}", tuple(map(Operand.of, operands)), encoded, tuple(results))
+
+    def with_operand(self, position: int, operand: Operand) -> "OpSpec":
+        return replace(self, operands=(*self.operands[:position], operand, *self.operands[position + 1 :]))
+
+    def with_attribute(self, name: str, text: str) -> "OpSpec":
+        return replace(self, attributes=self.attributes | {name: text})
+
+    def reshaped(self, position: int, shape: list[int | None]) -> "OpSpec":
+        operand = self.operands[position]
+        values = None if operand.values is None else np.array(1)
+        return self.with_operand(position, Operand(operand.type.with_shape(shape), values)).to_infer()
+
+    @property
+    def axes(self) -> int:
+        """How many axes a negative one counts back from: an op that adds an axis counts that too."""
+        types = (*(operand.type for operand in self.operands[:1]), *self.results[:1])
+        return max((type.rank or 1 for type in types), default=1)
+
+    def to_infer(self) -> "OpSpec":
+        """Without the results' shapes, which shape inference can put back."""
+        return replace(self, results=tuple(TensorType(None, result.element) for result in self.results))
+
+    def text(self, returned: int | None = None) -> str:
+        """A module that returns its results, or the first few. Arguments are in the order of `arguments`."""
+        builder = ModuleBuilder()
+        return builder.text(self._add_to(builder, {})[:returned])
+
+    def arguments(self) -> list[Operand]:
+        free = (one for one in self.operands if one.values is None)
+        return list(
+            dict.fromkeys(x for one in free for x in (one.producer.arguments() if one.producer else [one]))
+        )
+
+    def _add_to(self, builder: ModuleBuilder, added: "dict[Operand | OpSpec, list[Value]]") -> list[Value]:
+        for one in self.operands:
+            if one.producer and one.producer not in added:
+                added[one.producer] = one.producer._add_to(builder, added)
+            elif not one.producer and one not in added:
+                constant = None if one.values is None else filled(one.values, one.type)
+                added[one] = [
+                    builder.constant(constant, one.type) if constant else builder.argument(one.type)
+                ]
+        operands = [added[one.producer or one][one.position] for one in self.operands]
+        return builder.add(self.name, operands, self.results, self.attributes)
+
+
+def spec_of(op: Op) -> OpSpec | None:
+    """None for an op that has regions, calls functions, or has values that are no tensors."""
+    operands = [operand_of(value) for value in op.operands]
+    results = [value.tensor for value in op.results]
+    if op.regions or op.callees or not op.is_generic or None in operands or None in results:
+        return None
+    return OpSpec(op.name, tuple(filter(None, operands)), own_attributes(op), tuple(filter(None, results)))
+
+
+def operand_of(value: Value) -> Operand | None:
+    type = value.tensor
+    if type is None:
+        return None
+    if not value.is_constant or not type.is_static or type.dtype in (None, "string"):
+        return Operand(type)
+    values = value.constant if type.element_count <= MOST_PARAMETERS else None
+    return Operand(type, np.array(1) if values is None else values)
+
+
+def own_attributes(op: Op) -> dict[str, str]:
+    """Without those that only place the op, or repeat its types."""
+    return {name: text for name, text in op.attributes.items() if name != "device" and name[:1] != "_"}

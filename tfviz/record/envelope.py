@@ -1,0 +1,69 @@
+"""What every saved file is: gzipped JSON that starts with its format and version."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tfviz import files, limits
+from tfviz.errors import InputError
+
+_DAMAGE = (OSError, EOFError, zlib.error, msgspec.DecodeError, ValueError, LookupError, TypeError)
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    name: str
+    noun: str
+    migrations: tuple[Callable[[dict[str, Any]], None], ...] = ()
+    """Each changes the content of one version, in place, to that of the next."""
+
+    @property
+    def version(self) -> int:
+        return len(self.migrations) + 1
+
+    def write(self, path: files.PathLike, **content: Any) -> None:
+        with files.replacing(path) as stream:
+            encoded = msgspec.json.encode({"format": self.name, "version": self.version, **content})
+            stream.write(gzip.compress(encoded, compresslevel=5, mtime=0))
+
+    @contextmanager
+    def read(self, path: files.PathLike) -> Iterator[dict[str, Any]]:
+        """The content, as today's version has it. An error in the block means that the file is damaged."""
+        packed = files.read_bytes(path)
+        try:
+            unpacked = _unpack(packed, limits.SAVED_RECORD_BYTES + 1)
+            if len(unpacked) > limits.SAVED_RECORD_BYTES:
+                raise ValueError(f"it unpacks to over {limits.SAVED_RECORD_BYTES // limits.MB:,} MB")
+            content = msgspec.json.decode(unpacked)
+            if content["format"] != self.name:
+                raise ValueError(f"its format is {content['format']!r}")
+            if content["version"] <= self.version:
+                for migrate in self.migrations[content["version"] - 1 :]:
+                    migrate(content)
+                yield content
+                return
+        except _DAMAGE as error:
+            raise InputError(
+                f"{path} is not a whole saved {self.noun}, or is damaged ({error}). Save or copy it again."
+            ) from None
+        raise InputError(
+            f"{path} has format version {content['version']}, which is newer than this tfviz reads. "
+            "Upgrade tfviz."
+        )
+
+    def starts(self, path: files.PathLike) -> bool:
+        """Whether the file starts as one of this format does."""
+        opening = f'{{"format":"{self.name}"'.encode()
+        with suppress(*_DAMAGE):
+            return _unpack(files.read_start(path, io.DEFAULT_BUFFER_SIZE), len(opening)) == opening
+        return False
+
+
+def _unpack(packed: bytes, most_bytes: int) -> bytes:
+    return gzip.GzipFile(fileobj=io.BytesIO(packed)).read(most_bytes)

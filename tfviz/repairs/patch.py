@@ -1,0 +1,56 @@
+"""One repair's pending changes to a module."""
+
+import numpy as np
+
+from tfviz.engine.compiler import Compiler
+from tfviz.ir import Module, Op, Value, blobs
+from tfviz.ir.rewriter import Rewriter
+from tfviz.pipelines import parse_passes
+from tfviz.repairs.builder import Builder
+from tfviz.targets import Target
+
+
+class Patch:
+    """Edit through `rewriter` or `before(op)`, or give a whole new text to `rewrite_as`."""
+
+    def __init__(self, module: Module, target: Target, compiler: Compiler) -> None:
+        self.module = module
+        self.target = target
+        self.rewriter = Rewriter(module)
+        self.notes: list[str] = []
+        """Changes in behaviour, for the user."""
+        self.declined: list[tuple[str, str]] = []
+        self._compiler = compiler
+        self._text: str | None = None
+
+    def before(self, op: Op) -> Builder:
+        """A builder whose ops go in front of `op` and take its location."""
+        return Builder(self.rewriter.before(op), op, self.target, self.notes, self._constant)
+
+    def on(self, module: Module) -> "Patch":
+        """A patch of its own, to try edits on or to go on from an earlier result."""
+        return Patch(module, self.target, self._compiler)
+
+    def decline(self, op: Op, reason: str) -> None:
+        """Tell the user why `op` stays as it is."""
+        self.declined.append((op.name, reason))
+
+    def run(self, text: str, passes: str = "") -> str:
+        """`text` after TensorFlow's `passes`. Raises `PassFailure` where it is invalid or a pass fails."""
+        return blobs.reveal(self._compiler.run(blobs.hide(text), parse_passes(passes) if passes else ()))
+
+    def rewrite_as(self, text: str) -> None:
+        """Make `text` the result, in place of the rewriter's."""
+        self._text = text
+
+    def text(self) -> str:
+        return self.rewriter.text() if self._text is None else self._text
+
+    def _constant(self, x: Value) -> np.ndarray | None:
+        """Tables of indices are never stand-ins, so a repair must see them beside real weights too."""
+        is_table = x.is_constant and x.tensor is not None and x.tensor.element in ("i1", "i32", "i64")
+        return (
+            blobs.load(x.inner.producer, self._compiler.blobs)
+            if is_table and x.inner.producer
+            else x.constant
+        )

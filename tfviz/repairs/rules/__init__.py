@@ -1,0 +1,1 @@
+"""The built-in repairs, each with the defects that it mends. They are found without registration."""

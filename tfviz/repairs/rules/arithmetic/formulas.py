@@ -1,0 +1,94 @@
+"""Pieces that the repairs of floating-point functions share."""
+
+import math
+from collections.abc import Callable
+from functools import cache, wraps
+from itertools import product
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from tfviz.ir import Op, Value
+from tfviz.repairs.builder import Builder, Decline
+from tfviz.repairs.definition import OpRewrite
+
+# Multiplying by this splits a float32 into two halves whose products are exact.
+_SPLITTER = 2.0**12 + 1
+
+
+def in_float32(formula: Callable[..., Value]) -> OpRewrite:
+    """A rewrite from `formula(build, *operands)`. Half-precision values are widened, as TensorFlow does."""
+
+    @wraps(formula)
+    def rewrite(op: Op, build: Builder) -> Value:
+        return widened(build, formula, *op.operands)
+
+    return rewrite
+
+
+def widened(build: Builder, formula: Callable[..., Value], *operands: Value) -> Value:
+    element = build.element(operands[0])
+    if element not in ("f16", "bf16", "f32"):
+        raise Decline(f"its formula is for floats of up to 32 bits, not {element}")
+    return build.cast(formula(build, *(build.cast(x, "f32") for x in operands)), element)
+
+
+@cache
+def fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> tuple[float, ...]:
+    """The polynomial through `function` at Chebyshev points, lowest power first."""
+    series = Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
+    return tuple(series.convert(kind=Polynomial).coef)
+
+
+def polynomial(build: Builder, coefficients: tuple[float, ...], x: Value) -> Value:
+    total = build.mul(x, coefficients[-1])
+    for coefficient in reversed(coefficients[1:-1]):
+        total = build.mul(build.add(total, coefficient), x)
+    return build.add(total, coefficients[0])
+
+
+def square_root(build: Builder, x: Value) -> Value:
+    # x * rsqrt(x) would be NaN at 0 and at infinity.
+    return build.apply("Reciprocal", build.apply("Rsqrt", x))
+
+
+def exp_minus_one(build: Builder, x: Value) -> Value:
+    return build.mul(build.apply("Tanh", build.mul(x, 0.5)), build.add(build.apply("Exp", x), 1))
+
+
+def log_one_plus(build: Builder, x: Value) -> Value:
+    """Near 0, the logarithm is scaled by the share of `x` that survived the addition."""
+    total = build.add(x, 1)
+    plain = build.apply("Log", total)
+    scaled = build.mul(plain, build.div(x, build.sub(total, 1)))
+    near_zero = build.select(build.apply("Equal", total, 1), x, scaled)
+    return build.select(build.apply("Less", build.apply("Abs", x), 0.5), near_zero, plain)
+
+
+def is_finite(build: Builder, x: Value) -> Value:
+    # `Less` would be true for NaN: its lowering negates the opposite comparison.
+    return build.apply("Greater", math.inf, build.apply("Abs", x))
+
+
+def negated_where(build: Builder, condition: Value, x: Value) -> Value:
+    return build.select(condition, build.apply("Neg", x), x)
+
+
+def residual(build: Builder, x: Value, quotient: Value, y: Value) -> Value:
+    """`x - quotient * y` with no rounding of the product."""
+    for left, right in product(_halves(build, quotient), _halves(build, y)):
+        x = build.sub(x, build.mul(left, right))
+    return x
+
+
+def _halves(build: Builder, x: Value) -> tuple[Value, Value]:
+    scaled = build.mul(x, _SPLITTER)
+    high = build.sub(scaled, build.sub(scaled, x))
+    return high, build.sub(x, high)
+
+
+def rounded_quotient(build: Builder, x: Value, y: Value) -> Value:
+    """`x / y` to the last bit, which a product with the reciprocal is not."""
+    rough = build.div(x, y)
+    correction = build.div(residual(build, x, rough, y), y)
+    return build.select(is_finite(build, correction), build.add(rough, correction), rough)

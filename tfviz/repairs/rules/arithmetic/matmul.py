@@ -1,0 +1,72 @@
+"""MatMul(a, b, transpose_b) = MatMul(a, Transpose(b)), with batch axes broadcast beforehand.
+
+The TOSA legalizer ignores the transposition flags, and it takes both batch shapes to be equal.
+"""
+
+import numpy as np
+
+from tfviz.ir import Op, Value
+from tfviz.probing.specs import OpSpec
+from tfviz.repairs.builder import Builder, Decline
+from tfviz.repairs.definition import defect, rule
+from tfviz.targets.legalizers import TOSA_LEGALIZER
+
+_BATCHED = ("tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3")
+
+
+@defect(
+    TOSA_LEGALIZER,
+    "MatMul BatchMatMulV2",
+    OpSpec.of("MatMul", "3x3xf32", "3x3xf32", gives="3x3xf32", transpose_b=True),
+)
+def transposed_operand(op: Op) -> bool:
+    """The lowering ignores the attribute that transposes an operand."""
+    return any(_flags(op))
+
+
+@defect(
+    TOSA_LEGALIZER, "BatchMatMulV2", OpSpec.of("BatchMatMulV2", "4x3x5xf32", "1x5x7xf32", gives="4x3x7xf32")
+)
+def broadcast_batch(op: Op) -> bool:
+    """The lowering multiplies batches of different sizes without broadcasting them."""
+    left, right = (x.sizes[:-2] for x in op.operands)
+    return len(left) == len(right) and left != right
+
+
+def _flags(op: Op) -> list[bool]:
+    names = ("adj_x", "adj_y") if op.name in _BATCHED else ("transpose_a", "transpose_b")
+    return [op.attribute(name, False) for name in names]
+
+
+@rule("tf.MatMul", *_BATCHED, owner=TOSA_LEGALIZER, mends=[transposed_operand])
+def matmul_transposes(op: Op, build: Builder) -> Value | None:
+    """Transposes the operands of a matmul explicitly."""
+    if not any(flags := _flags(op)):
+        return None
+    if build.element(op.results[0]).startswith("complex"):
+        raise Decline("TOSA has no complex numbers")
+    operands = zip(_widened(op, build), flags, strict=True)
+    return build.matmul(*(build.move_axis(x, -1, -2) if flag else x for x, flag in operands))
+
+
+@rule(*_BATCHED, owner=TOSA_LEGALIZER, mends=[broadcast_batch])
+def matmul_broadcast(op: Op, build: Builder) -> Value | None:
+    """Gives both operands of a batched matmul the same batch shape."""
+    if any(_flags(op)):
+        return None
+    left, right = (build.type(x).shape or () for x in op.operands)
+    if op.name == "tf.BatchMatMulV2" and len(left) > 2 and left[:-2] == right[:-2]:
+        return None
+    x, y = _widened(op, build)
+    left, right = build.shape(x), build.shape(y)
+    batch = np.broadcast_shapes(left[:-2], right[:-2])
+    if all(size == 1 for size in right[:-2]):
+        # One matrix serves the whole batch, as a layer's weights do, so it needs no copies.
+        product = build.matmul(build.reshape(x, (-1, left[-1])), build.reshape(y, right[-2:]))
+        return build.reshape(product, (*batch, left[-2], right[-1]))
+    return build.matmul(build.broadcast(x, batch + left[-2:]), build.broadcast(y, batch + right[-2:]))
+
+
+def _widened(op: Op, build: Builder) -> list[Value]:
+    """The operands in the result's type, which only BatchMatMulV3 lets differ from theirs."""
+    return [build.cast(x, build.element(op.results[0])) for x in op.operands]

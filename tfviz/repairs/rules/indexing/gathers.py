@@ -1,0 +1,107 @@
+"""Every gather is GatherV2 on a non-negative axis, and OneHot(i) = (i == 0, 1, 2...) ? on : off.
+
+TOSA's own OneHot is a scatter, which writes out of bounds for an index such as -1.
+"""
+
+import math
+
+import numpy as np
+
+from tfviz.ir import Op, Value
+from tfviz.probing.specs import OpSpec
+from tfviz.repairs.builder import Builder
+from tfviz.repairs.definition import Order, defect, rule
+from tfviz.repairs.rules.indexing.ranks import HIGHEST_RANK
+from tfviz.targets.legalizers import TOSA_LEGALIZER
+
+
+def flat_indices(build: Builder, indices: Value, shape: tuple[int, ...]) -> Value:
+    """For coordinates along the last axis of `indices`, a vector of positions in the flattened `shape`."""
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    count = math.prod(build.shape(indices)[:-1])
+    if not shape:
+        return build.const(np.zeros(count))
+    if (numbers := build.constant(indices)) is not None:
+        return build.const(numbers.reshape(count, -1) @ strides)
+    rows = build.reshape(build.cast(indices, "i32"), (count, -1))
+    return (
+        build.reshape(rows, [count])
+        if len(shape) == 1
+        else build.reduce("Sum", build.mul(rows, strides), [1])
+    )
+
+
+@rule("tf.GatherV2", owner=TOSA_LEGALIZER)
+def gather(op: Op, build: Builder) -> Value | None:
+    """Flattens a gather that has batch axes, a negative axis or a high rank."""
+    x, indices = op.operands[:2]
+    if "batch_dims" not in op.attributes:
+        # The legalizer crashes where the default is left out, as in pasted MLIR.
+        return build.op(op.name, op.operands, op.results[0].type, batch_dims=0)
+    axis, batch_axes = build.known(op.operands[2], "axis").item(), build.attribute("batch_dims")
+    if axis >= 0 and not batch_axes and _is_plain(build, x, indices, axis):
+        return None
+    shape, positions = build.shape(x), build.shape(indices)
+    axis %= len(shape)
+    batch_axes += len(positions) if batch_axes < 0 else 0
+    batch, outer = math.prod(shape[:batch_axes]), math.prod(shape[batch_axes:axis])
+    table = build.transpose(build.reshape(x, (batch, outer, shape[axis], -1)), (0, 2, 1, 3))
+    rows = build.reshape(build.cast(indices, "i32"), (batch, -1))
+    if batch > 1:
+        rows = build.add(rows, np.arange(batch)[:, None] * shape[axis])
+    taken = build.take(build.reshape(table, (batch * shape[axis], -1)), build.reshape(rows, [-1]))
+    result = build.transpose(build.reshape(taken, (batch, build.shape(rows)[1], outer, -1)), (0, 2, 1, 3))
+    return build.reshape(result, shape[:axis] + positions[batch_axes:] + shape[axis + 1 :])
+
+
+def _is_plain(build: Builder, x: Value, indices: Value, axis: int) -> bool:
+    """Whether the legalizer gets it right, and within TOSA's rank."""
+    return build.rank(x) + max(build.rank(indices) - 1, 0) <= HIGHEST_RANK and (
+        axis == 0 or build.rank(indices) == 1
+    )
+
+
+@rule("tf.GatherNd", owner=TOSA_LEGALIZER, order=Order.COMPOSITE)
+def gather_nd(op: Op, build: Builder) -> Value:
+    """Gathers by coordinates from the flattened tensor."""
+    x, indices = op.operands
+    shape, (*positions, depth) = build.shape(x), build.shape(indices)
+    table = build.reshape(x, (math.prod(shape[:depth]), -1))
+    return build.reshape(
+        build.take(table, flat_indices(build, indices, shape[:depth])), (*positions, *shape[depth:])
+    )
+
+
+@defect(TOSA_LEGALIZER, "OneHot", OpSpec.of("OneHot", [2, -1, 0], 4, "f32", 0.0, gives="3x4xf32", axis=-1))
+def unchecked_index(op: Op) -> bool:
+    """An index out of range, such as -1, should give an empty row. It writes into another row."""
+    producer = op.operands[0].producer
+    while producer is not None and producer.name == "tf.Cast":
+        producer = producer.operands[0].producer
+    return producer is None or producer.name not in ("tf.ArgMax", "tf.ArgMin")
+
+
+@rule("tf.OneHot", owner=TOSA_LEGALIZER, mends=[unchecked_index], order=Order.COMPOSITE)
+def one_hot(op: Op, build: Builder) -> Value:
+    """Compares each index with every position."""
+    indices, depth, on, off = op.operands
+    shape = list(build.shape(indices))
+    axis = build.attribute("axis", -1) % (len(shape) + 1)
+    column = build.reshape(build.cast(indices, "i32"), (*shape[:axis], 1, *shape[axis:]))
+    shape.insert(axis, build.known(depth, "depth").item())
+    return build.select(build.apply("Equal", column, build.iota(shape, axis)), on, off)
+
+
+@rule("tf.ReverseSequence", owner=TOSA_LEGALIZER, order=Order.COMPOSITE)
+def reverse_sequence(op: Op, build: Builder) -> Value:
+    """Gathers the start of each sequence backwards."""
+    x, lengths = op.operands
+    axes = [build.attribute("batch_dim", 0) % build.rank(x), build.attribute("seq_dim") % build.rank(x)]
+    order = axes + [axis for axis in range(build.rank(x)) if axis not in axes]
+    moved = build.transpose(x, order)
+    batch, steps = build.shape(moved)[:2]
+    mirrored = build.sub(build.reshape(build.cast(lengths, "i32"), (batch, 1)), np.arange(1, steps + 1))
+    positions = build.select(build.apply("Less", mirrored, 0), np.arange(steps), mirrored)
+    rows = build.add(positions, np.arange(batch)[:, None] * steps)
+    taken = build.take(build.reshape(moved, (batch * steps, -1)), rows)
+    return build.transpose(build.reshape(taken, build.shape(moved)), np.argsort(order).tolist())

@@ -1,0 +1,25 @@
+"""arith.constant = tosa.const: the legalizer builds some constants in the wrong dialect."""
+
+from tfviz.repairs.definition import rule
+from tfviz.repairs.patch import Patch
+from tfviz.targets.legalizers import TOSA_LEGALIZER
+
+_FOREIGN_CONSTANTS = ("arith.constant", "tf.Const")
+
+
+@rule(stage="late", owner=TOSA_LEGALIZER)
+def stray_constants(patch: Patch) -> int:
+    """Turns the `arith` constants that the legalizer leaves into TOSA's own."""
+    count = 0
+    for op in patch.module.ops:
+        if op.name not in _FOREIGN_CONSTANTS or op.is_wrapped:
+            continue
+        [result] = op.results
+        if not result.users:
+            patch.rewriter.erase(op)
+        elif result.tensor and all(user.dialect in ("tosa", "func") for user in result.users):
+            patch.rewriter.modify(op, "tosa.const", attributes={"value": op.attributes["value"]})
+        else:
+            continue
+        count += 1
+    return count

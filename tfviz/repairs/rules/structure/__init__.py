@@ -1,0 +1,1 @@
+"""Functions, control flow and state."""

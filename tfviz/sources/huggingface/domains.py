@@ -1,0 +1,38 @@
+"""The values that a model's inputs can really take."""
+
+from typing import Any
+
+import numpy as np
+
+from tfviz.sources.huggingface.signature import image_shape, usual_dtype
+from tfviz.sources.program import Domain, Tokens
+
+
+def domain_of(name: str, config: Any) -> Domain:
+    part = "decoder" if name.startswith("decoder") else "encoder"
+    text = getattr(config, "text_config", None) or getattr(config, part, config)
+    if name.endswith("input_ids"):
+        ids = (text.eos_token_id, text.pad_token_id)
+        end, padding = (one if isinstance(one, int) and 0 <= one < text.vocab_size else None for one in ids)
+        tokens = Tokens(name.replace("input_ids", "attention_mask"), end, padding)
+        return Domain("integers", 0, (text.vocab_size,), text=tokens)
+    if name == "token_type_ids":
+        counts = getattr(text, "type_vocab_sizes", None) or [max(getattr(text, "type_vocab_size", 2), 1)]
+        # Few of them, so that tokens share a segment, a row or a column.
+        return Domain("integers", 0, tuple(np.minimum(counts, 3).tolist()))
+    if name.endswith("position_ids"):
+        return Domain("positions")
+    if name.endswith("attention_mask"):
+        return Domain("first" if name.startswith("global") else "padding mask")
+    if name == "lengths":
+        return Domain("integers", 1, (2,))
+    if name == "bbox":
+        # Sorted, so that each box has its left before its right and its top above its bottom.
+        return Domain("integers", 0, (config.max_2d_position_embeddings,), is_sorted=True)
+    if name in ("input_points", "input_boxes"):
+        return Domain("uniform", 0, image_shape(config)[-1:], is_sorted=True)
+    if name == "noise":
+        return Domain("uniform")
+    if usual_dtype(name) != "float32" or name.endswith("mask"):
+        return Domain("integers", 0, (2,))
+    return Domain("normal", last_sizes=image_shape(config) if name == "pixel_values" else ())

@@ -1,0 +1,81 @@
+"""Other tools' IR as a record: a log of dumps, a folder of dumps, or one module."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfviz import files
+from tfviz.errors import InputError
+from tfviz.ir import parse
+from tfviz.ir.grafting import EMPTY_MODULE
+from tfviz.record.model import Record, StepRecord
+from tfviz.sources.logs import history
+from tfviz.sources.logs.banners import BANNER, Banner
+from tfviz.sources.logs.dumps import ERROR, Dump, Reader, diagnostics, with_messages_placed
+from tfviz.sources.logs.folders import dump_files
+from tfviz.targets import DEFAULT, TARGETS, target_named
+
+__all__ = ["is_log", "read"]
+
+
+def is_log(text: str) -> bool:
+    return "IR Dump " in text and BANNER.search(text) is not None
+
+
+def read(path: files.PathLike, target: str | None = None) -> Record:
+    """The record, without findings. `target` says which ops are legal; without it, the IR does."""
+    target = target_named(target).name if target else None
+    location = Path(path).expanduser()
+    reader = Reader()
+    notes: tuple[str, ...] = ()
+    if location.is_dir():
+        found, notes = dump_files(location)
+        steps = _steps(
+            [dump for file in found for dump in _dumps(reader, file.path, file.name)], reader, path
+        )
+    elif is_log(text := files.read_text(path)):
+        steps = _steps(reader.log(text), reader, path)
+    elif ERROR.search(text):
+        # The tool refused its input, so no pass ran.
+        steps = (StepRecord("import", "import", "failed", EMPTY_MODULE, diagnostic=diagnostics(text)),)
+        target = target or next(name for name, one in TARGETS.items() if one.ends_in_mlir_opt)
+    else:
+        steps = (StepRecord("import", "import", "changed", _module(reader, text, path)),)
+    return Record(
+        source=location.resolve().name,
+        source_kind="log",
+        target=target or _likely_target(steps),
+        steps=steps,
+        pipeline=tuple(step.spec for step in steps if step.spec),
+        notes=(*notes, *reader.notes),
+    )
+
+
+def _dumps(reader: Reader, path: Path, name: str) -> list[Dump]:
+    # A tool that crashes leaves its last file empty.
+    if not path.stat().st_size:
+        return []
+    text = files.read_text(path)
+    return reader.log(text) if is_log(text) else [Dump(Banner(name), _module(reader, text, path))]
+
+
+def _module(reader: Reader, text: str, path: files.PathLike) -> str:
+    try:
+        return reader.module(text)
+    except InputError as error:
+        raise InputError(f"{path} has no `IR Dump` banner and is not a module. {error}") from None
+
+
+def _steps(dumps: list[Dump], reader: Reader, path: files.PathLike) -> tuple[StepRecord, ...]:
+    if not any(dump.text for dump in dumps):
+        raise InputError(
+            f"No dump in {path} is whole. Capture the tool's standard error again, with `2> FILE`."
+        )
+    return history.steps(*with_messages_placed(dumps, reader.opening_messages))
+
+
+def _likely_target(steps: Sequence[StepRecord]) -> str:
+    dialects = parse(steps[-1].ir).dialect_counts()
+    reached = (one for one in reversed(TARGETS.values()) if dialects.keys() & one.signs)
+    names = " ".join(step.name for step in steps)
+    headed_for = (one for one in TARGETS.values() if any(word in names for word in one.legalizer.keywords))
+    return next((one.name for one in (*reached, *headed_for)), DEFAULT)

@@ -1,0 +1,172 @@
+"""Cuts a log into dumps, and tells each dump's IR from whatever else the tool printed."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tfviz.errors import InputError
+from tfviz.ir import Op, parse
+from tfviz.ir.old_syntax.upgrade import upgrade
+from tfviz.sources.logs.banners import BANNER, Banner, read_banner
+
+_LONGEST_DIAGNOSTIC = 20_000
+# An error follows its location, and is never inside a string or a comment.
+ERROR = re.compile(r'^(?:[^\s"/][^\n"]*: |/[^/\n"][^\n"]*: |loc\(.*\): |)error: |^LLVM ERROR: ', re.MULTILINE)
+CRASH = re.compile(
+    r"^(?:PLEASE submit a bug report|Please report issues to|TensorFlow crashed|Stack dump|Segmentation fault"
+    r"|Aborted|.*: Assertion `.* failed|F\d{4} .*\] |.*: F \S+:\d+\] )",
+    re.MULTILINE,
+)
+
+_DIAGNOSTIC = re.compile(rf"^\S.*?: (?:warning|remark): |{ERROR.pattern}|{CRASH.pattern}", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_LOGGING_LINE = re.compile(r"\d{4}-\d\d-\d\d \d\d:|[IWEF]\d{4} \d\d:|WARNING: ")
+_ALIAS = re.compile(r"[#!][\w$]+ = ")
+_OP_START = re.compile(r'(?:%\S+ = )?(?:"[\w.]+"\(|module\b|func\b|[a-z_]\w*\.[\w.]+(?: |$))')
+_PRINTED_RESULT = re.compile(
+    r'(?<!operation: \n)(?<!operation:\n)^(?:[#!][\w$]+ = |module\b.*\{$|"builtin\.module"\()', re.MULTILINE
+)
+_LARGE_CONSTANT = re.compile(r'dense<"0x([0-9A-Fa-f]{131072,}+)">')
+
+
+@dataclass(frozen=True)
+class Dump:
+    banner: Banner
+    text: str
+    """One op with its aliases: a module, or the function that the pass ran on. Empty if it is unreadable."""
+    messages: str = ""
+    """The diagnostics between this dump and the next."""
+    is_result: bool = False
+    """The tool's own output, which ends a log that holds both its streams."""
+
+    @property
+    def op(self) -> Op:
+        return parse(self.text).ops[0]
+
+
+class Reader:
+    """Reads dumps, and keeps notes of what it changed or left out."""
+
+    def __init__(self) -> None:
+        self.opening_messages = ""
+        self._notes: dict[str, str] = {}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._notes.values())
+
+    def log(self, text: str) -> list[Dump]:
+        text = _COLOUR.sub("", text)
+        banners = list(BANNER.finditer(text))
+        self.opening_messages = self.opening_messages or diagnostics(text[: banners[0].start()])
+        ends = [text.rfind("\n", 0, banner.start()) + 1 for banner in banners[1:]]
+        dumps = []
+        for match, end in zip(banners, [*ends, len(text)], strict=True):
+            banner = read_banner(match)
+            ir, rest = _split(text[match.end() : end])
+            result = _PRINTED_RESULT.search(rest) if ir and match is banners[-1] else None
+            messages = diagnostics(rest[: result.start()] if result else rest)
+            dumps.append(Dump(banner, self._readable(ir, banner), messages))
+            if result and (output := _split(rest[result.start() :])[0]):
+                final = Banner("output", is_before=True)
+                dumps.append(Dump(final, self._readable(output, final), is_result=True))
+        return dumps
+
+    def module(self, text: str) -> str:
+        """`text` in today's syntax and without its weights. Raises `InputError` unless it is MLIR."""
+        text, elided = _LARGE_CONSTANT.subn(_elide, text)
+        if elided:
+            self._notes["elided"] = "Constants of 64 KiB and more are elided."
+        text, notes = upgrade(text)
+        for index, note in enumerate(notes):
+            self._notes.setdefault(f"upgrade {index}", note)
+        if not parse(text).ops:
+            raise InputError("There is no op in it. Check that it is MLIR, or a log of IR dumps.")
+        return text
+
+    def _readable(self, ir: str, banner: Banner) -> str:
+        try:
+            return self.module(ir)
+        except InputError:
+            which = f"{'before' if banner.is_before else 'after'} {banner.name}"
+            self._notes[which] = f"The dump {which} is cut short or mixed with another, so it is left out."
+            return ""
+
+
+def with_messages_placed(dumps: list[Dump], opening: str) -> tuple[list[Dump], str]:
+    """Give each diagnostic to a dump of the pass that printed it. Also gives those of an unknown pass.
+
+    They come before a pass's `After` dump. But threads hold theirs back, so an error can follow `Failed`.
+    """
+    dumps = _without_unreadable(dumps)
+    placed: list[list[str]] = [[] for _ in dumps]
+    unplaced = ""
+    failed = None
+    for index, messages in enumerate([opening, *(dump.messages for dump in dumps)], start=-1):
+        previous = dumps[index].banner if index >= 0 else None
+        following = dumps[index + 1].banner if index + 1 < len(dumps) else None
+        if previous and previous.has_failed:
+            failed = index
+        is_fatal = bool(ERROR.search(messages) or CRASH.search(messages))
+        if is_fatal and failed is not None and not (following and following.has_failed):
+            placed[failed].append(messages)
+        elif following and not following.is_before:
+            placed[index + 1].append(messages)
+        elif is_fatal and not following:
+            unplaced = messages
+        else:
+            placed[max(index, 0)].append(messages)
+    texts = ("\n".join(filter(None, messages)) for messages in placed)
+    return [replace(dump, messages=text) for dump, text in zip(dumps, texts, strict=True)], unplaced
+
+
+def _without_unreadable(dumps: list[Dump]) -> list[Dump]:
+    """What follows a dump that is left out still counts: it may be the crash that cut it short."""
+    kept: list[Dump] = []
+    for dump in dumps:
+        if dump.text:
+            kept.append(dump)
+        elif kept:
+            kept[-1] = replace(kept[-1], messages=f"{kept[-1].messages}\n{dump.messages}".strip())
+    return kept
+
+
+def _split(section: str) -> tuple[str, str]:
+    """The op that a section starts with, and the rest. A printed region opens and closes at a line's edge."""
+    ir: list[str] = []
+    rest: list[str] = []
+    depth = 0
+    lines = iter(section.split("\n"))
+    for line in lines:
+        bare = line.strip()
+        if _LOGGING_LINE.match(line) or not (depth or _ALIAS.match(bare) or _OP_START.match(bare)):
+            rest.append(line)
+            if _DIAGNOSTIC.match(line) and not depth:
+                break
+        elif bare:
+            ir.append(line)
+            depth += bare.endswith("{") - bare.startswith("}")
+            if not depth and not _ALIAS.match(bare):
+                ir += _leading_aliases(lines, rest)
+                return "\n".join(ir) + "\n", "\n".join([*rest, *lines])
+    return "", section
+
+
+def _leading_aliases(lines: Iterator[str], rest: list[str]) -> Iterator[str]:
+    for line in lines:
+        if not _ALIAS.match(line.strip()):
+            rest.append(line)
+            return
+        yield line
+
+
+def diagnostics(text: str) -> str:
+    first = _DIAGNOSTIC.search(text)
+    return text[first.start() :][:_LONGEST_DIAGNOSTIC].strip() if first else ""
+
+
+def _elide(constant: re.Match[str]) -> str:
+    """The name follows from the value, so that a diff still sees a weight change."""
+    digest = hashlib.sha1(constant[1].encode(), usedforsecurity=False).hexdigest()
+    return f"dense_resource<elided_{digest[:12]}>"

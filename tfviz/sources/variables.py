@@ -1,0 +1,49 @@
+"""The one way in which a variable of a module becomes a plain argument, and its new value a result."""
+
+from collections.abc import Mapping
+
+from tfviz.ir import Op, Value
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.types import TensorType
+
+_READ = "tf.ReadVariableOp"
+_ARITHMETIC_OF_WRITE = {"tf.AssignAddVariableOp": "tf.AddV2", "tf.AssignSubVariableOp": "tf.Sub"}
+WRITES = ("tf.AssignVariableOp", *_ARITHMETIC_OF_WRITE)
+
+
+def value_type(handle: Value, accesses: list[Op] | None = None) -> TensorType | None:
+    """The most precise type that the IR gives a variable. None unless it is only read and written whole."""
+    accesses = handle.users if accesses is None else accesses
+    if not all(op.name in (_READ, *WRITES) and _is_unconditional(op) for op in accesses):
+        return None
+    types = [
+        handle.tensor and handle.tensor.held,
+        *((op.results or op.operands)[-1].tensor for op in accesses),
+    ]
+    return max(filter(None, types), key=lambda type: (type.is_static, type.shape is not None), default=None)
+
+
+def promote(function: Op, types: Mapping[Value, TensorType]) -> str:
+    """The module with these resource arguments as plain ones. Each that is written gets a result too."""
+    rewriter = Rewriter(function.module)
+    results = []
+    for handle, type in types.items():
+        value = first = rewriter.retype_argument(handle, type)
+        for op in sorted(handle.users, key=lambda op: op.index):
+            point = rewriter.before(op)
+            if op.name in _ARITHMETIC_OF_WRITE:
+                [value] = point.add(_ARITHMETIC_OF_WRITE[op.name], [value, op.operands[1]], [type])
+            elif op.name != _READ:
+                value = point.cast(op.operands[1], type)
+            rewriter.replace(op, [point.cast(value, result.type) for result in op.results])
+        results += [value] * (value is not first)
+    if results:
+        rewriter.add_results(function, results)
+    return rewriter.text()
+
+
+def _is_unconditional(op: Op) -> bool:
+    """Whether it lies in its function's own block, or in an island there."""
+    return op.parent is not None and (
+        op.parent.is_function or (op.is_wrapped and op.parent.dialect == "tf_executor")
+    )

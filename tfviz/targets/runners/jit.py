@@ -1,0 +1,67 @@
+"""Runs a module of the llvm dialect in MLIR's own JIT, which comes with mlir-opt."""
+
+import io
+import math
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tfviz import limits
+from tfviz.engine import tools
+from tfviz.ir import blobs, parse
+from tfviz.ir.llvm_driver import DRIVER, with_driver
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Runner, brief, entry_of
+
+
+def _program() -> Path:
+    """LLVM 20 renamed it."""
+    if found := tools.find(tools.MLIR_OPT):
+        opt = Path(found).resolve()
+        for name in ("mlir-runner", "mlir-cpu-runner"):
+            if (program := opt.with_name(opt.name.replace("mlir-opt", name))).is_file() and program != opt:
+                return program
+    raise NotRun("No `mlir-runner` or `mlir-cpu-runner` lies next to `mlir-opt`. Install the tools of MLIR.")
+
+
+def _execute_each(invocations: list[Invocation], blob_folder: Path | None) -> list[Results]:
+    outcomes: list[Results] = []
+    for invocation in invocations:
+        try:
+            outcomes.append(
+                [
+                    _execute(invocation.text, inputs, invocation.like, blob_folder)
+                    for inputs in invocation.calls
+                ]
+            )
+        except NotRun as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def _execute(text: str, inputs: Arrays, like: Arrays, blob_folder: Path | None) -> Arrays:
+    program, module = _program(), parse(text)
+    text = with_driver(entry_of(module), inputs, like)
+    with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
+        file.writelines(blobs.expand(text, blob_folder) if blob_folder else [text])
+        file.flush()
+        command = [str(program), file.name, "-O2", "-e", DRIVER, "--entry-point-result=void"]
+        try:
+            finished = subprocess.run(command, capture_output=True, timeout=limits.IMPORT_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise NotRun(f"{program.name} ran past the time limit of {error.timeout:g} s.", True) from None
+    if finished.returncode:
+        reason = "it crashed" if finished.returncode < 0 else brief(finished.stderr.decode(errors="replace"))
+        raise NotRun(f"{program.name} cannot run the module: {reason}")
+    output = io.BytesIO(finished.stdout)
+    return [_read(output, array) for array in like]
+
+
+def _read(output: io.BytesIO, like: np.ndarray) -> np.ndarray:
+    shape = np.frombuffer(output.read(8 * like.ndim), np.int64).tolist()
+    data = np.frombuffer(output.read(math.prod(shape) * like.itemsize), np.uint8)
+    return (data & 1 if like.dtype.kind == "b" else data).view(like.dtype).reshape(shape)
+
+
+JIT = Runner("MLIR's JIT", lambda: _program().name, _execute_each)

@@ -1,0 +1,139 @@
+// The selected op: its types, attributes, history and findings.
+import { button, html, link } from "../core/dom.js";
+import { atMost, frequencies, nodeName, number, opName, section } from "../core/words.js";
+
+const MOST_VALUES = 24;
+const MOST_USERS = 6;
+
+export function opDetails(store, view, briefFinding) {
+  const { snapshot, step, op: index } = view.subject;
+  const op = snapshot.ops[index];
+  const { lineage, overview } = store;
+  const opLink = (other) =>
+    link(opName(snapshot.ops[other].name), () => store.goTo(step, other, { step: view.step }));
+  const value = (each, ...ends) => {
+    const { name, type } = snapshot.values[each];
+    return html(
+      "div",
+      { class: "value" },
+      html(
+        "code",
+        {},
+        html("span", { class: "code-value" }, name),
+        " ",
+        html("span", { class: "code-type" }, type),
+      ),
+      html("div", { class: "became" }, ends),
+    );
+  };
+  const operand = (each) => {
+    const { producer } = snapshot.values[each];
+    const literal =
+      snapshot.ops[producer]?.isConstant &&
+      /^dense<(.{1,60})> :/.exec(snapshot.ops[producer].attributes.value)?.[1];
+    return value(
+      each,
+      html("span", { class: "quiet" }, producer === null ? "an argument" : "from"),
+      producer !== null && opLink(producer),
+      literal && html("code", {}, literal),
+    );
+  };
+  const result = (each) => {
+    const users = snapshot.usersOf(each);
+    return value(
+      each,
+      html("span", { class: "quiet" }, users.length ? "to" : "not used"),
+      atMost(MOST_USERS, users, opLink),
+    );
+  };
+  const stepLink = (at, changes) =>
+    link(overview.steps[at].name, () => store.update({ step: at, base: null, tab: "diff", ...changes }), {
+      title: "Show this step's diff",
+    });
+  const opsAt = (at, ops) =>
+    html(
+      "div",
+      { class: "became" },
+      frequencies(ops.map((each) => lineage.nameOf(at, each))).map(([name, times]) =>
+        link([opName(name), times > 1 && ` ×${number(times)}`], () =>
+          store.goTo(
+            at,
+            ops.find((each) => lineage.nameOf(at, each) === name),
+          ),
+        ),
+      ),
+    );
+  const birth = lineage.birth(step, index);
+  const fate = lineage.fate(step, index);
+  const attributes = Object.entries(op.attributes ?? {});
+  return {
+    title: [
+      html("h2", {}, opName(op.name)),
+      op.isLeft && html("span", { class: "cause left" }, "▲ left"),
+      op.isWrong && html("span", { class: "cause wrong" }, "≠ wrong"),
+      button("×", () => store.select(undefined), {
+        class: "link close",
+        "aria-label": "Clear the selection",
+        title: "Clear the selection (Esc)",
+      }),
+    ],
+    body: [
+      step !== view.step &&
+        html("p", { class: "quiet" }, `As it is after step ${step}, ${overview.steps[step].name}.`),
+      section(
+        "Source node",
+        atMost(MOST_USERS, op.origins ?? [], (origin) => html("div", {}, nodeName(origin))),
+      ),
+      section("Findings", (op.findings ?? []).map(briefFinding)),
+      section(
+        "Enter",
+        snapshot.sheetsBehind(op).map((sheet) =>
+          html(
+            "div",
+            {},
+            link(`${sheet.title} ›`, () => store.update({ step, tab: "graph", sheet: sheet.key })),
+          ),
+        ),
+      ),
+      section(
+        "Came from",
+        birth
+          ? [
+              html("div", {}, "Made by ", stepLink(birth.step), birth.sources.length > 0 && " from"),
+              opsAt(birth.step - 1, birth.sources),
+            ]
+          : "It is there from the first step.",
+      ),
+      section(
+        "Became",
+        fate
+          ? [
+              html(
+                "div",
+                {},
+                stepLink(fate.step),
+                fate.successors.length ? " turns it into" : " removes it.",
+              ),
+              opsAt(fate.step, fate.successors),
+            ]
+          : "It stays to the end.",
+      ),
+      section("Operands", atMost(MOST_VALUES, op.operands ?? [], operand)),
+      section("Results", atMost(MOST_VALUES, op.results ?? [], result)),
+      section(
+        "Attributes",
+        attributes.length > 0 &&
+          html(
+            "dl",
+            {},
+            attributes.map(([key, text]) => html("div", {}, html("dt", {}, key), html("dd", {}, text))),
+          ),
+      ),
+      html(
+        "p",
+        {},
+        link(`Line ${number(op.line)} of the IR`, () => store.goTo(step, index, { tab: "ir" })),
+      ),
+    ],
+  };
+}

@@ -1,0 +1,184 @@
+// Draws an arranged graph as SVG.
+import { CHIP, HEADER } from "./arrange.js";
+import { classes, svg } from "../core/dom.js";
+import { clip, textWidth } from "./lettering.js";
+import { SIGNS, count, dialectOf, hue, number } from "../core/words.js";
+
+// As graph.css has them.
+const [BOLD, PLAIN, SMALL] = ["600 12px", "12px", "10px"];
+const PILLS = {
+  left: (amount) => `▲ ${number(amount)} left`,
+  wrong: (amount, isAlone) => (isAlone ? "≠ wrong" : `≠ ${number(amount)} wrong`),
+  found: (amount, isAlone) => (isAlone ? "found" : `${number(amount)} found`),
+  ...Object.fromEntries(
+    Object.entries(SIGNS).map(([mark, sign]) => [
+      mark,
+      (amount, isAlone) => (isAlone ? sign : `${sign}${number(amount)}`),
+    ]),
+  ),
+};
+
+/** `tallies` has, for each kind of mark, how many marked ops each item holds. */
+export function draw(scene, snapshot, { tallies, selected, related, cursor, values }) {
+  const boxes = scene.boxes.map((box, index) => {
+    const { item } = box;
+    const marks = Object.entries(tallies).flatMap(([mark, tally]) =>
+      tally.has(item) ? [[mark, tally.get(item)]] : [],
+    );
+    const state = [
+      item === selected && "selected",
+      related.has(item) && "related",
+      item === cursor && "cursor",
+    ];
+    return svg(
+      "g",
+      {
+        class: classes(
+          "box",
+          item.kind,
+          box.children && "open",
+          box.depth % 2 && "odd",
+          ...marks.map(
+            ([mark]) => (mark !== "left" || item.children || snapshot.ops[item.op].isLeft) && mark,
+          ),
+          ...state,
+        ),
+        transform: `translate(${box.x},${box.y})`,
+        "data-box": index,
+        "data-name": item.path ? item.path.join("/") : item.title,
+      },
+      box.children ? openScope(box) : item.children ? closedScope(box) : leaf(box, snapshot, tallies.left),
+      pills(box, marks, snapshot),
+    );
+  });
+  const isLit = (edge) => edge.values.some((value) => values.has(value));
+  return [
+    boxes.filter((_, index) => scene.boxes[index].children),
+    [
+      ...scene.edges.filter((edge) => !isLit(edge)).map((edge) => wire(edge)),
+      ...scene.edges.filter(isLit).map((edge) => wire(edge, "lit")),
+    ],
+    scene.edges
+      .filter((edge) => edge.label)
+      .map(({ left, top, start, label }) =>
+        svg("text", { class: "type", x: left + start[0] + 5, y: top + start[1] + 11 }, label),
+      ),
+    scene.boxes.filter((box) => box.children).map(heading),
+    boxes.filter((_, index) => !scene.boxes[index].children),
+  ].map((layer) => svg("g", {}, layer));
+}
+
+function wire({ left, top, path, arrow, isDirect }, state) {
+  return svg(
+    "g",
+    { class: classes("edge", isDirect && "direct", state), transform: `translate(${left},${top})` },
+    svg("path", { class: "line", d: path }),
+    arrow && svg("path", { class: "arrow", d: `M${arrow}l-3,-6h6z` }),
+  );
+}
+
+function openScope({ item, width, height }) {
+  return [
+    svg("rect", { class: "frame", width, height, rx: 8 }),
+    svg(
+      "rect",
+      { class: "handle", width, height: HEADER, rx: 8 },
+      svg("title", {}, `Close ${item.path.join("/")}`),
+    ),
+    svg("path", { class: "chevron", d: "M7,10l4,4l4,-4" }),
+  ];
+}
+
+// It lies above the edges, which enter the scope through it.
+function heading({ item, x, y, width }) {
+  return svg("text", { class: "heading", x: x + 23, y: y + 16 }, clip(item.title, width - 30, BOLD));
+}
+
+function closedScope({ item, width, height }) {
+  const room = width - 20;
+  let x = 10;
+  const bar = [...item.dialects].sort().map(([dialect, amount]) => {
+    const share = (room * amount) / item.size;
+    return svg("rect", {
+      class: `share ${hue(dialect)}`,
+      x: (x += share) - share,
+      y: height - 8,
+      width: share,
+      height: 3,
+    });
+  });
+  return [
+    svg(
+      "title",
+      {},
+      [
+        `Open ${item.path.join("/")}`,
+        ...[...item.dialects].map(([dialect, amount]) => `${dialect}: ${amount}`),
+      ].join("\n"),
+    ),
+    svg("rect", { class: "frame", width, height, rx: 8 }),
+    svg("path", { class: "chevron", d: "M11,10l4,4l-4,4" }),
+    svg("text", { class: "title", x: 23, y: 18 }, clip(item.title, width - 28, BOLD)),
+    svg("text", { class: "caption", x: 23, y: 31 }, count(item.size, "op")),
+    bar,
+  ];
+}
+
+function leaf({ item, width, height, chips }, snapshot, left) {
+  const title = clip(item.title, width - 10, PLAIN);
+  const dialect = item.kind === "op" ? dialectOf(title) : "";
+  const origins = snapshot.ops[item.op]?.origins ?? [];
+  return [
+    svg("title", {}, [item.title, ...origins].join("\n")),
+    svg("rect", { class: classes("frame", dialect && hue(dialect)), width, height, rx: dialect ? 4 : 13 }),
+    svg(
+      "text",
+      { class: "title", x: width / 2, y: 17 },
+      dialect && svg("tspan", { class: `dialect ${hue(dialect)}` }, dialect),
+      title.slice(dialect.length),
+    ),
+    item.caption &&
+      svg("text", { class: "caption", x: width / 2, y: 30 }, clip(item.caption, width - 10, SMALL)),
+    chips.map((sheet, index) =>
+      svg(
+        "g",
+        {
+          class: "chip",
+          "data-chip": index,
+          transform: `translate(6,${height - (chips.length - index) * CHIP - 2})`,
+        },
+        svg("title", {}, `Enter ${sheet.title}`),
+        svg("rect", { width: width - 12, height: CHIP - 3, rx: 3 }),
+        svg(
+          "text",
+          { x: width / 2 - 6, y: 12 },
+          `${clip(sheet.title, width - 50, SMALL)} ›`,
+          left?.has(sheet) && svg("tspan", { class: "inside" }, ` ▲${left.get(sheet)}`),
+        ),
+      ),
+    ),
+  ];
+}
+
+function leftOfBox({ op, leftOp }, amount, snapshot) {
+  if (snapshot.ops[op].isLeft) return "▲ left";
+  return leftOp ? `▲ ${leftOp.name.split(".").at(-1)} left` : `▲ ${number(amount)} left inside`;
+}
+
+function pills({ item, width, children }, marks, snapshot) {
+  let right = width - (children ? 6 : -12);
+  return marks.map(([mark, amount]) => {
+    const text =
+      mark === "left" && !item.children
+        ? leftOfBox(item, amount, snapshot)
+        : PILLS[mark](amount, !item.children && amount === 1);
+    const size = Math.max(14, textWidth(text, "600 9.5px") + 9);
+    right -= size + 2;
+    return svg(
+      "g",
+      { class: `pill ${mark}`, transform: `translate(${right + 2},${children ? 5 : -9})` },
+      svg("rect", { width: size, height: 14, rx: 7 }),
+      svg("text", { x: size / 2, y: 10.5 }, text),
+    );
+  });
+}

@@ -1,0 +1,37 @@
+"""Phrases that many messages share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+MOST_LISTED = 6
+
+
+def code(text: object) -> str:
+    """A name from a model cannot end the quotation, or start a new line."""
+    return f"`{' '.join(str(text).replace('`', chr(39)).split())}`"
+
+
+def joined(items: Iterable[str], word: str = "and") -> str:
+    items = list(dict.fromkeys(items))
+    if len(items) > MOST_LISTED + 1:
+        items = [*items[:MOST_LISTED], f"{len(items) - MOST_LISTED} more"]
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def some(items: Iterable[object], most: int = 8) -> str:
+    """The first few with commas, and how many more there are."""
+    items = list(items)
+    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
+def listed(names: Iterable[object]) -> str:
+    return joined(map(code, names))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(names: Iterable[str]) -> str:
+    """Such as "3 `tf.Pack` and 1 `tf.Shape`"."""
+    return joined(f"{count:,} {code(name)}" for name, count in Counter(names).most_common())
