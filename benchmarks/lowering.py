@@ -19,7 +19,8 @@ def by_hand() -> None:
     from tensorflow.python import _pywrap_mlir
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    from tfviz.pipelines import TARGETS, pipeline_text
+    from tfviz.pipelines import pipeline_text
+    from tfviz.targets import TARGETS
 
     model = transformers.TFBertModel(transformers.AutoConfig.from_pretrained(MODEL))
     model.build_in_name_scope()

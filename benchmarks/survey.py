@@ -34,25 +34,25 @@ def main():
         shutil.copytree(ROOT / "tfviz", Path(scratch, "code", "tfviz"))
         os.environ["PYTHONPATH"] = f"{scratch}/code"
         survey = [sys.executable, "-P", "-m", "tfviz", "survey", *(options.models or ["--all"]), *TARGETS]
-        print("| survey | time | peak memory | aim |\n| --- | --- | --- | --- |", flush=True)
+        print("| survey | time | peak memory |\n| --- | --- | --- |", flush=True)
         if options.only != "checked":
-            time_row("Stock, no checks", [*survey, "--cache", f"{scratch}/stock"], "600 s, 4 GB")
+            time_row("Stock, no checks", [*survey, "--cache", f"{scratch}/stock"])
         if options.only != "stock":
             saved, report = folder / "survey.tfviz", folder / "survey.html"
             survey += [*THOROUGH, "--cache", f"{scratch}/checked", "--html", str(report)]
-            time_row("Stock and repaired, with checks", [*survey, "--save", str(saved)], "1,800 s")
+            time_row("Stock and repaired, with checks", [*survey, "--save", str(saved)])
             record = tfviz.load(saved).record
             if not options.models:
                 COVERAGE_PAGE.write_text(coverage_page(record), encoding="utf-8")
-            time_row("The same again, from the cache", survey, "10 s")
+            time_row("The same again, from the cache", survey)
             print(f"\nThe report takes {report.stat().st_size / 1e6:.1f} MB.\n\n{totals(record)}")
 
 
-def time_row(title, command, aim):
+def time_row(title, command):
     seconds, peak_bytes, printed = measure(command)
     if not printed:
         sys.exit("The survey gave no result.")
-    print(f"| {title} | {seconds:,.1f} s | {peak_bytes / GB:.2f} GB | {aim} |", flush=True)
+    print(f"| {title} | {seconds:,.1f} s | {peak_bytes / GB:.2f} GB |", flush=True)
 
 
 def coverage_page(record):

@@ -53,14 +53,12 @@ def binary() -> Iterator[Case]:
     for op, dtype in product(_names("Add Div Mod TruncateDiv TruncateMod"), (F32, I32)):
         yield Case(op, Input(_ODD, dtype), Input(_ODD, dtype, "nonzero"))
     for op in _names("Atan2 DivNoNan MulNoNan Xdivy Xlogy Xlog1py"):
-        # IREE's own atan2 is NaN at the origin.
-        yield Case(op, Input(_ODD), Input((9,), F32, "nonzero" if op == "Atan2" else "any"))
+        yield Case(op, Input(_ODD), Input((9,)))
     for op, divisor in product(("FloorDiv", "FloorMod"), (4, -3)):
         yield Case(op, Input(_ODD, I32), divisor)
         yield Case(op, Input(_ODD), float(divisor))
     yield from (Case("FloorDiv", Input(_ODD), divisor) for divisor in (41.0, 0.1))
     yield from (Case("Pow", Input(_ODD), exponent) for exponent in (2.0, 3.0, -1.0, -2.0, 0.0, 21.0))
-    # TOSA leaves a fractional power of a negative number undefined.
     yield from (Case("Pow", Input(_ODD, F32, "positive"), exponent) for exponent in (0.5, -0.5, 1.7))
     yield from (Case("Pow", Input(_ODD, F32, range(3)), exponent) for exponent in (0.5, -0.5))
     yield Case("Pow", Input(_ODD, F32, "positive"), Input((9,), F32, "moderate"))
@@ -158,6 +156,8 @@ def reductions() -> Iterator[Case]:
 
 
 def products() -> Iterator[Case]:
+    yield Case("BatchMatMulV3", Input((2, 3, 5), I8), Input((5, 7), I8), gives=I32)
+    yield Case("BatchMatMulV3", Input((2, 5, 3), I8), Input((2, 5, 7), I8), gives=I32, adj_x=True)
     for first, second in product((False, True), repeat=2):
         yield Case("MatMul", floats(3, 3), floats(3, 3), transpose_a=first, transpose_b=second)
         yield Case("BatchMatMulV2", floats(2, 3, 3), floats(2, 3, 3), adj_x=first, adj_y=second)

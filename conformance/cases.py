@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ F32, F16, BF16, F64 = "float32", "float16", "bfloat16", "float64"
 I8, I16, I32, I64, U8, BOOL = "int8", "int16", "int32", "int64", "uint8", "bool"
 
 KINDS = ("ordinary", "whole", "halves", "small", "large")
+_OPEN_SIZE = 7
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Input:
     """`moderate` has no large values, for ops whose own rounding would then swamp the result."""
 
     def draw(self, kind: str, rng: np.random.Generator) -> np.ndarray:
+        if None in self.shape:
+            return replace(self, shape=tuple(size or _OPEN_SIZE for size in self.shape)).draw(kind, rng)
         if isinstance(self.domain, range):
             return np.asarray(rng.integers(self.domain.start, self.domain.stop, self.shape)).astype(
                 self.dtype
@@ -90,7 +93,7 @@ class Case:
 
     def text(self, results: Sequence[np.ndarray] = ()) -> str:
         """The module. Its results have the shapes of `results`, and without those no known shape."""
-        spec = self._spec(results)
+        spec = self._spec(() if None in (self.shape or ()) else results)
         if not results and self.results > 1:
             spec = spec.to_infer()
         return spec.text(self.used)
@@ -101,7 +104,7 @@ class Case:
         operands = [
             Case.of(one.producer, about)
             if one.producer
-            else Input(one.type.sizes, str(one.type.dtype))
+            else Input(one.type.shape, str(one.type.dtype))
             if one.values is None
             else one.values
             for one in spec.operands

@@ -16,9 +16,9 @@ from tfviz.repairs.catalogue import defects
 from tfviz.repairs.definition import Defect
 from tfviz.targets import TARGETS
 from tfviz.targets.legalizers import first_legalizing
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Undefined
 
-State = Literal["right", "approximate", "wrong", "not lowered", "not run"]
+State = Literal["right", "approximate", "wrong", "undefined", "invalid", "not lowered", "not run"]
 
 _FAMILIES = (
     *(arithmetic.unary, arithmetic.binary, arithmetic.logic, arithmetic.casts),
@@ -104,21 +104,22 @@ class Sweep:
         return [self._outcomes[each.case, text] if isinstance(text, str) else text for each, text in lowered]
 
     def _lower(self, text: str, repair: bool) -> str | Outcome:
-        if repair:
-            lowered = Compilation(text, Plan(self._target, self._target.passes, ()), Compiler()).at_once()
-            if reasons := [step.diagnostic for step in lowered.steps if step.diagnostic]:
-                return Outcome("not lowered", reasons[0].splitlines()[0])
-            result, notes = lowered.steps[-1].ir, list(map(str, lowered.declined))
-        else:
-            result, notes = Compiler().attempt(text, self._target.passes), []
-            if not isinstance(result, str):
-                return Outcome("not lowered", result.diagnostic.splitlines()[0])
-        left = sorted({op.name for op in parse(result).ops if self._target.why_illegal(op)})
-        return Outcome("not lowered", " ".join([*left, *notes])) if left else _bare(result)
+        lowered = Compilation(
+            text, Plan(self._target, self._target.passes, () if repair else None), Compiler()
+        ).at_once()
+        if reasons := [step.diagnostic for step in lowered.steps if step.diagnostic]:
+            return Outcome("not lowered", reasons[0].splitlines()[0])
+        result, notes = lowered.steps[-1].ir, list(map(str, lowered.declined))
+        if left := sorted({op.name for op in parse(result).ops if self._target.why_illegal(op)}):
+            return Outcome("not lowered", " ".join([*left, *notes]))
+        if refused := lowered.validation and lowered.validation.rejections:
+            name = parse(result).ops[refused[0].op].name
+            return Outcome("invalid", " ".join([f"{name}: {refused[0].reason}.", *notes]))
+        return _bare(result)
 
     def _judge(self, subject: Subject, results: Results) -> Outcome:
         if isinstance(results, NotRun):
-            return Outcome("not run", str(results))
+            return Outcome("undefined" if isinstance(results, Undefined) else "not run", str(results))
         tolerance = self._tolerance or relative_tolerance(subject.text)
         outcome = Outcome("right")
         for kind, actual, expected in zip(KINDS, results, subject.expected, strict=True):

@@ -14,23 +14,27 @@ from tfviz.repairs.catalogue import defects
 _INTRODUCTION = """\
 # Op support
 
-`python -m conformance` wrote this page, with TensorFlow {tensorflow} and IREE {iree}. It lowers {cases} cases
-of {ops} ops to {targets}, runs each on five kinds of values (ordinary, whole, halves, small and large),
-and compares the results with TensorFlow's kernel at the [check's tolerance](checks.md#tolerances).
+`python -m conformance` wrote this page, with TensorFlow {tensorflow} and tosa-tools {tosa}. It lowers {cases}
+cases of {ops} ops to {targets}, and runs each on the target's [judge](checks.md) with five kinds of
+values (ordinary, whole, halves, small and large).
+It compares the results with TensorFlow's kernel at the [check's tolerance](checks.md#tolerances).
 The ops are those that `tosa-legalize-tf` has a pattern for, and arithmetic that [repairs](repairs.md) add.
 The cases lean toward awkward forms, so the counts say what to look out for, not how often it happens.
 
 | outcome | meaning |
 | --- | --- |
-| right | Only legal ops remain, and the values match. |
+| right | The module is valid, and the values match. |
 | approximate | Off by no more than a step of the sine table, or one level of a fake quantization. |
-| **wrong** | Only legal ops remain, and the values differ. Every such case is a known miscompile. |
+| **wrong** | The module is valid, and the values differ. Every such case is a known miscompile. |
+| undefined | TOSA defines no result for some of the values, as for an integer overflow. |
+| invalid | It lowers, and the validator refuses the result. |
 | not lowered | An op is left, or a pass failed or crashed. |
-| not run | Only legal ops remain, but IREE refuses the module, mostly for its element types. |
+| not run | The module is valid, but the judge cannot run it. |
 
 ## Known miscompiles
 
-Each is found without a check, and `--repair` mends it. A legalizer's defect makes the status `wrong`.
+Each is found without a check, and `--repair` mends it. It makes the status `wrong`, or `partial`
+where the module is invalid as well.
 
 | op | owner | what goes wrong |
 | --- | --- | --- |
@@ -47,7 +51,7 @@ class Column:
 def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
     introduction = _INTRODUCTION.format(
         tensorflow=versions.installed("tensorflow"),
-        iree=versions.installed("iree-base-compiler"),
+        tosa=versions.installed("tosa-tools"),
         cases=len(cases),
         ops=len({case.about for case in cases}),
         targets=" and ".join(dict.fromkeys(f"`{column.target}`" for column in columns)),

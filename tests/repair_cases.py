@@ -1,4 +1,4 @@
-"""Checks many cases of a repair in one module, with one lowering and one IREE compile."""
+"""Checks many cases of a repair in one module, with one lowering and one run."""
 
 from dataclasses import dataclass
 

@@ -11,8 +11,10 @@ MB = 1_000_000
 SOURCE_FILE_BYTES = 2_147 * MB
 # MLIR text once its weights are taken out.
 WEIGHTLESS_IR_BYTES = 200 * MB
-# Real weights in a text module: they double as hexadecimal, and TensorFlow holds several copies.
-TEXT_MODULE_WEIGHT_BYTES = 1_000 * MB
+# Past this, a TOSA flatbuffer keeps its weights behind its end.
+FLATBUFFER_BYTES = 2**31 - 1
+# A survey checks a model with more weights than this on a shrunken config.
+SURVEYED_WEIGHT_BYTES = 2_000 * MB
 # A saved lowering, unpacked.
 SAVED_RECORD_BYTES = 4_000 * MB
 # Regions inside regions, and pipelines inside pipelines.
@@ -22,6 +24,7 @@ PASSES = 1_000
 IDLE_WORKER_BYTES = 1_000 * MB
 
 IMPORT_SECONDS = 900.0
+RUN_SECONDS = 1_800.0
 _DEFAULT_PASS_SECONDS = 120.0
 
 

@@ -58,7 +58,7 @@ def test_flags_of_tf_mlir_translate_and_tf_opt(command):
         "lower", ADD, *translate, "--tf-input-data-types=DT_INT32,DT_INT32", *passes, "--json"
     )
     result = json.loads(printed)
-    assert (status, result["steps"][-1]["name"]) == (0, "tosa-legalize-tf")
+    assert (status, result["steps"][-2]["name"]) == (0, "tosa-legalize-tf")
     assert [tensor["shape"] for tensor in result["inputs"]] == [[10], [10]]
 
 

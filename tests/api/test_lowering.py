@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -21,8 +23,8 @@ def run():
 
 
 def test_there_is_a_snapshot_after_the_import_and_every_pass(run):
-    assert [step.spec for step in run.steps[1:]] == run.passes
-    assert (run.steps[0].name, len(run.steps), run.status, run.coverage) == ("import", 20, "complete", 1)
+    assert [step.spec for step in run.steps[1:-1]] == run.passes
+    assert (run.steps[0].name, len(run.steps), run.status, run.coverage) == ("import", 21, "complete", 1)
     assert all(step.seconds >= 0 and "dense/Relu" in step.ir for step in run.steps)
     assert "tf_executor" in run.steps[0].dialects
     assert list(run.steps[-1].dialects) == ["tosa"]
@@ -64,9 +66,9 @@ def test_a_saved_lowering_says_that_it_has_no_weights_and_no_source(run, tmp_pat
     assert opened.check().outcome == "not run"
 
 
-def test_a_model_too_large_for_text_is_refused_and_nothing_is_written(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfviz.limits.TEXT_MODULE_WEIGHT_BYTES", 1000)
-    with pytest.raises(tfviz.InputError, match="MB of weights"):
+def test_weights_that_fit_on_no_disk_are_refused_and_nothing_is_written(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=1000))
+    with pytest.raises(tfviz.InputError, match=r"MB of weights.*TMPDIR"):
         run.write(tmp_path / "out.mlir")
     assert list(tmp_path.iterdir()) == []
 

@@ -83,7 +83,7 @@ def test_unused_inputs_constant_outputs_and_every_kind_of_dtype_run():
     ("function", "dtype", "reason"),
     [
         (lambda x: tf.sqrt(x), "float32", "holds tf.Sqrt. Lower it with repairs"),
-        (lambda x: x + x, "int64", "IREE cannot compile the module: .*i64.* Repairs may help"),
+        (lambda x: x + x, "int64", "holds tosa.add. Lower it with repairs"),
     ],
 )
 def test_what_cannot_run_says_why(function, dtype, reason):
@@ -94,16 +94,16 @@ def test_what_cannot_run_says_why(function, dtype, reason):
     assert re.search(reason, check.reason)
 
 
-def test_one_module_that_iree_refuses_does_not_stop_the_others():
+def test_one_module_that_cannot_run_does_not_stop_the_others():
     def doubling(element):
         type = f"tensor<2x{element}>"
         body = f"%0 = tosa.add %x, %x : ({type}, {type}) -> {type}\nreturn %0 : {type}"
         return f"func.func @main(%x: {type}) -> {type} {{\n{body}\n}}"
 
-    invocations = [Invocation(doubling(element), [[np.array([1, 2])]]) for element in ("i32", "i64", "f32")]
+    invocations = [Invocation(doubling(element), [[np.array([1, 2])]]) for element in ("i32", "f64", "f32")]
     first, refused, last = TARGETS["tosa"].runner.run_each(invocations, None)
     assert first[0][0].tolist() == last[0][0].tolist() == [2, 4]
-    assert "i64" in str(refused)
+    assert isinstance(refused, NotRun)
     with pytest.raises(NotRun, match="no function"):
         TARGETS["tosa"].runner.run("module {}", [])
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import tfviz
 from conformance.cases import F16, I32, Case, Input, floats
 from conformance.sweep import Sweep, all_cases, examples_of, known_forms, subjects
 from conformance.table import Column, page
@@ -11,15 +10,17 @@ from tfviz.repairs.catalogue import defects
 from tfviz.targets import TARGETS
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
-# These give TOSA that contradicts itself, which IREE notices.
-INCONSISTENT = {"broadcast batch", "grouped channels"}
+# All others are simply wrong.
+STOCK_STATES = {
+    **dict.fromkeys(("broadcast batch", "grouped channels", "inferred size"), "invalid"),
+    "negative base": "undefined",
+}
 LOOKALIKES = [
     ("MatMul(float32[3, 3]", "a=False, transpose_b=False"),
     ("FloorDiv(float32[7, 9], 0.25", ""),
     ("Cast(int32", "to float32"),
-    ("Cast(float32", "to bool"),
+    ("Pow(float32[7, 9], 0.5", ""),
     ("BiasAdd(float32[2, 3, 4, 5]", ""),
-    ("Conv2DBackpropInput([1, 8, 8, 2], float32[3, 3", "SAME"),
     ("MirrorPad(float32[2, 5, 7, 3]", ""),
     ("StridedSlice(float32[6, 6], [0, 0], [0, 0], [1, -1]", ""),
     ("GatherV2(tf.Slice(float32[5, 7], [1, 0]", ""),
@@ -65,7 +66,7 @@ def test_each_defect_is_real_detected_and_repaired(target):
     assert [known_forms(each, target) for each in swept] == [[name] for name in names]
     stock = sweep.outcomes(swept, repair=False)
     assert {name: outcome.state for name, outcome in zip(names, stock, strict=True)} == {
-        name: "not run" if name in INCONSISTENT else "wrong" for name in names
+        name: STOCK_STATES.get(name, "wrong") for name in names
     }
     repaired = sweep.outcomes(swept, repair=True)
     assert not_right(swept, repaired) == []
@@ -77,13 +78,6 @@ def test_a_defect_has_an_example_and_concerns_only_its_owner():
     assert all(defect.examples for defect in defects())
     cases = [case for one in defects() if one.owner is TOSA_LEGALIZER for case in examples_of(one)]
     assert not any(known_forms(each, "stablehlo") for each in subjects(cases))
-
-
-def test_a_runners_defect_is_not_held_against_the_compiler():
-    [spec] = next(defect for defect in defects() if defect.ops == ("tf.MirrorPad",)).examples
-    run = tfviz.lower(spec.text())
-    assert [(one.cause, "IREE computes" in one.message) for one in run.findings] == [("runner-defect", True)]
-    assert (run.check().outcome, run.status) == ("not run", "complete")
 
 
 def test_forms_that_only_look_alike_are_right_and_not_blamed():

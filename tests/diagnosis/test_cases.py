@@ -20,7 +20,7 @@ EXPECTED = [
     ("resource-placeholders.pbtxt", "tosa", "complete", [VARIABLE]),
     ("v1-ref-variable.pbtxt", "tosa", "complete", [VARIABLE]),
     ("entry-not-main.mlir", "tosa", "partial", [LISTS]),
-    ("old-syntax-2021.mlir", "tosa", "complete", []),
+    ("old-syntax-2021.mlir", "tosa", "partial", [("outside-spec", "tosa.sigmoid")]),
     ("square-attention", "tosa", "wrong", [("wrong-values", MATMUL)]),
     ("square-attention", "stablehlo", "complete", []),
     ("float-floor-mod", "tosa", "wrong", [("wrong-values", "tf.FloorMod")]),

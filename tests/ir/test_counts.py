@@ -64,6 +64,8 @@ def test_counts_equal_those_of_print_op_stats(build, target, dialects, capfd):
             done = subprocess.run(command, input=step.ir, capture_output=True, text=True, check=True)
             printed = done.stdout + done.stderr
         else:
+            if step.kind == "tfviz":
+                break
             prefix = [earlier.spec for earlier in steps[1 : step.index + 1]]
             if any(earlier.set_aside for earlier in steps[: step.index]):
                 break

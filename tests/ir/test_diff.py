@@ -7,8 +7,8 @@ import tfviz
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
 from tfviz.ir.diff import diff
+from tfviz.ir.isolation import isolate
 from tfviz.ir.rewriter import Rewriter
-from tfviz.probing.isolation import isolate
 
 TYPE = "tensor<2xf32>"
 

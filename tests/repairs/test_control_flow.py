@@ -80,7 +80,7 @@ def test_branches_become_cond_if():
 
 @pytest.mark.parametrize("target", BOTH)
 def test_loops(target):
-    assert_repaired(loops(Draw(2)), "loop-counters", target=target)
+    assert_repaired(loops(Draw(2)), target=target)
 
 
 @pytest.mark.parametrize("target", BOTH)

@@ -67,6 +67,7 @@ def test_an_op_that_is_declined_halfway_leaves_nothing_behind():
         (lambda op, build: 3.0, "it must return 1 value(s) from the builder"),
         (lambda op, build: build.cast(op.operands[0], "i32"), "in place of a tensor<4xf32>"),
         (lambda op, build: build.known(op.operands[0], "x"), "its x operand is not a constant"),
+        (lambda op, build: op.results[0], "by its own result"),
         (lambda op, build: build.op("tf.AddV2", op.operands, op.results[0].type), "compiler rejected"),
     ],
 )

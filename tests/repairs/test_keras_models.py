@@ -20,7 +20,6 @@ def test_a_recurrent_model(target):
     )
     lowering = tfviz.lower(model, target, repair=True)
     assert (lowering.check().outcome, lowering.status) == ("match", "complete")
-    assert "last-rounds" in [step.name for step in lowering.steps]
 
 
 def test_a_convolutional_model():

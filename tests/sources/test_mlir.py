@@ -36,8 +36,8 @@ def test_text_keeps_its_names_and_gets_line_numbers():
 
 
 def test_too_many_weights_can_be_explored_but_are_never_made(tmp_path):
-    source = open_source(times_constant("dense_resource<__elided__>", 100_000))
-    with pytest.raises(InputError, match="has 40,000 MB of weights"):
+    source = open_source(times_constant("dense_resource<__elided__>", 1_000_000))
+    with pytest.raises(InputError, match="has 4,000,000 MB of weights"):
         source.materialize(tmp_path)
 
 

@@ -99,7 +99,7 @@ def test_a_saved_survey_opens_without_tensorflow(tmp_path):
     ("spoil", "message"),
     [
         (lambda data: data[: len(data) // 2], "damaged"),
-        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":1', b'"version":2')), "newer"),
+        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":2', b'"version":99')), "newer"),
         (lambda data: gzip.compress(gzip.decompress(data).replace(b'"tosa"', b'"wasm"')), "unknown target"),
         (lambda data: b"model\nbert\n", "not a saved survey"),
     ],

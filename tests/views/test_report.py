@@ -317,5 +317,5 @@ def test_past_its_budget_the_file_says_what_it_left_out(opened, monkeypatch):
     expect(page.locator("#left-out")).to_contain_text("leaves out the IR of steps 0, 8")
     step(page, "cse").click()
     expect(page.get_by_role("alert")).to_contain_text("leaves out")
-    page.keyboard.press("End")
+    step(page, "tosa-legalize-tf").click()
     expect(page.locator(".op.left")).to_be_visible()

@@ -82,7 +82,7 @@ class Explorer(widgets.VBox):
     def _show(self, run: Run, tab: str = "", selection: tuple[int, int] | None = None) -> None:
         self._run, self._parts, self.lowering = run, Parts(run.record), Lowering(run)
         self._controls.fill(run)
-        step, op = selection or (self._parts.last, NO_OP)
+        step, op = selection or (self._parts.opening, NO_OP)
         first = f"snapshot/{self._parts.owners[step]}"
         overview = self._parts.overview(has_stock=run.record.repair and run.job is not None)
         with self._viewer.hold_sync():
@@ -102,7 +102,7 @@ class Explorer(widgets.VBox):
         with self._controls.busy("compiling the result and running it beside TensorFlow"):
             assert self._run is not None
             selection = (self.step.index, self.op.index if self.op else NO_OP)
-            self._show(self._run.checked(), "findings", selection)
+            self._show(self._run.checked(progress=self._controls.progress), "findings", selection)
 
     def _part(self, name: str) -> object:
         parts = self._parts

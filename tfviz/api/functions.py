@@ -35,7 +35,7 @@ def lower(
     """Take a model through TensorFlow's passes, with a snapshot after each.
 
     source: a Hub id, an architecture name, a path, MLIR text, or a live model, function or graph.
-    target: `tosa`, `stablehlo` or `llvm`. It says which ops are legal, and gives the default passes.
+    target: `tosa`, `stablehlo`, `llvm` or `tosa-0.80`. It says what is legal, and gives the default passes.
     passes: in their place: a list, MLIR's pipeline syntax, or `tf-opt` flags.
     inputs: names mapped to shapes or `TensorSpec`s.
     outputs: the names of the results to keep.

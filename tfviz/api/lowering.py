@@ -14,12 +14,17 @@ from tfviz.record import saved
 from tfviz.record.model import Check, Finding, Record, Status, Tensor
 from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Run
+from tfviz.runner.writing import require_writable
 from tfviz.views import summary
+from tfviz.views.progress import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from tfviz.api.explorer import Explorer
+
+
+_LEAST_BYTES_WITH_PROGRESS = 20_000_000
 
 
 class Findings(list[Finding]):
@@ -54,6 +59,10 @@ class Lowering:
     @property
     def _record(self) -> Record:
         return self._run.record
+
+    @property
+    def _is_large(self) -> bool:
+        return self._run.weight_bytes > _LEAST_BYTES_WITH_PROGRESS
 
     @property
     def source(self) -> str:
@@ -91,6 +100,16 @@ class Lowering:
         return dict(self._run.verdict.leftover)
 
     @property
+    def profiles(self) -> tuple[str, ...]:
+        """The TOSA profiles that a valid module needs, such as `pro_fp`."""
+        return self._record.validation.profiles if self._record.validation else ()
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        """The TOSA extensions that a valid module needs, such as `controlflow`."""
+        return self._record.validation.extensions if self._record.validation else ()
+
+    @property
     def findings(self) -> Findings:
         return Findings(self._record.findings)
 
@@ -125,12 +144,14 @@ class Lowering:
             )
         return pd.DataFrame(rows, columns=["op", "entered", "lowered", "left", "became", "cause"])
 
-    def check(self, inputs: Any = None, *, seed: int = 0) -> CheckResult:
+    def check(self, inputs: Any = None, *, seed: int = 0, on: str | None = None) -> CheckResult:
         """Run the lowered module and compare it with TensorFlow. A mismatch makes the status `wrong`.
 
-        `inputs` maps input names to arrays; without it they are drawn from `seed`.
+        `inputs` maps input names to arrays; without it they are drawn from `seed`. `on="iree"` runs it on
+        IREE in place of the target's own judge.
         """
-        self._run = self._run.checked(inputs, seed)
+        with progress_bar(self._is_large) as progress:
+            self._run = self._run.checked(inputs, seed, on, progress)
         return self.last_check
 
     def explore(self) -> Explorer:
@@ -139,8 +160,19 @@ class Lowering:
         return Explorer(self._run)
 
     def write(self, path: files.PathLike) -> None:
-        """Write the last module as MLIR text, with the real weights. It warns where there are none."""
-        if notice := self._run.write(path):
+        """Write the last module with the real weights, as `.mlir`, `.mlirbc` or `.tosa` by the suffix.
+
+        It warns where there are no weights, and where they make the status worse.
+        """
+        require_writable(self._record, path)
+        shown = self.status
+        with progress_bar(self._is_large) as progress:
+            self._run = self._run.realized(progress)
+            progress("writing", 2, 3)
+            notice = self._run.write(path)
+        if self.status != shown:
+            notice = f"With the real weights the module is {self.status}, not {shown}. See the findings."
+        if notice:
             warnings.warn(f"{path}: {notice}", stacklevel=2)
 
     def save(self, path: files.PathLike) -> None:

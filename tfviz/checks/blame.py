@@ -16,9 +16,9 @@ from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding, Record
-from tfviz.record.verdict import assess, legalizing_steps
+from tfviz.record.verdict import assess, final_module, legalizing_steps
 from tfviz.sources import open_source
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
 from tfviz.wording import some
 
 # The search stops at the first batch that has a wrong op, and each batch costs one compilation.
@@ -63,15 +63,17 @@ def runnable_text(record: Record) -> str:
     if verdict.leftover:
         advice = "" if record.repair else " Lower it with repairs."
         raise NotRun(f"The module cannot run while it holds {some(verdict.leftover, 3)}.{advice}")
-    return record.steps[-1].ir
+    return final_module(record)
 
 
 class Blame:
     """Lowers each op alone, and runs it on the values that TensorFlow gave it inside the model."""
 
-    def __init__(self, record: Record, plan: Plan, folder: Path) -> None:
+    def __init__(self, record: Record, plan: Plan, runner: Runner, folder: Path) -> None:
         self._record = record
         self._plan = plan
+        self._runner = runner
+        self._is_judge = runner is plan.target.runner
         self._folder = folder
         self._untested: set[str] = set()
 
@@ -95,11 +97,12 @@ class Blame:
         except WorkerError as error:
             evidence = f"The search for the op stopped: {str(error).splitlines()[0]}"
         return Finding(
-            Cause.WRONG_VALUES,
+            self._cause(),
             "",
             0,
             self._step(),
-            "The lowered module's values differ from TensorFlow's, and no single op explains it.",
+            f"On {self._runner.identify()} the lowered module's values differ from TensorFlow's, and no "
+            "single op explains it.",
             (difference, evidence),
             "Name earlier nodes with `--output` to see where the difference starts. A small one may be "
             "rounding that the model amplifies.",
@@ -128,9 +131,10 @@ class Blame:
                 lowered.append(probe)
             except NotRun:
                 self._untested.add(probe.op)
-        for probe, outcome in zip(
-            lowered, self._plan.target.runner.run_each(invocations, self._folder), strict=True
-        ):
+        for probe, outcome in zip(lowered, self._runner.run_each(invocations, self._folder), strict=True):
+            if isinstance(outcome, Undefined):
+                yield _Divergence(probe, probe.executions[0], f"result is undefined: {outcome}")
+                continue
             if isinstance(outcome, NotRun):
                 self._untested.add(probe.op)
                 continue
@@ -141,6 +145,9 @@ class Blame:
     def _lower(self, text: str) -> str:
         return runnable_text(self._plan.again(self._record, text, self._folder))
 
+    def _cause(self) -> Cause:
+        return Cause.WRONG_VALUES if self._is_judge else Cause.RUNNER_DEFECT
+
     def _step(self) -> str:
         return self._record.steps[(legalizing_steps(self._record) or [-1])[-1]].name
 
@@ -149,18 +156,24 @@ class Blame:
         evidence = [difference, f"Lowered apart from the model, on the same values, its {fault.problem}."]
         if fault.probe.count > 1:
             evidence.append(f"The model has {fault.probe.count} ops of this very form.")
-        advice = (
-            "Report it with the reproducer" if self._record.repair else "Lower with `--repair`, or report it"
-        )
+        subject = f"`{op}`{f' at `{origin}`' if origin else ''} is the first op"
+        if self._is_judge:
+            message = f"{subject} whose lowering gives other values than TensorFlow."
+            advice = "Report it" if self._record.repair else "Lower with `--repair`, or report it"
+        else:
+            message = (
+                f"{subject} that {self._runner.identify()} gets wrong. The lowering is right: on "
+                f"{self._plan.target.runner.identify()} it matches."
+            )
+            advice = f"Report it to the makers of {self._runner.identify()}"
         return Finding(
-            Cause.WRONG_VALUES,
+            self._cause(),
             op,
             1,
             self._step(),
-            f"`{op}`{f' at `{origin}`' if origin else ''} is the first op whose lowering gives other values "
-            "than TensorFlow.",
+            message,
             tuple(evidence),
-            f"{advice}. The fault may be in the lowering or in the compiler that ran it.",
+            f"{advice} with the reproducer.",
             {op: 1},
             (origin,) if origin else (),
             self._reproducer(fault),
@@ -171,12 +184,15 @@ class Blame:
         target, inputs = self._record.target, fault.execution.inputs
         passes = self._plan.passes
         repair = "--repair " if self._record.repair else ""
+        on = "" if self._is_judge else f" --on {self._runner.name}"
         texts = [fault.probe.text]
         if sum(array.size for array in inputs) <= _MOST_BUILT_IN_VALUES:
             texts.append(_with_inputs_built_in(fault.probe.text, inputs))
         for text in texts:
             if problem := self._problem_on_seeded_inputs(text):
-                return reproducer(text, passes, target, f"{fault.probe.op}: {problem}", f"{repair}--check")
+                return reproducer(
+                    text, passes, target, f"{fault.probe.op}: {problem}", f"{repair}--check{on}"
+                )
         described = f"{fault.probe.op}: on the model's values, but not on seeded ones, {fault.problem}"
         return reproducer(fault.probe.text, passes, target, described, repair)
 
@@ -184,8 +200,10 @@ class Blame:
         inputs = list(sample_inputs(open_source(text).program, 0).values())
         try:
             expected = TENSORFLOW.run(text, inputs)
-            actual = self._plan.target.runner.run(self._lower(text), inputs, self._folder, expected)
+            actual = self._runner.run(self._lower(text), inputs, self._folder, expected)
             return _problem(text, actual, expected)
+        except Undefined as error:
+            return f"its result is undefined: {error}"
         except NotRun:
             return ""
 

@@ -1,24 +1,26 @@
 """The check: the lowered module against the unrepaired source on TensorFlow."""
 
-import tempfile
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tfviz import engine
 from tfviz.checks.blame import Blame, runnable_text
 from tfviz.checks.comparison import compare_all, relative_tolerance
 from tfviz.checks.inputs import Feed, given_inputs
 from tfviz.checks.reference import TENSORFLOW
-from tfviz.checks.sampling import candidates, sample_inputs
-from tfviz.compilation.driver import Plan
+from tfviz.checks.sampling import SIZE_CHOICES, candidates, sample_inputs
+from tfviz.compilation.artifact import Artifact
+from tfviz.compilation.driver import Progress
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.types import ELEMENT_OF_DTYPE
-from tfviz.record.model import Cause, Check, Finding, Record, Tensor
+from tfviz.record.model import Check, Finding, OutputCheck, Record, Tensor
 from tfviz.sources import Source
-from tfviz.targets.runners.model import Arrays, NotRun
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
 from tfviz.wording import some
 
 _RANDOM_OPS = ("tf.Random", "tf.TruncatedNormal", "tf.Multinomial")
@@ -26,17 +28,26 @@ _WEIGHTS = {"real": " with its real weights", "missing": " with seeded random we
 _MOST_INPUTS_LISTED = 6
 
 
+@dataclass(frozen=True)
+class _Trial:
+    feed: Feed
+    expected: Arrays
+    """TensorFlow's outputs."""
+    remark: str
+    """How the inputs were adjusted."""
+
+
 def check(
-    record: Record, source: Source, plan: Plan, inputs: Any = None, seed: int = 0
+    record: Record, artifact: Artifact, runner: Runner, inputs: Any, seed: int, progress: Progress
 ) -> tuple[Check, tuple[Finding, ...]]:
     """The finding of a mismatch names the first op that goes wrong."""
+    source = artifact.source
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed is {seed!r}. Pass a whole number that is 0 or more.")
     given = {} if inputs is None else given_inputs(inputs, source.program.inputs)
     try:
         _require_runnable(record, source)
-        with tempfile.TemporaryDirectory(prefix="tfviz-check-") as folder:
-            return _compare(record, source, plan, given, int(seed), Path(folder))
+        return _compare(record, artifact, runner, given, int(seed), progress)
     except NotRun as reason:
         return Check(reason=str(reason), is_overrun=reason.is_overrun), ()
 
@@ -51,57 +62,102 @@ def _require_runnable(record: Record, source: Source) -> None:
 
 
 def _compare(
-    record: Record, source: Source, plan: Plan, given: Feed, seed: int, folder: Path
+    record: Record, artifact: Artifact, runner: Runner, given: Feed, seed: int, progress: Progress
 ) -> tuple[Check, tuple[Finding, ...]]:
-    runner = plan.target.runner.identify()
-    text = source.materialize(folder, seed)
-    feed, expected, remark = _reference(source, text, given, seed, folder)
-    lowered = runnable_text(record if text == source.program.ir else plan.again(record, text, folder))
-    try:
-        actual = plan.target.runner.run(lowered, list(feed.values()), folder, expected)
-    except NotRun as obstacle:
-        raise NotRun(f"{str(obstacle).rstrip('.')}.{_advice(record)}", obstacle.is_overrun) from None
-    relative = relative_tolerance(text)
-    outputs = compare_all(actual, expected, relative, [tensor.name for tensor in source.program.outputs])
-    errors = [output.max_error for output in outputs if output.max_error is not None]
-    max_error = max(errors, default=None) if len(errors) == len(outputs) else None
+    source, judge, title = artifact.source, artifact.plan.target.runner, runner.identify()
+    progress("loading the weights", 0, 4)
+    with engine.same_worker():
+        text = artifact.load(seed)
+        progress("running the source", 1, 4)
+        trials = _trials(source, text, given, seed, artifact.folder)
+    progress("lowering with the weights", 2, 4)
+    lowered = runnable_text(artifact.lower(record))
+    progress(f"running the result on {title}", 3, 4)
+    relative, names = relative_tolerance(text), [tensor.name for tensor in source.program.outputs]
+
+    def compared(by: Runner) -> tuple[_Trial, tuple[OutputCheck, ...]]:
+        """The first trial that differs, or else the one with the largest error."""
+        invocation = Invocation(lowered, [list(one.feed.values()) for one in trials], trials[0].expected)
+        [results] = by.run_each([invocation], artifact.folder)
+        if isinstance(results, Undefined):
+            return trials[0], (OutputCheck(names[0], False, None, 0.0, f"is undefined: {results}"),)
+        if isinstance(results, NotRun):
+            advice = (
+                _advice(record)
+                if by is judge
+                else f" The module is valid: `check()` runs it on {judge.identify()}."
+            )
+            raise NotRun(f"{str(results).rstrip('.')}.{advice}", results.is_overrun)
+        each = [
+            (one, compare_all(x, one.expected, relative, names))
+            for one, x in zip(trials, results, strict=True)
+        ]
+        return max(each, key=lambda pair: (not all(one.matches for one in pair[1]), _max_error(pair[1]) or 0))
+
+    trial, outputs = compared(runner)
     method = (
-        f"{runner} ran the {record.target} module on the CPU, and "
+        f"{title} ran the {record.target} module on the CPU, and "
         f"{TENSORFLOW.identify()} ran the source{_WEIGHTS[source.program.weights]}. "
-        f"{_describe(feed, given, seed, remark)} Relative tolerance of floats: {relative:g}."
+        f"{' '.join(_describe(one.feed, given, seed, one.remark) for one in trials)} "
+        f"Relative tolerance of floats: {relative:g}."
     )
     wrong = [output for output in outputs if not output.matches]
     if not wrong:
-        return Check("match", max_error, "", method + _caveat(expected), outputs), ()
+        return Check("match", _max_error(outputs), "", method + _caveat(trial.expected), outputs), ()
     if random := next((name for name in parse(text).counts() if name.startswith(_RANDOM_OPS)), None):
         raise NotRun(f"The model draws random numbers with {random}, so no two runs of it agree.")
-    if defect := next((one for one in record.findings if one.cause is Cause.RUNNER_DEFECT), None):
-        raise NotRun(f"The values differ, but {runner} is no judge of `{defect.op}`: see its finding.")
     others = f" In all, {len(wrong)} of the {len(outputs)} outputs differ." if wrong[1:] else ""
     reason = f"Output {wrong[0].name} {wrong[0].problem}.{others}"
-    finding = Blame(record, plan, folder).finding(text, list(feed.values()), reason)
-    return Check("mismatch", max_error, reason, method, outputs), (finding,)
+    progress("looking for the op that goes wrong", 3, 4)
+    is_runners = runner is not judge and all(one.matches for one in compared(judge)[1])
+    blame = Blame(record, artifact.plan, runner if is_runners else judge, artifact.folder)
+    finding = blame.finding(text, list(trial.feed.values()), reason)
+    if is_runners:
+        reason += f" On {judge.identify()} it matches, so the fault is that of {title}."
+    return Check("mismatch", _max_error(outputs), reason, method, outputs), (finding,)
 
 
-def _reference(source: Source, text: str, given: Feed, seed: int, folder: Path) -> tuple[Feed, Arrays, str]:
-    """Inputs, TensorFlow's outputs for them, and how the inputs were adjusted. NaN proves nothing."""
+def _max_error(outputs: tuple[OutputCheck, ...]) -> float | None:
+    errors = [output.max_error for output in outputs if output.max_error is not None]
+    return max(errors, default=None) if len(errors) == len(outputs) else None
+
+
+def _trials(source: Source, text: str, given: Feed, seed: int, folder: Path) -> list[_Trial]:
+    """A module with open sizes has to be right for more than one choice of them."""
+    is_open = any(one.name not in given and None in (one.shape or ()) for one in source.program.inputs)
+    obstacles = []
+    for row in SIZE_CHOICES if is_open else SIZE_CHOICES[:1]:
+        trials: list[_Trial] = []
+        for sizes in row if is_open and not given else row[:1]:
+            if len(trials) == 2:
+                break
+            try:
+                trials.append(
+                    _reference(source, text, sample_inputs(source.program, seed, sizes), given, seed, folder)
+                )
+            except NotRun as obstacle:
+                obstacles.append(obstacle)
+        if trials:
+            return trials
+    raise obstacles[0]
+
+
+def _reference(source: Source, text: str, seeded: Feed, given: Feed, seed: int, folder: Path) -> _Trial:
+    """On the first of the candidate inputs that gives no NaN, since NaN proves nothing."""
     attempts = []
-    for feed, remark in candidates(sample_inputs(source.program, seed), given):
+    for feed, remark in candidates(seeded, given):
         expected = None
         # Op by op, forms run that the CPU has no kernel for, and a failure names its op.
         with suppress(InputError):
             expected = source.reference(feed, folder, seed)
         expected = TENSORFLOW.run(text, list(feed.values()), folder) if expected is None else expected
-        attempts.append((feed, expected, remark))
+        attempts.append(_Trial(feed, expected, remark))
         if not _count_nans(expected):
             break
-    return min(attempts, key=lambda attempt: _count_nans(attempt[1]))
+    return min(attempts, key=lambda attempt: _count_nans(attempt.expected))
 
 
 def _advice(record: Record) -> str:
-    for tensor in record.inputs:
-        if tensor.shape is None or None in tensor.shape:
-            return f" Unknown sizes are a common cause: give the input {tensor.name!r} a fixed shape."
     return "" if record.repair else " Repairs may help."
 
 

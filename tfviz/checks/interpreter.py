@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfviz.checks import kernels
 from tfviz.ir import Op, Region, Value, blobs, parse
 from tfviz.ir.syntax import unquote
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, entry_of
+from tfviz.targets.runners import kernels
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, as_replies, entry_of, one_by_one
 
 Tensors = list[tf.Tensor]
 _Values = dict[Value, tf.Tensor]
@@ -20,15 +20,10 @@ _MOST_ITERATIONS = 100_000
 
 
 def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
-    outcomes: list[list[Arrays] | str] = []
-    for invocation in invocations:
-        try:
-            outcomes.append(
-                [Interpreter(invocation.text, blob_folder).run(inputs) for inputs in invocation.calls]
-            )
-        except NotRun as error:
-            outcomes.append(str(error))
-    return outcomes
+    def evaluate(invocation: Invocation, folder: Path | None) -> list[Arrays]:
+        return [Interpreter(invocation.text, folder).run(inputs) for inputs in invocation.calls]
+
+    return as_replies(one_by_one(evaluate, invocations, blob_folder))
 
 
 class Interpreter:

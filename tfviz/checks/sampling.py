@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
@@ -13,8 +14,24 @@ from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.record.model import Tensor
 from tfviz.sources.program import Domain, Program
 
-_OPEN_BATCH = 2
-_OPEN_SIZE = 16
+
+@dataclass(frozen=True)
+class OpenSizes:
+    """What the sizes become that the inputs leave open."""
+
+    batch: int = 2
+    other: int = 16
+    is_batch_first: bool = True
+    """Or else it is the first axis that is open, as in a cache of keys and values."""
+
+
+_USUAL = OpenSizes()
+SIZE_CHOICES = (
+    (_USUAL, OpenSizes(3, 25), OpenSizes(3, 32)),
+    (OpenSizes(2, 16, False), OpenSizes(3, 25, False), OpenSizes(3, 32, False)),
+    (OpenSizes(16, 16), OpenSizes(25, 25), OpenSizes(32, 32)),
+)
+"""A model may tie its sizes to each other, or need multiples. The first row that fits it is used."""
 
 
 def _tf(names: str) -> frozenset[str]:
@@ -29,16 +46,24 @@ _PASSING_ON = _tf(
 _NEEDING_POSITIVE = _tf("Log Log1p Sqrt Rsqrt Pow Lgamma Digamma")
 
 
-def sample_inputs(program: Program, seed: int) -> Feed:
+def sample_inputs(program: Program, seed: int, open_sizes: OpenSizes = _USUAL) -> Feed:
     entry = parse(program.ir).entry
     pairs = zip(program.inputs, entry.arguments if entry else [], strict=True)
     domains = {one.name: program.domains.get(one.name) or _domain(one, value) for one, value in pairs}
-    return sample(program.inputs, domains, seed)
+    return sample(program.inputs, domains, seed, open_sizes)
 
 
-def sample(inputs: Sequence[Tensor], domains: Mapping[str, Domain], seed: int) -> Feed:
+def sample(
+    inputs: Sequence[Tensor],
+    domains: Mapping[str, Domain],
+    seed: int,
+    open_sizes: OpenSizes = _USUAL,
+) -> Feed:
     generator = np.random.default_rng(seed)
-    feed = {one.name: np.array(_draw(one, domains[one.name], generator)).astype(one.dtype) for one in inputs}
+    feed = {
+        one.name: np.array(_draw(one, domains[one.name], open_sizes, generator)).astype(one.dtype)
+        for one in inputs
+    }
     for name, ids in feed.items():
         if (text := domains[name].text) and ids.size:
             mask = feed.get(text.mask)
@@ -64,9 +89,13 @@ def candidates(seeded: Feed, given: Feed) -> Iterator[tuple[Feed, str]]:
         yield seeded | moved | given, f", with floats between {offset} and {offset + 1} to avoid NaN"
 
 
-def _draw(tensor: Tensor, domain: Domain, generator: np.random.Generator) -> np.ndarray:
+def _draw(
+    tensor: Tensor, domain: Domain, open_sizes: OpenSizes, generator: np.random.Generator
+) -> np.ndarray:
     declared = (None,) if tensor.shape is None else tensor.shape
-    usual = [_OPEN_BATCH, *[_OPEN_SIZE] * len(declared)][: len(declared) - len(domain.last_sizes)]
+    batch = 0 if open_sizes.is_batch_first or None not in declared else declared.index(None)
+    leading = range(len(declared) - len(domain.last_sizes))
+    usual = [open_sizes.batch if axis == batch else open_sizes.other for axis in leading]
     sizes = zip(declared, [*usual, *domain.last_sizes], strict=False)
     shape = [other if size is None else size for size, other in sizes]
     if domain.values == "normal":
@@ -103,8 +132,13 @@ def _domain(tensor: Tensor, argument: Value) -> Domain:
         return Domain("mask")
     if "int" in tensor.dtype:
         return Domain("integers", 1, (10,))
-    is_positive = any(op.name in _NEEDING_POSITIVE and position == 0 for op, position in uses)
+    is_positive = any(_needs_positive(op) and position == 0 for op, position in uses)
     return Domain("uniform", 0.5, (2,)) if is_positive else Domain("normal")
+
+
+def _needs_positive(op: Op) -> bool:
+    exponent = op.operands[1].constant if op.name == "tf.Pow" else None
+    return op.name in _NEEDING_POSITIVE and not (exponent is not None and (exponent % 1 == 0).all())
 
 
 def _uses(argument: Value) -> Iterator[tuple[Op, int]]:
@@ -140,4 +174,4 @@ def _index_bound(op: Op, position: int) -> int | None:
     sizes = table.shape if axis is None else [table.shape[int(axis)]]
     indices = op.operands[1].tensor
     axes = 1 if op.name == "tf.Gather" or not (indices and indices.shape) else indices.shape[-1]
-    return min((size or _OPEN_BATCH for size in sizes[:axes]), default=None)
+    return min((size or _USUAL.batch for size in sizes[:axes]), default=None)

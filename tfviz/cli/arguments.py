@@ -17,7 +17,7 @@ _TAKE_ANY_VALUE = ("--passes", "--tf-input-shapes")
 _TARGETS = f"{', '.join(TARGETS)} (default: {DEFAULT})"
 _EXAMPLES = """examples:
   tfviz lower google-bert/bert-base-cased --to tosa --input input_ids=3,5
-  tfviz lower model.pb --repair --check -o model.tosa.mlir
+  tfviz lower model.pb --repair --check -o model.tosa
   tfviz show dump.log --html dump.html
   tfviz survey bert t5 resnet --to tosa --to stablehlo --html coverage.html"""
 
@@ -65,7 +65,7 @@ def _lab(parser: argparse.ArgumentParser) -> None:
 
 
 def _lower(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exit status: 0 when complete, 1 for any other status, 2 for bad input."
+    parser.epilog = "Exit status: 0 when complete and, with --check, a match; 2 for bad input; else 1."
     parser.add_argument("source", metavar="SOURCE", help="a Hub id, an architecture name, or a model's path")
     parser.add_argument("--to", default=DEFAULT, metavar="TARGET", help=_TARGETS)
     _lowering_flags(parser)
@@ -73,7 +73,13 @@ def _lower(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--signature", metavar="NAME", help="the signature of a SavedModel")
     parser.add_argument("--tool", metavar="PATH", help="your own tf-opt, to run the passes")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the inputs of --check")
-    parser.add_argument("-o", dest="module", metavar="FILE.mlir", help="write the result, with real weights")
+    parser.add_argument("--on", metavar="RUNNER", help="check on this runner, such as iree")
+    parser.add_argument(
+        "-o",
+        dest="module",
+        metavar="FILE",
+        help="write the result with real weights: .mlir, .mlirbc or .tosa",
+    )
     _result_flags(parser)
     parser.add_argument("--reproducers", metavar="FOLDER", help="write each finding's .mlir reproducer")
     translate = parser.add_argument_group("as tf-mlir-translate spells them")

@@ -3,8 +3,6 @@
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from tfviz import files, runner
@@ -12,9 +10,11 @@ from tfviz.api import functions
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
 from tfviz.errors import InputError
+from tfviz.runner.writing import writer_for
 from tfviz.sources.inputs import as_names, parse_input, parse_translate_flags
 from tfviz.survey import saved
-from tfviz.targets import DEFAULT
+from tfviz.targets import DEFAULT, target_named
+from tfviz.views.progress import progress_bar
 
 
 def lower(arguments: Namespace) -> int:
@@ -34,17 +34,26 @@ def lower(arguments: Namespace) -> int:
         arguments.repair,
         arguments.tool,
     )
-    with _progress_bar() as progress:
-        run = runner.run(job, progress, needs_weights=bool(arguments.module))
-        if arguments.check and not run.was_interrupted:
-            progress("check", 0, 1)
-            run = run.checked(seed=arguments.seed)
+    target = target_named(arguments.to)
+    if arguments.module:
+        writer_for(arguments.module, target)
+    if arguments.on:
+        target.runner_named(arguments.on).identify()
+    wants_check = arguments.check or bool(arguments.on)
+    with progress_bar() as progress:
+        run = runner.run(job, progress)
+        if wants_check and not run.was_interrupted:
+            run = run.checked(seed=arguments.seed, on=arguments.on, progress=progress)
+        if arguments.module and not run.was_interrupted:
+            run = run.realized(progress)
     lowering = Lowering(run)
     _deliver(lowering, arguments)
     if arguments.module and not run.was_interrupted:
-        notice = run.write(arguments.module)
+        with progress_bar() as progress:
+            progress("writing", 2, 3)
+            notice = run.write(arguments.module)
         print(f"Wrote {arguments.module}. {notice}".strip(), file=sys.stderr)
-    return 0 if lowering.status == "complete" else 1
+    return 0 if lowering.status == "complete" and (lowering.last_check or not wants_check) else 1
 
 
 def show(arguments: Namespace) -> int:
@@ -112,16 +121,3 @@ def _require_destinations(source: str, *destinations: str | None) -> None:
                 f"Writing {destination} would overwrite the source or another result. Rename it."
             )
         taken.add(place)
-
-
-@contextmanager
-def _progress_bar() -> Iterator[runner.Progress]:
-    from tqdm import tqdm
-
-    with tqdm(file=sys.stderr, disable=None, leave=False, bar_format="{bar:20} {desc}") as bar:
-
-        def progress(what: str, done: int, total: int) -> None:
-            bar.n, bar.total = done, total
-            bar.set_description_str(what)
-
-        yield progress

@@ -9,10 +9,10 @@ from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import Op, parse
 from tfviz.ir.holding import can_hold, hold, release
+from tfviz.ir.isolation import isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import places_named
 from tfviz.probing.grouping import form_key, grouped
-from tfviz.probing.isolation import isolate
 from tfviz.probing.prober import Prober
 from tfviz.probing.reduction import fewest
 from tfviz.record.model import SetAside

@@ -1,19 +1,23 @@
 """Takes one module through a plan: the passes, with each stage of repairs in its place."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfviz import repairs
+from tfviz.compilation import folding
 from tfviz.compilation.stepping import Stepper
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
+from tfviz.ir import blobs, parse
 from tfviz.pipelines import Pass
 from tfviz.record.model import Declined, Record, SetAside, StepRecord
 from tfviz.repairs.definition import Repair, Stage
 from tfviz.targets import Target
-from tfviz.targets.legalizers import first_legalizing
+from tfviz.targets.formats.model import Validation
+from tfviz.targets.legalizers import first_legalizing, legalizer_of
 
 Progress = Callable[[str, int, int], None]
 """Told what is starting, how many steps are done, and how many there are."""
@@ -26,14 +30,17 @@ class Plan:
     own_repairs: tuple[Repair, ...] | None = None
     """None without repair."""
 
-    def again(self, record: Record, text: str, blobs: Path) -> Record:
+    def again(self, record: Record, text: str, folder: Path) -> Record:
         """`record` with the steps of another module. Ops that it had to set aside are held from the start."""
         known = [aside for step in record.steps for aside in step.set_aside]
-        return replace(record, steps=tuple(Compilation(text, self, Compiler(blobs)).at_once(known).steps))
+        done = Compilation(text, self, Compiler(folder)).at_once(known)
+        return replace(
+            record, steps=tuple(done.steps), validation=done.validation, realized=None, findings=()
+        )
 
 
 class Compilation:
-    """`steps`, `notes` and `declined` say what came of it."""
+    """`steps`, `validation`, `notes` and `declined` say what came of it."""
 
     def __init__(
         self, text: str, plan: Plan, compiler: Compiler, import_seconds: float | None = None
@@ -44,6 +51,7 @@ class Compilation:
             StepRecord("import", "import", "changed", text, seconds=import_seconds), compiler
         )
         self.steps = self._stepper.steps
+        self.validation: Validation | None = None
         self.declined: list[Declined] = []
         self.notes: list[str] = []
         passes = plan.passes
@@ -73,22 +81,66 @@ class Compilation:
             current = Pass("repair")
             if self._preparing == len(passes):
                 self._repair("main")
-            self._repair("late")
+            self._finish()
         except KeyboardInterrupt:
             self._stepper.fail(current, PassFailure("interrupt", "Interrupted by the user."))
         return self
 
     def at_once(self, known: Sequence[SetAside] = ()) -> "Compilation":
         """With as few snapshots as the repairs and the `known` culprits allow."""
-        is_plain = self._plan.own_repairs is None and not known
+        is_plain = self._plan.own_repairs is None and not known and self._compiler.blobs is None
         split = 0 if is_plain else self._preparing
         self._repair("early")
         self._stepper.advance_together(self._passes[:split])
+        prepared = self._stepper.text
+        self._fold(folding.fold_tensorflow)
+        if self._stepper.text != prepared and folding.may_settle_more(self._stepper.text):
+            self._stepper.advance_together(self._passes[:split])
+            self._fold(folding.fold_tensorflow)
         self._repair("main")
+        self._fold(folding.fold_tensorflow)
         if not self._stepper.has_failed:
             self._stepper.advance_together(self._passes[split:], known)
-        self._repair("late")
+        if any(legalizer_of(one.name) for one in self._passes):
+            # A weight that is only returned shows no dialect to go by.
+            self._fold(
+                lambda text, _: blobs.reveal(blobs.hide(text), self._plan.target.legalizer.dialects[0])
+            )
+        self._finish()
         return self
+
+    def _finish(self) -> None:
+        target = self._plan.target
+        self._repair("late")
+        self._fold(folding.fold_layout)
+        if target.respelling:
+            self._own_step(target.respelling.name, target.respelling.apply)
+        if not self._stepper.has_failed:
+            self.validation = target.validate(self._stepper.text)
+            self._forget_harmless_declines()
+
+    def _forget_harmless_declines(self) -> None:
+        """An op that a repair left may have lowered all the same."""
+        target = self._plan.target
+        is_refused = self.validation is not None and bool(self.validation.rejections)
+        if (
+            self.declined
+            and not is_refused
+            and not any(map(target.why_illegal, parse(self._stepper.text).ops))
+        ):
+            harmful = {op for one in repairs.defects() if one.concerns(target) for op in one.ops}
+            kept = {"", *harmful, *target.specification.private_calls}
+            self.declined = [one for one in self.declined if one.op in kept]
+
+    def _fold(self, fold: Callable[[str, Path], str]) -> None:
+        if (folder := self._compiler.blobs) is not None:
+            self._own_step("fold-weights", lambda text: fold(text, folder))
+
+    def _own_step(self, name: str, change: Callable[[str], str]) -> None:
+        started = time.perf_counter()
+        if not self._stepper.has_failed and (text := change(self._stepper.text)) != self._stepper.text:
+            seconds = time.perf_counter() - started
+            self._stepper.add_own([StepRecord(name, "tfviz", "changed", text, seconds=seconds)])
 
     def _repair(self, stage: Stage, progress: Progress | None = None) -> None:
         own = self._plan.own_repairs
@@ -97,5 +149,5 @@ class Compilation:
         if progress:
             progress("repairs", self._preparing + 1, len(self._passes) + 2)
         repaired = repairs.apply(stage, self._stepper.text, self._plan.target, self._compiler, own)
-        self._stepper.add_repairs(repaired.steps)
+        self._stepper.add_own(repaired.steps)
         self.declined += repaired.declined

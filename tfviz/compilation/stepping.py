@@ -13,6 +13,7 @@ from tfviz.ir.holding import can_hold, hold, release
 from tfviz.ir.syntax import bare_lines
 from tfviz.pipelines import Pass
 from tfviz.record.model import Outcome, SetAside, StepRecord
+from tfviz.targets.legalizers import LEGALIZERS
 
 
 class Stepper:
@@ -34,7 +35,7 @@ class Stepper:
     def has_failed(self) -> bool:
         return self.steps[-1].outcome == "failed"
 
-    def add_repairs(self, steps: Sequence[StepRecord]) -> None:
+    def add_own(self, steps: Sequence[StepRecord]) -> None:
         if steps:
             self.steps += steps
             self._readable = self.text
@@ -61,7 +62,7 @@ class Stepper:
     def advance_together(self, passes: Sequence[Pass], known: Iterable[SetAside] = ()) -> None:
         """Run `passes` with one snapshot at the end, holding the ops that are `known` to break them.
 
-        With real weights, reading and printing the module takes nearly all the time.
+        The step has the name of the legalizer among them, or else that of the last.
         """
         if not passes:
             return
@@ -70,7 +71,8 @@ class Stepper:
         held = [op for op in module.ops if culprits and can_hold(op) and (op.name, op.origin) in culprits]
         result = self._compiler.attempt(hold(module, held), passes)
         if isinstance(result, str):
-            self._record(passes[-1], result, None)
+            legalizers = [one for one in passes if any(one.name == each.name for each in LEGALIZERS)]
+            self._record((legalizers or passes)[-1], result, None)
             set_aside = tuple(culprits[op.name, op.origin] for op in held)
             self.steps[-1] = replace(self.steps[-1], set_aside=set_aside)
             self._since = list(passes)

@@ -1,5 +1,6 @@
 """Why each op is left: findings, the probes that give their evidence, and reproducers."""
 
 from tfviz.diagnosis.causes.order import diagnose
+from tfviz.diagnosis.realized import diagnose_realized
 
-__all__ = ["diagnose"]
+__all__ = ["diagnose", "diagnose_realized"]

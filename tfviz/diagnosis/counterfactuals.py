@@ -11,9 +11,9 @@ from tfviz.diagnosis.reproduction import Reproduction
 from tfviz.diagnosis.wording import tally_of
 from tfviz.errors import PassFailure
 from tfviz.ir import Op, parse
+from tfviz.ir.isolation import is_separable, isolate
 from tfviz.probing.faults import is_lowered
 from tfviz.probing.grouping import form_key
-from tfviz.probing.isolation import is_separable, isolate
 
 
 @dataclass

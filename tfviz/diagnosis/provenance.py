@@ -13,7 +13,8 @@ def creation(diagnosis: Diagnosis, step: int, op: Op) -> tuple[int, str]:
         return 0, ""
     maker = diagnosis.steps[index]
     source = f" from {joined(map(located, sources))}" if sources else ""
-    return index, f"The {maker.kind} {code(maker.name)} created {code(op.name)}{source}."
+    kind = "step" if maker.kind == "tfviz" else maker.kind
+    return index, f"The {kind} {code(maker.name)} created {code(op.name)}{source}."
 
 
 def _by_location(diagnosis: Diagnosis, step: int, op: Op) -> tuple[int, list[Op]] | None:

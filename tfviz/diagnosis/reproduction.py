@@ -8,9 +8,9 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.errors import PassFailure
 from tfviz.ir import Module, Op, parse
+from tfviz.ir.isolation import is_separable, isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import Fault, named_in
-from tfviz.probing.isolation import is_separable, isolate
 from tfviz.probing.prober import Prober
 from tfviz.probing.reduction import fewest, reduce_module
 from tfviz.probing.reproducer import reproducer

@@ -1,5 +1,5 @@
 """TensorFlow's compiler, kept in a worker process."""
 
-from tfviz.engine.client import call, start, stop
+from tfviz.engine.client import call, same_worker, start, stop
 
-__all__ = ["call", "start", "stop"]
+__all__ = ["call", "same_worker", "start", "stop"]

@@ -8,7 +8,8 @@ import signal
 import socket
 import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,12 @@ class _Worker:
         # An idle worker has nothing to say, so a readable connection is a closed one.
         return not grown and not self._has_spoken(0)
 
+    def release(self) -> None:
+        if self.is_reusable():
+            self._supervisor.idle.append(self)
+        else:
+            self.end()
+
     def end(self) -> int:
         self._connection.close()
         self._log.close()
@@ -129,6 +136,7 @@ def _crash(code: int, last_words: str) -> WorkerError:
 
 _supervisor: _Supervisor | None = None
 _lock = threading.Lock()
+_kept = threading.local()
 
 
 def _running_supervisor() -> _Supervisor:
@@ -164,12 +172,16 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
     """
     supervisor = _running_supervisor()
     encoded = [msgspec.Raw(wire.encode(argument)) for argument in arguments]
-    worker = (None if fresh else _take_idle(supervisor)) or _Worker(supervisor)
+    is_kept = not fresh and hasattr(_kept, "workers")
+    worker = _kept.workers.pop() if is_kept and _kept.workers else None
+    worker = worker or (None if fresh else _take_idle(supervisor)) or _Worker(supervisor)
     reply = worker.exchange(wire.Call(function, encoded, str(Path.cwd())), timeout)
-    if not fresh and worker.is_reusable():
-        supervisor.idle.append(worker)
-    else:
+    if is_kept:
+        _kept.workers.append(worker)
+    elif fresh:
         worker.end()
+    else:
+        worker.release()
     if reply.outcome == "bad input":
         raise InputError(wire.decode(reply.value, str))
     if reply.outcome == "raised":
@@ -178,6 +190,17 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
         error.add_note(trace)
         raise error
     return wire.decode(reply.value, returns)
+
+
+@contextmanager
+def same_worker() -> Iterator[None]:
+    """This thread's calls keep their worker however large it grows, so that a model is loaded only once."""
+    _kept.workers = []
+    try:
+        yield
+    finally:
+        for worker in vars(_kept).pop("workers"):
+            worker.release()
 
 
 def _take_idle(supervisor: _Supervisor) -> _Worker | None:

@@ -15,7 +15,8 @@ from tfviz.pipelines import Pass, pipeline_text
 @dataclass(frozen=True)
 class Compiler:
     blobs: Path | None = None
-    """The folder of the large constants that the text refers to, where it is light IR."""
+    """The folder of the large constants that the text refers to, where it is light IR.
+    The passes see a placeholder for each weight, so they fold none: `compilation.folding` does that."""
 
     def run(self, text: str, passes: Sequence[Pass]) -> str:
         """The module after `passes`, with locations. With no pass, it is verified and printed."""
@@ -36,11 +37,11 @@ class Compiler:
         try:
             has_succeeded, result = client.call(
                 "tfviz.engine.private:run_pipeline",
-                text,
+                blobs.hide(text),
                 pipeline_text(passes),
                 self.blobs,
                 returns=tuple[bool, str],
-                timeout=self._seconds(),
+                timeout=limits.pass_seconds(),
             )
         except WorkerError as error:
             if error.kind == "error":
@@ -49,14 +50,12 @@ class Compiler:
             raise PassFailure(error.kind, f"{error}{advice}", error.is_overrun) from None
         if not has_succeeded:
             raise PassFailure("error", result.strip())
-        return str(result)
+        return blobs.reveal(result)
 
     def _in_tool(self, tool: str, text: str, passes: list[Pass]) -> str:
-        if self.blobs is not None:
-            text = "".join(blobs.expand(text, self.blobs))
-        text = tools.run(tool, text, pipeline_text(passes), self._seconds())
-        return text if self.blobs is None else blobs.lighten(text, self.blobs)
-
-    def _seconds(self) -> float:
-        # Reading and printing real weights takes far longer than any pass does.
-        return limits.pass_seconds() + (0 if self.blobs is None else limits.IMPORT_SECONDS)
+        if self.blobs is None:
+            return tools.run(tool, text, pipeline_text(passes), limits.pass_seconds())
+        hidden = blobs.as_resources(text) if tool == tools.MLIR_OPT else blobs.hide(text)
+        text = "".join(blobs.expand(hidden, self.blobs))
+        text = tools.run(tool, text, pipeline_text(passes), limits.pass_seconds())
+        return blobs.reveal(blobs.from_resources(blobs.lighten(text, self.blobs)))

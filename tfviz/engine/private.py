@@ -1,9 +1,12 @@
 """All that tfviz uses of TensorFlow's private names. Importing this imports TensorFlow."""
 
+import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tensorflow.compiler.mlir.stablehlo import stablehlo
 from tensorflow.core.framework.types_pb2 import DataType
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python import pywrap_mlir
@@ -31,6 +34,38 @@ def run_pipeline(text: str, pipeline: str, blob_folder: Path | None) -> tuple[bo
     if text == "// error":
         return False, "The pass failed, and TensorFlow gave no diagnostic."
     return True, text if blob_folder is None else blobs.lighten(text, blob_folder)
+
+
+def serialize_portable(text: str) -> tuple[bytes, str]:
+    """StableHLO's portable artifact, or else the reason why there is none."""
+    # The serializer gives its reason on standard error alone.
+    with tempfile.TemporaryFile() as log:
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            return stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version()), ""
+        except ValueError as error:
+            log.seek(0)
+            said = log.read().decode(errors="replace").partition("error: ")[2] or str(error)
+            return b"", said.partition("\n")[0].strip().rstrip(".")
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
+def call_module(artifact: bytes, arguments: Sequence[Any], dtypes: list[Any], shapes: list[Any]) -> list[Any]:
+    from tensorflow.compiler.tf2xla.python import xla
+
+    checks = [xla.call_module_disable_check_platform()]
+    return xla.call_module(
+        arguments,
+        version=9,
+        module=artifact,
+        Tout=dtypes,
+        Sout=shapes,
+        platforms=["CPU"],
+        disabled_checks=checks,
+    )
 
 
 def import_graph_def(graph_def: bytes, inputs: str, dtypes: str, shapes: str, outputs: str) -> str:

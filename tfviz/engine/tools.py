@@ -4,19 +4,22 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from functools import cache
 from pathlib import Path
 
+from tfviz import limits
 from tfviz.errors import PassFailure
 from tfviz.ir.syntax import split_list
 from tfviz.pipelines import MLIR_OPT
 
 MLIR_OPT_SETTING = "TFVIZ_MLIR_OPT"
+WRITTEN = "written"
 
 _VERSIONED = re.compile(r"mlir-opt(?:-mp)?-(\d+)(?:\.\d+)*")
 # What LLVM prints once it has crashed says nothing about the model.
 _CRASH_REPORT = re.compile(r"^(?:PLEASE submit a bug report|TensorFlow crashed|Stack dump)", re.MULTILINE)
-_LONGEST_DIAGNOSTIC = 20_000
+LONGEST_DIAGNOSTIC = 20_000
 _NEEDS_NESTING = re.compile(r"on a PassManager intended to run on 'builtin\.module'")
 # `--help` indents other flags less, and the options of a pass more.
 _LISTED_PASS = re.compile(r"^ {6}--([\w.-]+)", re.MULTILINE)
@@ -73,6 +76,19 @@ def run(tool: str, text: str, pipeline_text: str, timeout: float) -> str:
     return text
 
 
+def as_bytecode(text: str) -> bytes:
+    if (program := find(MLIR_OPT)) is None:
+        raise PassFailure("error", install_hint(MLIR_OPT))
+    return written([program, "--allow-unregistered-dialect", "--emit-bytecode", "-o", WRITTEN], text)
+
+
+def written(command: list[str], text: str) -> bytes:
+    """The file `WRITTEN`, which a program writes when given `text`."""
+    with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
+        _output([str(Path(command[0]).absolute()), *command[1:]], text, limits.IMPORT_SECONDS, folder)
+        return Path(folder, WRITTEN).read_bytes()
+
+
 @cache
 def _listed_passes(program: str, modified: int) -> frozenset[str] | None:
     """`modified` is part of the cache's key, as users rebuild their program while a notebook stays open."""
@@ -83,7 +99,7 @@ def _listed_passes(program: str, modified: int) -> frozenset[str] | None:
     return frozenset(_LISTED_PASS.findall(listing)) or None
 
 
-def _output(command: list[str], text: str, timeout: float) -> str:
+def _output(command: list[str], text: str, timeout: float, folder: str | None = None) -> str:
     name = Path(command[0]).name
     try:
         finished = subprocess.run(
@@ -93,6 +109,7 @@ def _output(command: list[str], text: str, timeout: float) -> str:
             encoding="utf-8",
             errors="replace",
             timeout=timeout,
+            cwd=folder,
             # Naming the frames of a crash takes longer than most passes.
             env=os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"},
         )
@@ -100,14 +117,14 @@ def _output(command: list[str], text: str, timeout: float) -> str:
         raise PassFailure("timeout", f"{name} ran past the time limit of {timeout:g} s.") from None
     except OSError as error:
         raise PassFailure("error", f"{command[0]} cannot be started: {error.strerror}.") from None
-    diagnostic = _CRASH_REPORT.split(finished.stderr)[0].strip()[:_LONGEST_DIAGNOSTIC]
+    diagnostic = _CRASH_REPORT.split(finished.stderr)[0].strip()[:LONGEST_DIAGNOSTIC]
     if finished.returncode < 0:
         raise PassFailure(
             "crash", f"{name} crashed with signal {-finished.returncode}.\n{diagnostic}".strip()
         )
     if finished.returncode:
         raise PassFailure("error", diagnostic or f"{name} exited with status {finished.returncode}.")
-    if not finished.stdout.strip():
+    if not finished.stdout.strip() and folder is None:
         raise PassFailure("error", f"{name} printed no module. Check that it is an MLIR `opt` program.")
     return finished.stdout
 

@@ -9,7 +9,6 @@ _REQUIRED = {
     "tensorflow": ("2.18", "later wheels have no TOSA legalizer"),
     "tf-keras": ("2.18", "it must match TensorFlow"),
     "transformers": ("4.57", "transformers 5 has no TensorFlow models"),
-    "iree-base-compiler": ("3.1", "later versions reject the TOSA that TensorFlow 2.18 prints"),
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
+from tfviz.ir.forms import dictionary
 from tfviz.ir.syntax import STRING, quote, split_list, unquote
 from tfviz.ir.types import TensorType, tensor_type
 
@@ -44,6 +45,14 @@ def decode(text: str) -> Any:
     return text if array is None else array
 
 
+def whole_numbers(text: str) -> list[int]:
+    """Those of a constant of type `index`, or of a shape, be it one number or several."""
+    literal, _, type = text.partition(" : ")
+    numbers = [int(number) for number in re.findall(r"-?\d+", literal)]
+    tensor = tensor_type(type)
+    return numbers * tensor.element_count if tensor and tensor.is_static and len(numbers) == 1 else numbers
+
+
 def encode(value: Any) -> str:
     """The attribute for a Python value: integers are `i64`, and floats `f32`."""
     if isinstance(value, bool | np.bool_):
@@ -66,6 +75,38 @@ def integers(values: Iterable[int], element: str = "i64") -> Attribute:
 
 def enumerated(dialect: str, enum: str, member: str) -> Attribute:
     return Attribute(f"#{dialect}<{enum} {member}>")
+
+
+def member(enum: str, name: str) -> Attribute:
+    """As `enumerated`, for the dialects that spell it `#dialect.enum<NAME>`."""
+    return Attribute(f"#{enum}<{name}>")
+
+
+def structured(name: str, **fields: int | Iterable[int]) -> Attribute:
+    """`#dialect.name<key = [...], ...>`, without the lists that are empty."""
+    values = {key: one if isinstance(one, int) else list(one) for key, one in fields.items()}
+    return Attribute(f"#{name}<{', '.join(f'{key} = {one}' for key, one in values.items() if one != [])}>")
+
+
+def parameters(text: str) -> dict[str, str]:
+    """Those of an attribute such as `#dialect.name<key = value, ...>`."""
+    return dictionary(text[text.index("<") :]) if "<" in text else {}
+
+
+def scalar(value: float, element: str) -> Attribute:
+    """The nearest number of that type. Past a float's range that is infinity."""
+    dtype = np.dtype(TensorType((), element).dtype or "int64")
+    if dtype.kind in "iu":
+        value = min(max(value, np.iinfo(dtype).min), np.iinfo(dtype).max)
+    with np.errstate(over="ignore"):
+        return Attribute(f"{_spell(np.array(value).astype(dtype))} : {element}")
+
+
+def shape_constant(sizes: Iterable[int]) -> tuple[Attribute, str]:
+    """The values and the type of a `tosa.const_shape`."""
+    listed = [int(size) for size in sizes]
+    values = f"dense<{listed or ''}> : {TensorType((len(listed),), 'index')}"
+    return Attribute(values), f"!tosa.shape<{len(listed)}>"
 
 
 def filled(values: Any, type: TensorType) -> Attribute:

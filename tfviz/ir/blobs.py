@@ -5,13 +5,13 @@ In "light" IR a large constant reads `dense<"blob:DIGEST">`, and its bytes are i
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from tfviz.errors import InputError
-from tfviz.ir.attributes import Attribute, dense_array
+from tfviz.ir.attributes import Attribute, dense, dense_array, filled
 from tfviz.ir.model import Op
 from tfviz.ir.syntax import STRING
 from tfviz.ir.types import TensorType, tensor_type
@@ -20,10 +20,18 @@ from tfviz.ir.types import TensorType, tensor_type
 _LEAST_HEX_DIGITS = 1 << 17
 _HEX_OPENING = 'dense<"0x'
 _BLOB = re.compile(r'dense<"blob:([0-9a-f]{40})">')
-_WEIGHT = re.compile(r'"tf\.Const"\(\) <?\{value = dense<("blob:\w+")> : (tensor<[^>]*>)\}>?(?: \{[^{}]*\})?')
+_TYPED_BLOB = re.compile(rf"{_BLOB.pattern} : (tensor<[^>]*>)")
+_WEIGHT = re.compile(
+    r'"(?:tf\.Const|\w+\.constant)"\(\) <?\{value = dense<("blob:\w+")> : (tensor<[^>]*>)\}>?(?: \{[^{}]*\})?'
+)
 _PLACEHOLDER = re.compile(
     r'"tf\.Placeholder"\(\) \{[^{}]*tfviz\.weight = ("blob:\w+") : (tensor<[^>]*>)[^{}]*\}'
 )
+_AS_RESOURCE = re.compile(r"dense_resource<blob_([0-9a-f]{40})>")
+# The first dialect that a module has says which constant its weights become.
+_CONSTANTS = ("tosa.const", "stablehlo.constant", "mhlo.constant")
+_BOOLEANS = re.compile(r'dense<"0x[0-9A-Fa-f]*+"> : tensor<[\dx]*i1>')
+_BOOLEAN_TYPE = re.compile(r'"> : tensor<[\dx]*i1>')
 _INDEX_TABLE = re.compile(r"xi(1|32|64)>")
 _LARGE_CONSTANT = re.compile(
     r'//[^\n]*|(?:dense<(?P<literal>"0x[0-9A-Fa-f]{256,}+"|\[[^>"]{256,}+)>|dense_resource<(?P<resource>[^>]+)>)'
@@ -35,29 +43,37 @@ _RESOURCE = re.compile(r'([\w$.\-]+|"[^"\n]*"): "0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)
 
 def store(values: np.ndarray, folder: Path) -> Attribute:
     """Keep a constant in `folder`, and give the attribute that stands for it."""
-    return Attribute(f"{_stored(values.tobytes(), folder)} : {TensorType.of(values)}")
+    data = np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
+    return Attribute(f"{_stored(data, folder)} : {TensorType.of(values)}")
 
 
-def _stored(data: bytes, folder: Path) -> str:
+def _stored(data: bytes | memoryview, folder: Path) -> str:
     digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()
     if not (folder / digest).exists():
         (folder / digest).write_bytes(data)
     return f'dense<"blob:{digest}">'
 
 
-def is_blob(constant: Op) -> bool:
-    return bool(_BLOB.match(constant.attributes.get("value", "")))
+def is_blob(op: Op) -> bool:
+    return op.is_constant and bool(_BLOB.match(op.literal))
+
+
+def retyped(attribute: str, type: TensorType) -> Attribute:
+    """The same bytes in another shape."""
+    return Attribute(f"{attribute.rpartition(' : ')[0]} : {type}")
 
 
 def load(constant: Op, folder: Path | None) -> np.ndarray | None:
     """The value of a constant, be it in the text or in `folder`."""
-    match, type = _BLOB.match(constant.attributes.get("value", "")), constant.results[0].tensor
+    return values_of(constant.literal, folder)
+
+
+def values_of(attribute: str, folder: Path | None) -> np.ndarray | None:
+    match = _TYPED_BLOB.match(attribute)
+    type = tensor_type(match[2]) if match else None
     if match is None or folder is None or type is None:
-        return constant.results[0].constant
-    data = np.fromfile(folder / match[1], np.uint8)
-    if type.dtype == "bool":
-        data = np.unpackbits(data, count=type.element_count, bitorder="little")
-    return data.view(str(type.dtype)).reshape(type.sizes)
+        return dense_array(attribute)
+    return np.fromfile(folder / match[1], np.uint8).view(str(type.dtype)).reshape(type.sizes)
 
 
 def hide(text: str) -> str:
@@ -67,11 +83,59 @@ def hide(text: str) -> str:
         is_table = _INDEX_TABLE.search(weight[2])
         return weight[0] if is_table else f'"tf.Placeholder"() {{tfviz.weight = {weight[1]} : {weight[2]}}}'
 
-    return _WEIGHT.sub(placeholder, text)
+    return _WEIGHT.sub(placeholder, text) if '"blob:' in text else text
 
 
-def reveal(text: str) -> str:
-    return _PLACEHOLDER.sub(r'"tf.Const"() <{value = dense<\1> : \2}>', text)
+def reveal(text: str, fallback: str = "tf") -> str:
+    """The weights become constants of the dialect that the module has reached, or else of `fallback`."""
+    if "tfviz.weight" not in text:
+        return text
+    constants = {name.partition(".")[0]: name for name in _CONSTANTS} | {"linalg": "arith.constant"}
+    reached = (name for dialect, name in constants.items() if re.search(rf'= "?{dialect}\.', text))
+    name = next(reached, constants.get(fallback, "tf.Const"))
+    return _PLACEHOLDER.sub(rf'"{name}"() <{{value = dense<\1> : \2}}>', text)
+
+
+def as_resources(text: str) -> str:
+    """With each blob as a resource that has no data, which upstream MLIR carries along and never folds."""
+    return _BLOB.sub(r"dense_resource<blob_\1>", text)
+
+
+def from_resources(text: str) -> str:
+    return _AS_RESOURCE.sub(r'dense<"blob:\1">', text)
+
+
+def with_markers(text: str) -> tuple[str, dict[bytes, str]]:
+    """With each blob as a resource that holds only its digest. Also gives the file for each such content."""
+    digests = dict.fromkeys(_BLOB.findall(text))
+    listed = ", ".join(f'blob_{digest}: "0x08000000{digest}"' for digest in digests)
+    resources = f"\n{{-# dialect_resources: {{ builtin: {{ {listed} }} }} #-}}\n" if digests else ""
+    return as_resources(text) + resources, {bytes.fromhex(digest): digest for digest in digests}
+
+
+def listed(text: str) -> dict[str, TensorType]:
+    """The attribute of each blob in a module, and its type."""
+    return {match[0]: type for match in _TYPED_BLOB.finditer(text) if (type := tensor_type(match[2]))}
+
+
+def replaced(text: str, attributes: Mapping[str, str]) -> str:
+    return _TYPED_BLOB.sub(lambda match: attributes.get(match[0], match[0]), text)
+
+
+def file_of(attribute: str, folder: Path) -> Path:
+    return folder / _BLOB.findall(attribute)[0]
+
+
+def with_listed_booleans(text: str) -> str:
+    """As `true` and `false`. In hexadecimal, MLIR once packed eight into a byte, and now takes one each."""
+    return _BOOLEANS.sub(
+        lambda match: match[0] if (values := dense_array(match[0])) is None else dense(values), text
+    )
+
+
+def as_zeros(text: str) -> str:
+    """For a tool that needs values, and takes no resource in their place."""
+    return replaced(text, {literal: filled(0, type) for literal, type in listed(text).items()})
 
 
 def elide(text: str) -> str:
@@ -115,7 +179,7 @@ def lighten(text: str, folder: Path) -> str:
         searched = text.find('"', digits)
         if searched < 0:
             break
-        if searched - digits >= _LEAST_HEX_DIGITS:
+        if searched - digits >= _LEAST_HEX_DIGITS and not _BOOLEAN_TYPE.match(text, searched):
             pieces += [text[copied:opening], _stored(bytes.fromhex(text[digits:searched]), folder)]
             copied = searched + len('">')
     return "".join([*pieces, text[copied:]])

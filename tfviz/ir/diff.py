@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tfviz.ir import forms
 from tfviz.ir.model import Module, Op, Value
 from tfviz.ir.syntax import STRING
 
@@ -65,6 +66,13 @@ def _essences(module: Module) -> list[str]:
     return ["".join(filter(None, _NUMBERED_NAME.split(expand(op.body)))) for op in module.ops]
 
 
+def _is_respelled(old: Op, new: Op) -> bool:
+    """For one op in custom and one in generic form. Only a dictionary reads the same in both."""
+    custom, generic = (new, old) if old.is_generic else (old, new)
+    listed = forms.attributes(custom.body, is_generic=True, is_constant=False)
+    return len(old.operands) != len(new.operands) or not listed.keys() <= generic.attributes.keys()
+
+
 class _Matching:
     """Pairs ops by source node where they have one, and by their operands and order where not."""
 
@@ -83,7 +91,9 @@ class _Matching:
         if old.is_generic == new.is_generic and bool(old.pieces) == bool(new.pieces):
             if self._essence(old) != self._essence(new) and not old.handed_out:
                 return True
-        elif any(a and b and a != b for a, b in zip(old.result_types, new.result_types, strict=False)):
+        elif any(a and b and a != b for a, b in zip(old.result_types, new.result_types, strict=False)) or (
+            old.pieces and new.pieces and not old.is_structure and _is_respelled(old, new)
+        ):
             return True
         return self._is_rewired(old, new)
 

@@ -1,9 +1,11 @@
 """The header of a function or a module in its custom form, as parts that can be changed."""
 
-from tfviz.ir.building import dictionary_text
+from collections.abc import Sequence
+
+from tfviz.ir.building import Attributes, dictionary_text
 from tfviz.ir.forms import attributes, dictionary
 from tfviz.ir.model import Op, Value
-from tfviz.ir.syntax import leading_types, outline, split_list
+from tfviz.ir.syntax import leading_types, location_spans, outline, split_list
 
 
 class Header:
@@ -30,12 +32,25 @@ class Header:
         old = self.arguments[argument]
         self.arguments[argument] = type + old[len(leading_types(old)[0]) :]
 
+    def describe(self, arguments: Sequence[Attributes], results: Sequence[Attributes]) -> None:
+        """Give each argument and each result these attributes, in place of its own."""
+        self.arguments = dict(
+            zip(self.arguments, map(_described, self.arguments.values(), arguments), strict=True)
+        )
+        self.results = list(map(_described, self.results or (), results))
+
     def __str__(self) -> str:
         text = self._opening
         if self.results is not None:
             text += f"({', '.join(f'{value.name}: {rest}' for value, rest in self.arguments.items())})"
             text += f" -> ({', '.join(self.results)})" if self.results else ""
         return f"{text} attributes {dictionary_text(self.attributes)} " if self.attributes else f"{text} "
+
+
+def _described(old: str, attributes: Attributes) -> str:
+    [type, *_], spans = leading_types(old), location_spans(old)
+    location = old[slice(*spans[-1])] if spans else ""
+    return f"{type} {dictionary_text(attributes)}{location}" if attributes else type + location
 
 
 def attributes_in(described: str) -> dict[str, str]:

@@ -7,7 +7,17 @@ from tfviz.ir.model import Module, Op
 from tfviz.ir.rewriter import Rewriter
 
 _SUFFIX = ".held"
+_DEFERRED = "tf.deferred."
 _HELD_NAME = re.compile(r"(?<=[\"'])(tf\.\w+)\.held(?=[\"'])")
+
+
+def deferred(name: str) -> str:
+    """For an op of a dialect that TensorFlow cannot read: a name under which it gets through the passes."""
+    return f"{_DEFERRED}{name}"
+
+
+def undeferred(name: str) -> str:
+    return name.removeprefix(_DEFERRED)
 
 
 def can_hold(op: Op) -> bool:

@@ -80,9 +80,7 @@ class Value:
     def constant(self) -> np.ndarray | None:
         """The value of a constant, read-only. None for any other value, and for weights kept in a blob."""
         producer = self.inner.producer
-        return (
-            dense_array(producer.attributes.get("value", "")) if producer and producer.is_constant else None
-        )
+        return dense_array(producer.literal) if producer and producer.is_constant else None
 
     def holds(self, handle: str) -> bool:
         """Whether its elements are TensorFlow's `resource`, `variant` or `string`."""
@@ -157,6 +155,11 @@ class Op:
         return self.name.endswith(".func")
 
     @property
+    def is_private(self) -> bool:
+        """Of a function."""
+        return self.body.startswith(f"{self.name} private") or self.attribute("sym_visibility") == "private"
+
+    @property
     def is_constant(self) -> bool:
         return self.name.endswith(_CONSTANT_SUFFIXES)
 
@@ -181,6 +184,11 @@ class Op:
     def source(self) -> str:
         """All of its text, regions included, as another module can take it."""
         return self.module.aliases.expand(self.module.text[self.start : self.end])
+
+    @property
+    def literal(self) -> str:
+        """A constant's value, as text."""
+        return self.attributes.get("value") or self.attributes.get("values", "")
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """As a Python value."""
@@ -279,8 +287,7 @@ class Module:
             key=lambda function: (
                 function.symbol != "main",
                 "tf.entry_function" not in function.attributes,
-                function.body.startswith(f"{function.name} private")
-                or function.attributes.get("sym_visibility") == '"private"',
+                function.is_private,
             ),
             default=None,
         )

@@ -12,6 +12,7 @@ from tfviz.ir.syntax import STRING, SYMBOL_USE, VALUE_USE, Splice, identifier, q
 
 _ELEMENT = re.compile(rf"{STRING}|tensor<(?:[\d?*]+x)*([!\w.]+)>")
 _GRAPH = "tf_executor.graph"
+_LINE_END = re.compile(r"\n *(?=[%\w\"])")
 
 
 class Rewriter:
@@ -48,6 +49,8 @@ class Rewriter:
                 point = self.before(op)
                 point.add("tf.NoOp", [])
                 self._replaced[token] = point.token or token
+        if set(results) & set(values):
+            raise ValueError(f"{op} cannot be replaced by its own result")
         self._replaced.update(zip(results, values, strict=True))
         self.erase(op)
 
@@ -56,7 +59,8 @@ class Rewriter:
         self._redirected[value] = new
 
     def erase(self, op: Op) -> None:
-        self._splices.append((_whole(op).start, op.end, ""))
+        rest = _LINE_END.match(self.module.text, op.end)
+        self._splices.append((_whole(op).start, rest.end() if rest else op.end, ""))
 
     def modify(
         self,
@@ -78,7 +82,7 @@ class Rewriter:
 
     def set_attributes(self, op: Op, attributes: Attributes) -> None:
         if op.is_structure and op.regions and not op.is_generic:
-            self._header(op).attributes.update(attributes)
+            self.header(op).attributes.update(attributes)
         else:
             self.modify(op, attributes={**op.attributes, **attributes})
 
@@ -102,7 +106,7 @@ class Rewriter:
         self._splices += [(*match.span(1), elements[match[1]]) for match in found if match[1] in elements]
 
     def add_argument(self, function: Op, type: object) -> Value:
-        arguments = self._header(function).arguments
+        arguments = self.header(function).arguments
         value = Value(next(self._names), None, function.regions[0].blocks[0], len(arguments), str(type))
         arguments[value] = str(type)
         return value
@@ -110,7 +114,7 @@ class Rewriter:
     def retype_argument(self, argument: Value, type: object) -> Value:
         """Gives the argument as its new type. Its users spell the old one: see `resize_argument`."""
         assert argument.block.owner is not None
-        self._header(argument.block.owner).retype(argument, str(type))
+        self.header(argument.block.owner).retype(argument, str(type))
         return Value(argument.name, None, argument.block, argument.position, str(type))
 
     def resize_argument(self, argument: Value, type: object) -> None:
@@ -121,7 +125,7 @@ class Rewriter:
 
     def reorder(self, function: Op, arguments: Iterable[int], results: Sequence[int]) -> None:
         """Each list has the old positions, in their new order."""
-        header = self._header(function)
+        header = self.header(function)
         listed = list(header.arguments.items())
         header.arguments = dict(listed[position] for position in arguments)
         header.results = [(header.results or [])[position] for position in results]
@@ -139,7 +143,7 @@ class Rewriter:
             operands = [*graph.terminator.operands, *inner]
             operands.sort(key=lambda value: value.type in ("", CONTROL_TYPE))
             self.modify(graph.terminator, operands=operands)
-        header = self._header(function)
+        header = self.header(function)
         header.results = [*(header.results or ()), *(value.type for value in values)]
         returned = [*function.terminator.operands, *(fetched.get(value, value) for value in values)]
         self.modify(function.terminator, operands=returned)
@@ -155,7 +159,8 @@ class Rewriter:
         ]
         return spliced(self.module.text, splices)
 
-    def _header(self, op: Op) -> Header:
+    def header(self, op: Op) -> Header:
+        """That of a function or a module, to be changed in place."""
         if op not in self._headers:
             self._headers[op] = Header(op)
         return self._headers[op]

@@ -7,6 +7,7 @@ from typing import Literal
 
 from tfviz.errors import FailureKind, PassFailure
 from tfviz.ir import Op, parse
+from tfviz.ir.holding import undeferred
 from tfviz.ir.syntax import STRING, unquote, without_locations
 from tfviz.record.model import Cause, StepRecord
 
@@ -86,7 +87,7 @@ def tf_ops_in(text: str) -> list[str]:
 
 
 def is_tensorflow(op_name: str) -> bool:
-    return op_name.startswith(("tf.", "tf_"))
+    return undeferred(op_name).startswith(("tf.", "tf_"))
 
 
 def is_lowered(result: str | PassFailure) -> bool:

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.attributes import filled
+from tfviz.ir.isolation import isolate
 from tfviz.ir.rewriter import Rewriter
-from tfviz.probing.isolation import isolate
 
 T = TypeVar("T")
 Shows = Callable[[str], bool]

@@ -102,7 +102,7 @@ def _by_key(ops: Iterable[Op]) -> dict[str, list[Op]]:
 
 def _keys(op: Op) -> tuple[str, ...]:
     """Constants often lose their location, and are then known by their value."""
-    return (*op.origins, op.attributes.get("value", op.body)) if op.is_constant else op.origins
+    return (*op.origins, op.literal or op.body) if op.is_constant else op.origins
 
 
 def _link_by_place(change: Diff, old_of: dict[Op, Op], sources: dict[Op, list[Op]]) -> None:

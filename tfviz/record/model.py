@@ -6,9 +6,11 @@ from typing import Literal
 
 from tfviz.errors import FailureKind
 from tfviz.ir.types import Shape
+from tfviz.targets.formats.model import Validation
 
 Status = Literal["complete", "wrong", "partial", "failed"]
-StepKind = Literal["import", "pass", "repair"]
+StepKind = Literal["import", "pass", "repair", "tfviz"]
+"""`tfviz` is a step of tfviz's own that is no repair, such as the respelling of TOSA."""
 Outcome = Literal["changed", "unchanged", "failed"]
 
 
@@ -22,6 +24,8 @@ class Cause(StrEnum):
     TIMEOUT = "timeout"
     FAILED_PASS = "failed-pass"
     WRONG_VALUES = "wrong-values"
+    OUTSIDE_SPEC = "outside-spec"
+    WEIGHT_DEPENDENT = "weight-dependent"
     RUNNER_DEFECT = "runner-defect"
     DYNAMIC_SHAPE = "dynamic-shape"
     DATA_DEPENDENT_SHAPE = "data-dependent-shape"
@@ -158,6 +162,14 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Realized:
+    """The verdict on the module with the real weights, where it is worse than that with stand-ins."""
+
+    status: Status
+    leftover: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Record:
     source: str
     source_kind: str
@@ -179,6 +191,9 @@ class Record:
     """The names, among `inputs`, of the variables that had no value and became arguments."""
     notes: tuple[str, ...] = ()
     declined: tuple[Declined, ...] = ()
+    validation: Validation | None = None
+    """Of the last snapshot. None where no validator has seen it."""
+    realized: Realized | None = None
     findings: tuple[Finding, ...] = ()
     check: Check = Check()
     versions: dict[str, str] = field(default_factory=dict)

@@ -1,15 +1,26 @@
 """The `.tfviz` file of a lowering. docs/saved-format.md describes it."""
 
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
 from tfviz import files
 from tfviz.record.envelope import FileFormat
 from tfviz.record.model import Record
+from tfviz.record.verdict import rejections
 from tfviz.targets import TARGETS
 
-FORMAT = FileFormat("tfviz-lowering", "lowering")
+RENAMED_TARGETS = {"tosa": "tosa-0.80"}
+"""From version 1 to version 2."""
+
+
+def _name_the_old_tosa(content: dict[str, Any]) -> None:
+    record = content["record"]
+    record["target"] = RENAMED_TARGETS.get(record["target"], record["target"])
+
+
+FORMAT = FileFormat("tfviz-lowering", "lowering", (_name_the_old_tosa,))
 
 
 def save(record: Record, path: files.PathLike) -> None:
@@ -26,6 +37,9 @@ def load(path: files.PathLike) -> Record:
         record = msgspec.convert(content["record"], Record)
         if not record.steps or record.target not in TARGETS:
             raise ValueError("it has no steps, or an unknown target")
+        # A rejection that points at no op is damage too.
+        if record.validation and record.validation.rejections:
+            rejections(record)
         return record
 
 

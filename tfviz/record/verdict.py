@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from tfviz.ir import Module, Op, parse
 from tfviz.record.lineage import Lineage
@@ -56,7 +56,8 @@ class Verdict:
 
 def assess(record: Record) -> Verdict:
     last = parse(record.steps[-1].ir)
-    leftover_ops = tuple(filter(TARGETS[record.target].why_illegal, last.ops))
+    rejected = rejections(record)
+    leftover_ops = tuple(op for op in last.ops if op in rejected or TARGETS[record.target].why_illegal(op))
     entry = _entry(record)
     entered = len(counted_ops(parse(record.steps[entry].ir)))
     left = len(counted_ops(last))
@@ -66,7 +67,27 @@ def assess(record: Record) -> Verdict:
     else:
         coverage = max(1 - left / entered, 0.0) if entered else float(not left and status != "failed")
     leftover = dict(Counter(op.name for op in leftover_ops).most_common())
+    if record.realized and is_worse(record.realized.status, status):
+        status, leftover = record.realized.status, leftover | record.realized.leftover
     return Verdict(status, coverage, leftover, leftover_ops, entry, entered, record)
+
+
+def rejections(record: Record) -> dict[Op, str]:
+    """The ops of the last snapshot that the validator refused, with its reasons."""
+    ops = parse(record.steps[-1].ir).ops
+    return {ops[one.op]: one.reason for one in record.validation.rejections} if record.validation else {}
+
+
+def final_module(record: Record) -> str:
+    """The last snapshot. A legal one is as other tools get it."""
+    if assess(replace(record, realized=None)).status not in ("complete", "wrong"):
+        return record.steps[-1].ir
+    names = ([tensor.name for tensor in tensors] for tensors in (record.inputs, record.outputs))
+    return TARGETS[record.target].handed_over(record.steps[-1].ir, *names)
+
+
+def is_worse(status: Status, other: Status) -> bool:
+    return get_args(Status).index(status) > get_args(Status).index(other)
 
 
 def is_empty(module: Module) -> bool:
@@ -96,6 +117,9 @@ def as_json(record: Record) -> dict[str, Any]:
         "status": verdict.status,
         "coverage": verdict.coverage,
         "leftover": verdict.leftover,
+        "validator": record.validation and record.validation.validator,
+        "profiles": list(record.validation.profiles if record.validation else ()),
+        "extensions": list(record.validation.extensions if record.validation else ()),
         "inputs": [asdict(tensor) for tensor in record.inputs],
         "outputs": [asdict(tensor) for tensor in record.outputs],
         "steps": [
@@ -123,8 +147,8 @@ def _status(record: Record, last: Module, has_leftover: bool) -> Status:
         return "failed"
     if has_leftover or any(step.set_aside for step in record.steps):
         return "partial"
-    is_miscompiled = any(finding.cause == Cause.WRONG_VALUES for finding in record.findings)
-    return "wrong" if is_miscompiled or record.check.outcome == "mismatch" else "complete"
+    # A mismatch always has such a finding, unless only another runner than the judge shows it.
+    return "wrong" if any(finding.cause == Cause.WRONG_VALUES for finding in record.findings) else "complete"
 
 
 def legalizing_steps(record: Record) -> list[int]:

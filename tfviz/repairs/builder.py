@@ -54,7 +54,7 @@ class Builder:
         return self._anchor.attribute(name, default)
 
     def is_for(self, owner: Owner) -> bool:
-        """Whether the target has this legalizer, specification or runner."""
+        """Whether the target has this legalizer or specification."""
         return owner in self.target.parts
 
     def type(self, x: Value) -> TensorType:
@@ -103,9 +103,12 @@ class Builder:
         """Any op with one result."""
         return self.ops(name, operands, [type], **attributes)[0]
 
-    def like(self, operands: Iterable[Value], types: Iterable[TensorType | str]) -> list[Value]:
-        """The op under repair again, with its attributes but other operands and result types."""
-        return self.point.add(self._anchor.name, list(operands), types, self._anchor.attributes)
+    def like(
+        self, operands: Iterable[Value], types: Iterable[TensorType | str], **attributes: Any
+    ) -> list[Value]:
+        """The op under repair again, with other operands and result types, and any attributes changed."""
+        changed = {key: encode(value) for key, value in attributes.items()}
+        return self.point.add(self._anchor.name, list(operands), types, self._anchor.attributes | changed)
 
     def const(self, values: ArrayLike, element: str = "i32") -> Value:
         array = np.asarray(values).astype(DTYPE_OF_ELEMENT[element])
@@ -206,8 +209,8 @@ class Builder:
     def take(self, x: Value, indices: ValueLike, axis: int = 0) -> Value:
         """`numpy.take`, for indices that are in range and not negative."""
         indices = self.cast(indices, "i32") if isinstance(indices, Value) else self.const(indices)
-        shape, axis = self.shape(x), axis % self.rank(x)
-        sizes = shape[:axis] + self.shape(indices) + shape[axis + 1 :]
+        shape, axis = self._sizes(x), axis % self.rank(x)
+        sizes = shape[:axis] + self._sizes(indices) + shape[axis + 1 :]
         return self._shaped("GatherV2", [x, indices, self.const(axis)], sizes, batch_dims=0)
 
     def cast(self, x: Value, element: str) -> Value:

@@ -11,7 +11,6 @@ from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder
 from tfviz.targets import Owner, Target, target_named
-from tfviz.targets.legalizers import Legalizer
 
 Stage = Literal["early", "main", "late"]
 """On the import, before legalization, or on the final module."""
@@ -42,14 +41,12 @@ class Defect:
     examples: tuple[OpSpec, ...]
     """For the sweep, which shows that each goes wrong, is recognised, and is right once repaired."""
     ops: tuple[str, ...]
-    after: Legalizer | None = None
-    """For a runner's defect that only one legalizer's output brings out."""
 
     def __call__(self, op: Op) -> bool:
         return op.name in self.ops and self.is_present(op)
 
     def concerns(self, target: Target) -> bool:
-        return self.owner in target.parts and self.after in (None, target.legalizer)
+        return self.owner in target.parts
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,9 @@ class Repair:
     """TensorFlow's passes to run after it has fired."""
 
     def serves(self, target: Target) -> bool:
-        return not self.owners or any(owner in target.parts for owner in self.owners)
+        return not self.owners or any(
+            owner in target.parts or owner.name == target.twin for owner in self.owners
+        )
 
 
 def tf_ops(names: str) -> tuple[str, ...]:
@@ -76,14 +75,12 @@ def tf_ops(names: str) -> tuple[str, ...]:
     return tuple(f"tf.{name}" for name in names.split())
 
 
-def defect(
-    owner: Owner, ops: str, *examples: OpSpec, after: Legalizer | None = None
-) -> Callable[[Callable[[Op], bool]], Defect]:
+def defect(owner: Owner, ops: str, *examples: OpSpec) -> Callable[[Callable[[Op], bool]], Defect]:
     """Make a defect of the function that recognises it, whose docstring says what goes wrong."""
 
     def decorate(is_present: Callable[[Op], bool]) -> Defect:
         name, explanation = is_present.__name__.replace("_", " "), " ".join(str(is_present.__doc__).split())
-        return Defect(name, owner, is_present, explanation, examples, tf_ops(ops), after)
+        return Defect(name, owner, is_present, explanation, examples, tf_ops(ops))
 
     return decorate
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure, WorkerError, report_internal
-from tfviz.ir import Module, Op, Value, blobs, parse
+from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.types import TensorType
 from tfviz.record.model import Declined, StepRecord
 from tfviz.repairs.builder import Builder, Decline
@@ -144,13 +144,16 @@ def _verified(repair: Repair, patch: Patch) -> str:
     if repair.stage != "late":
         # cse drops the operands that a rewritten op leaves unused, and merges the builder's constants.
         return patch.run(text, repair.tidy or ("cse" if repair.stage == "main" and repair.ops else ""))
+    if "tosa" in parse(text).dialect_counts():
+        # TensorFlow cannot read the TOSA that it writes. The validator judges it at the end.
+        return text
     try:
-        patch.run(blobs.elide(text))
+        patch.run(text)
     except PassFailure as failure:
         try:
-            patch.run(blobs.elide(patch.module.text))
+            patch.run(patch.module.text)
         except PassFailure:
-            # TensorFlow cannot read some of the dialects that it writes, TOSA among them.
+            # TensorFlow cannot read MHLO either.
             return text
         raise failure from None
     return text

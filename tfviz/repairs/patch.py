@@ -37,7 +37,7 @@ class Patch:
 
     def run(self, text: str, passes: str = "") -> str:
         """`text` after TensorFlow's `passes`. Raises `PassFailure` where it is invalid or a pass fails."""
-        return blobs.reveal(self._compiler.run(blobs.hide(text), parse_passes(passes) if passes else ()))
+        return self._compiler.run(text, parse_passes(passes) if passes else ())
 
     def rewrite_as(self, text: str) -> None:
         """Make `text` the result, in place of the rewriter's."""

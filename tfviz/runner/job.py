@@ -64,7 +64,8 @@ def plan(job: Job) -> PlannedJob:
 
 
 def source_of(job: Job) -> Source:
-    return open_source(job.source, job.inputs, job.outputs, job.signature)
+    fixes_batch = not target_named(job.target).specification.has_unknown_sizes
+    return open_source(job.source, job.inputs, job.outputs, job.signature, fixes_batch)
 
 
 def _own_repairs(repair: object) -> tuple[Repair, ...] | None:

@@ -1,23 +1,23 @@
 """A finished run: its record, and what is needed to run it again with real weights."""
 
-import tempfile
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from tfviz import checks, engine, files
-from tfviz.compilation.driver import Compilation, Plan, Progress
-from tfviz.diagnosis import diagnose
+from tfviz.compilation.artifact import Artifact
+from tfviz.compilation.driver import Compilation, Progress
+from tfviz.diagnosis import diagnose, diagnose_realized
 from tfviz.engine import versions
 from tfviz.engine.compiler import Compiler
-from tfviz.errors import InputError, TfvizError
-from tfviz.ir import blobs
+from tfviz.errors import InputError
 from tfviz.record import saved
-from tfviz.record.model import Check, Finding, Record, StepRecord
+from tfviz.record.model import Check, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess
+from tfviz.runner import writing
 from tfviz.runner.job import Job, PlannedJob, plan, source_of
 from tfviz.sources import Program, Source, logs
+from tfviz.targets import TARGETS
 from tfviz.version import __version__
 
 _NO_WEIGHTS = "The source has no weights, so the constants in their place are stand-ins."
@@ -26,8 +26,7 @@ _NO_SOURCE = "A saved lowering has no weights, so the constants in their place a
 
 @dataclass(frozen=True)
 class _Origin:
-    source: Source
-    plan: Plan
+    artifact: Artifact
     findings: tuple[Finding, ...]
     """Those from before any check."""
 
@@ -44,7 +43,13 @@ class Run:
     def verdict(self) -> Verdict:
         return assess(self.record)
 
-    def checked(self, inputs: object = None, seed: int = 0) -> "Run":
+    @property
+    def weight_bytes(self) -> int:
+        return self._origin.artifact.source.program.weight_bytes if self._origin else 0
+
+    def checked(
+        self, inputs: object = None, seed: int = 0, on: str | None = None, progress: Progress | None = None
+    ) -> "Run":
         """This run, with its values compared with TensorFlow's."""
         if self._origin is None:
             reason = "A record from a file has no source to compare with. Lower the source again."
@@ -52,29 +57,37 @@ class Run:
             return (
                 self if has_result else replace(self, record=replace(self.record, check=Check(reason=reason)))
             )
-        record = replace(self.record, findings=self._origin.findings, check=Check())
-        check, found = checks.check(record, self._origin.source, self._origin.plan, inputs, seed)
-        runner = self._origin.plan.target.runner
-        used = record.versions | {runner.name.lower(): versions.installed(one) for one in runner.libraries}
+        artifact = self._origin.artifact
+        runner = artifact.plan.target.runner_named(on)
+        record = replace(self.record, findings=self._origin.findings, realized=None, check=Check())
+        check, found = checks.check(record, artifact, runner, inputs, seed, progress or _ignore)
+        record = _with_verdict_of(artifact.record, record)
+        used = record.versions | {one: versions.installed(one) for one in runner.libraries}
         findings = _merged(record.findings, found)
         return replace(self, record=replace(record, check=check, findings=findings, versions=used))
 
+    def realized(self, progress: Progress | None = None) -> "Run":
+        """This run, once the module with the real weights has been made and judged."""
+        if (
+            self._origin is None
+            or self.record.weights == "missing"
+            or self.record.steps[-1].outcome == "failed"
+        ):
+            return self
+        artifact, report = self._origin.artifact, progress or _ignore
+        report("loading the weights", 0, 3)
+        artifact.load()
+        report("lowering with the weights", 1, 3)
+        return replace(self, record=_with_verdict_of(artifact.lower(self.record), self.record))
+
     def write(self, path: files.PathLike) -> str:
-        """Write the last module with the real weights. Gives a notice where there are none to write."""
-        files.require_writable(path)
-        _require_module(self.record.steps[-1], path)
-        if self._origin is None or self.record.weights != "real":
+        """Write the module that `realized` made. Gives a notice where there are no weights to write."""
+        artifact = self._origin.artifact if self._origin and self.record.weights != "missing" else None
+        if artifact is None or artifact.record is None:
             notice = {"none": "", "missing": _NO_WEIGHTS, "real": _NO_SOURCE}[self.record.weights]
-            files.write_text(path, (f"// {notice}\n" if notice else "") + self.record.steps[-1].ir)
+            writing.write(self.record, None, path, notice)
             return notice
-        with tempfile.TemporaryDirectory(prefix="tfviz-") as name:
-            folder = Path(name)
-            last = self._origin.plan.again(
-                self.record, self._origin.source.materialize(folder), folder
-            ).steps[-1]
-            _require_module(last, path)
-            with files.replacing(path) as stream:
-                stream.writelines(piece.encode() for piece in blobs.expand(last.ir, folder))
+        writing.write(artifact.record, artifact.folder, path)
         return ""
 
     def without_repairs(self) -> Record | None:
@@ -86,28 +99,27 @@ class Run:
         ):
             return None
         stock = replace(self.job, repair=False)
-        planned = PlannedJob(replace(self._origin.plan, own_repairs=None), self.record.arguments, ())
-        return _lower(stock, self._origin.source, planned, _ignore, time.perf_counter()).record
+        artifact = self._origin.artifact
+        planned = PlannedJob(replace(artifact.plan, own_repairs=None), self.record.arguments, ())
+        return _lower(stock, artifact.source, planned, _ignore, time.perf_counter()).record
 
 
-def run(job: Job, progress: Progress | None = None, *, needs_weights: bool = False) -> Run:
-    """`needs_weights` refuses a model that is too large to write or check before its passes run."""
+def run(job: Job, progress: Progress | None = None) -> Run:
     started = time.perf_counter()
     report = progress or _ignore
     planned = plan(job)
     report("import", 0, len(planned.plan.passes) + 2)
     engine.start()
-    source = source_of(job)
-    if needs_weights and source.program.weights == "real":
-        source.program.require_fits_in_text()
-    return _lower(job, source, planned, report, started)
+    return _lower(job, source_of(job), planned, report, started)
 
 
 def run_for_check(job: Job) -> Run:
     """A run with few snapshots and no findings, for a caller that wants only to check it."""
     planned, source = plan(job), source_of(job)
     compilation = Compilation(source.program.ir, planned.plan, Compiler()).at_once()
-    return Run(_record(source.program, planned, compilation), job, False, _Origin(source, planned.plan, ()))
+    return Run(
+        _record(source.program, planned, compilation), job, False, _Origin(Artifact(source, planned.plan), ())
+    )
 
 
 def opened(path: files.PathLike, target: str | None = None) -> Run:
@@ -115,6 +127,9 @@ def opened(path: files.PathLike, target: str | None = None) -> Run:
     if saved.is_saved(path):
         return Run(saved.load(path))
     record = logs.read(path, target)
+    if record.steps[-1].outcome != "failed":
+        validation = TARGETS[record.target].validate(record.steps[-1].ir, has_tensorflow=False)
+        record = replace(record, validation=validation)
     return Run(replace(record, findings=diagnose(record, None)))
 
 
@@ -146,7 +161,7 @@ def _lower(job: Job, source: Source, planned: PlannedJob, report: Progress, star
         record = replace(record, findings=diagnose(record, None), notes=notes)
     report("done", total, total)
     record = replace(record, seconds=time.perf_counter() - started)
-    return Run(record, job, was_interrupted, _Origin(source, planned.plan, record.findings))
+    return Run(record, job, was_interrupted, _Origin(Artifact(source, planned.plan), record.findings))
 
 
 def _record(program: Program, planned: PlannedJob, compilation: Compilation) -> Record:
@@ -165,6 +180,7 @@ def _record(program: Program, planned: PlannedJob, compilation: Compilation) -> 
         variable_arguments=program.variable_arguments,
         notes=(*program.notes, *planned.notes, *compilation.notes),
         declined=tuple(compilation.declined),
+        validation=compilation.validation,
         versions={"tfviz": __version__, **{name: versions.installed(name) for name in libraries}},
     )
 
@@ -179,7 +195,11 @@ def _merged(known: tuple[Finding, ...], found: tuple[Finding, ...]) -> tuple[Fin
     return (*merged, *new.values())
 
 
-def _require_module(last: StepRecord, path: files.PathLike) -> None:
-    if last.outcome == "failed":
-        reason = last.diagnostic.partition("\n")[0][:200]
-        raise TfvizError(f"{path} was not written, because {last.name} failed: {reason} See the findings.")
+def _with_verdict_of(realized: Record | None, shown: Record) -> Record:
+    """`shown`, with what only the module with the real weights has."""
+    if realized is None or realized.steps is shown.steps or shown.realized is not None:
+        return shown
+    findings = diagnose_realized(realized, shown)
+    verdict = assess(replace(realized, findings=findings))
+    worse = Realized(verdict.status, verdict.leftover) if findings else None
+    return replace(shown, findings=(*shown.findings, *findings), realized=worse)

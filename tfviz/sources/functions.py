@@ -26,6 +26,7 @@ def from_traced(
     specs: tuple[InputSpec, ...] | None,
     outputs: tuple[str, ...] = (),
     with_values: bool = True,
+    fixes_batch: bool = False,
 ) -> FrozenGraph:
     """Without `with_values`, floating-point variables are never read."""
     function = traced.function
@@ -62,16 +63,18 @@ def from_traced(
         flat = [part for part in tf.nest.flatten(returned, expand_composites=True) if part is not None]
         return [flat[index].numpy() for index in chosen]
 
-    return FrozenGraph(graph, ends, specs, run, traced.has_weights)
+    return FrozenGraph(graph, ends, specs, run, traced.has_weights, fixes_batch)
 
 
-def from_callable(function: Any, choices: Choices) -> FrozenGraph:
+def from_callable(function: Any, choices: Choices, fixes_batch: bool = False) -> FrozenGraph:
     specs: tuple[InputSpec, ...] | None = choices.inputs
     if not isinstance(function, tf.types.experimental.ConcreteFunction):
         function, specs = _concrete(function, choices.inputs)
     count = len(function.inputs) - len(function.captured_inputs)
     names = tuple(tensor.op.name for tensor in function.inputs[:count])
-    return from_traced(Traced(function, names, result_names(function)), specs, choices.outputs)
+    return from_traced(
+        Traced(function, names, result_names(function)), specs, choices.outputs, fixes_batch=fixes_batch
+    )
 
 
 def trace(name: str, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

@@ -43,7 +43,9 @@ def from_graph_def(name: str, graph_def: Any, choices: Choices) -> FrozenGraph:
     if not graph_def.node:
         raise InputError(f"{name} has no nodes: it is empty, or not a GraphDef. Export it again.")
     graph = Graph(graph_def)
-    return FrozenGraph(graph, find_ends(graph, choices), choices.inputs, original=None)
+    return FrozenGraph(
+        graph, find_ends(graph, choices), choices.inputs, None, fixes_batch=choices.fixes_batch
+    )
 
 
 def find_ends(graph: Graph, choices: Choices) -> Ends:

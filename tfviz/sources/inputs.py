@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tfviz.errors import InputError, unknown
@@ -111,6 +111,24 @@ def refine_all(declared: Iterable[Tensor], specs: Iterable[InputSpec]) -> tuple[
             raise unknown("input", spec.name, tensors)
         tensors[spec.name] = spec.refine(tensors[spec.name])
     return tuple(tensors.values())
+
+
+def with_batch_size(
+    declared: Iterable[Tensor], specs: tuple[InputSpec, ...]
+) -> tuple[tuple[Tensor, ...], tuple[str, ...]]:
+    """As `refine_all`, and the notes. An open batch size becomes that of an input that was named, or 1."""
+    refined = refine_all(declared, specs)
+    sized = {spec.name for spec in specs if spec.shape is not None}
+    batch = next((tensor.shape[0] for tensor in refined if tensor.name in sized and tensor.shape), 1)
+    is_open = {t.name for t in refined if t.name not in sized and t.shape and t.shape[0] is None}
+    inputs = tuple(
+        replace(t, shape=(batch, *t.shape[1:])) if t.name in is_open and t.shape else t for t in refined
+    )
+    notes = shape_notes([tensor for tensor in inputs if tensor.name not in is_open], specs)
+    if is_open:
+        chosen = "; ".join(str(tensor) for tensor in inputs if tensor.name in is_open)
+        notes += (f"The model leaves its batch size open. Chose {chosen}. Name a shape to change it.",)
+    return inputs, notes
 
 
 def shape_notes(inputs: Iterable[Tensor], specs: Iterable[InputSpec]) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +11,7 @@ from tfviz.errors import InputError
 from tfviz.record.model import Tensor
 from tfviz.sources import functions
 from tfviz.sources.graphs.frozen import FrozenGraph
-from tfviz.sources.inputs import InputSpec, refine_all, shape_notes
+from tfviz.sources.inputs import InputSpec, with_batch_size
 from tfviz.sources.request import Choices
 from tfviz.sources.traced import Traced
 
@@ -27,7 +26,8 @@ def from_model(model: Any, choices: Choices) -> FrozenGraph:
     if getattr(model, "inputs", None):
         # A Sequential model of Keras 3 keeps its inputs in a functional one.
         declared, arrange = _flatten({first: (getattr(model, "_functional", None) or model).input})
-        inputs, notes = _size(declared, choices.inputs)
+        # Keras leaves the batch size open unless told otherwise, so here an open one is not a choice.
+        inputs, notes = with_batch_size(declared, choices.inputs)
     else:
         inputs, arrange = _inputs_of_subclass(model, parameters, choices.inputs)
         notes = (
@@ -91,22 +91,6 @@ def _name(path: tuple[Any, ...], leaf: Any) -> str:
         return path[-1]
     history = getattr(leaf, "_keras_history", None)
     return history[0].name if history else "_".join(map(str, path))
-
-
-def _size(declared: list[Tensor], specs: tuple[InputSpec, ...]) -> tuple[tuple[Tensor, ...], tuple[str, ...]]:
-    """Keras leaves the batch size open unless told otherwise, so here an open one is not a choice."""
-    refined = refine_all(declared, specs)
-    sized = {spec.name for spec in specs if spec.shape is not None}
-    batch = next((tensor.shape[0] for tensor in refined if tensor.name in sized and tensor.shape), 1)
-    is_open = {t.name for t in refined if t.name not in sized and t.shape and t.shape[0] is None}
-    inputs = tuple(
-        replace(t, shape=(batch, *t.shape[1:])) if t.name in is_open and t.shape else t for t in refined
-    )
-    notes = shape_notes([tensor for tensor in inputs if tensor.name not in is_open], specs)
-    if is_open:
-        chosen = "; ".join(str(tensor) for tensor in inputs if tensor.name in is_open)
-        notes += (f"The model leaves its batch size open. Chose {chosen}. Name a shape to change it.",)
-    return inputs, notes
 
 
 def _inputs_of_subclass(

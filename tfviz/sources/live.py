@@ -16,7 +16,11 @@ def load(source: Any, choices: Choices) -> tuple[str, str, FrozenGraph]:
     is_keras = any(base.__name__ == "Layer" and "keras" in base.__module__ for base in type(source).__mro__)
     if getattr(source, "signatures", None) and (choices.signature is not None or not is_keras):
         name = functions.choose_signature(sorted(source.signatures), choices.signature)
-        return name, "saved-model", functions.from_callable(source.signatures[name], choices)
+        return (
+            name,
+            "saved-model",
+            functions.from_callable(source.signatures[name], choices, choices.fixes_batch),
+        )
     if isinstance(source, tf.Module) and not callable(source) and (methods := _traced_methods(source)):
         name = functions.choose_signature(methods, choices.signature)
         return name, "function", functions.from_callable(getattr(source, name), choices)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tfviz import limits
-from tfviz.errors import InputError
 from tfviz.record.model import Tensor
 
 
@@ -58,11 +56,3 @@ class Program:
     """False for IR that can be viewed but that TensorFlow cannot read, such as TOSA."""
     domains: dict[str, Domain] = field(default_factory=dict)
     """For the inputs of which the source knows more than the IR shows."""
-
-    def require_fits_in_text(self) -> None:
-        if self.weight_bytes > limits.TEXT_MODULE_WEIGHT_BYTES:
-            raise InputError(
-                f"{self.name} has {self.weight_bytes / limits.MB:,.0f} MB of weights, and a text module "
-                f"holds {limits.TEXT_MODULE_WEIGHT_BYTES // limits.MB:,} MB. Explore it without writing or "
-                "checking it, or lower a part of it by naming outputs."
-            )

@@ -15,6 +15,8 @@ class Choices:
     inputs: tuple[InputSpec, ...] = ()
     outputs: tuple[str, ...] = ()
     signature: str | None = None
+    fixes_batch: bool = False
+    """Whether a SavedModel or GraphDef that leaves only its batch size open gets one."""
 
     def refuse_signature(self) -> None:
         if self.signature is not None:

@@ -40,7 +40,9 @@ def from_file(path: str, choices: Choices) -> FrozenGraph:
     if is_version_2:
         _share_with_twins(graph)
     if not signatures and choices.signature is None:
-        return FrozenGraph(graph, graphdefs.find_ends(graph, choices), choices.inputs, original=None)
+        return FrozenGraph(
+            graph, graphdefs.find_ends(graph, choices), choices.inputs, None, fixes_batch=choices.fixes_batch
+        )
     name = functions.choose_signature(signatures, choices.signature)
     signature = meta.signature_def[name]
     ends = _signature_ends(graph, signature, choices.outputs)
@@ -60,7 +62,7 @@ def from_file(path: str, choices: Choices) -> FrozenGraph:
             fetches = [signature.outputs[key].name for key in ends.output_names]
             return session.run(fetches, {names.get(key, f"{key}:0"): array for key, array in feeds.items()})
 
-    return FrozenGraph(graph, ends, choices.inputs, run)
+    return FrozenGraph(graph, ends, choices.inputs, run, fixes_batch=choices.fixes_batch)
 
 
 def _from_saved_function(folder: Path, meta: Any, choices: Choices) -> FrozenGraph:
@@ -81,7 +83,7 @@ def _from_saved_function(folder: Path, meta: Any, choices: Choices) -> FrozenGra
         loaded = tf.saved_model.load(str(folder))
     except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
         raise InputError(f"TensorFlow cannot load {folder}: {complaint(error)} Save it again.") from None
-    return functions.from_callable(getattr(loaded, name).concrete_functions[0], choices)
+    return functions.from_callable(getattr(loaded, name).concrete_functions[0], choices, choices.fixes_batch)
 
 
 def _signature_ends(graph: Graph, signature: Any, wanted: tuple[str, ...]) -> Ends:

@@ -1,12 +1,15 @@
 """Opening a source, and getting its real weights and results later."""
 
+import shutil
 import sys
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from tfviz import engine, limits
 from tfviz.errors import InputError, WorkerError
@@ -21,6 +24,8 @@ _Arrays = dict[str, np.ndarray]
 
 class Source(ABC):
     program: Program
+    can_change = False
+    """Whether its weights may be others by the next call, as after training."""
 
     @abstractmethod
     def materialize(self, folder: Path, seed: int = 0) -> str:
@@ -39,7 +44,7 @@ class _LoadedInWorker(Source):
     def materialize(self, folder: Path, seed: int = 0) -> str:
         if self.program.weights == "none":
             return self.program.ir
-        self.program.require_fits_in_text()
+        _require_room(self.program, folder)
         require_unchanged(self._request)
         return self._import(folder, seed).ir
 
@@ -54,6 +59,8 @@ class _LoadedInWorker(Source):
 
 
 class _Live(Source):
+    can_change = True
+
     def __init__(self, source: Any, choices: Choices) -> None:
         if "tensorflow" not in sys.modules and not callable(source):
             raise InputError(
@@ -67,7 +74,7 @@ class _Live(Source):
         self.program = self._import(None)
 
     def materialize(self, folder: Path, seed: int = 0) -> str:
-        self.program.require_fits_in_text()
+        _require_room(self.program, folder)
         # Even without stand-ins: training may have changed the variables since.
         return self._import(folder).ir
 
@@ -79,14 +86,42 @@ class _Live(Source):
         return _call(self._name, "graphs.importer:import_graph", Program, graph)
 
 
-def open_source(source: Any, inputs: Any = None, outputs: Any = None, signature: str | None = None) -> Source:
+def open_source(
+    source: Any,
+    inputs: Any = None,
+    outputs: Any = None,
+    signature: str | None = None,
+    fixes_batch: bool = False,
+) -> Source:
     """Import `source` with stand-in weights. A path, id or text that is unchanged is imported only once."""
     choices = Choices(as_specs(inputs), as_names(outputs), signature)
     request = as_request(source, choices)
-    return _Live(source, choices) if request is None else _open_request(request)
+    if request is None:
+        return _Live(source, replace(choices, fixes_batch=fixes_batch))
+    # Other formats are the same for every target, and so share one import.
+    if request.format.startswith(("saved-model", "graphdef")):
+        request = replace(request, choices=replace(request.choices, fixes_batch=fixes_batch))
+    return _open_request(request)
 
 
 _open_request = lru_cache(maxsize=_CACHED_SOURCES)(_LoadedInWorker)
+
+
+def _require_room(program: Program, folder: Path) -> None:
+    """The weights are held in memory by TensorFlow, and kept in `folder`."""
+    for room, what, advice in (
+        (psutil.virtual_memory().total, "this machine's memory is", "Use a larger machine"),
+        (
+            shutil.disk_usage(folder).free,
+            "the free space for temporary files is",
+            "Set TMPDIR to a larger disk",
+        ),
+    ):
+        if program.weight_bytes > room:
+            raise InputError(
+                f"{program.name} has {program.weight_bytes / limits.MB:,.0f} MB of weights, and {what} "
+                f"{room / limits.MB:,.0f} MB. {advice}, or lower a part of it by naming outputs."
+            )
 
 
 def _call(name: str, function: str, returns: Any, *arguments: Any) -> Any:

@@ -25,8 +25,7 @@ _LIBRARIES = (
     "tf-keras",
     "keras",
     "transformers",
-    "iree-base-compiler",
-    "iree-base-runtime",
+    "tosa-tools",
     "numpy",
 )
 _PACKAGE = Path(__file__).parents[1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tfviz.survey.model import Result, SurveyRecord
+from tfviz.targets import TARGETS
 
 Direction = Literal["worse", "better", "changed", "added", "removed"]
 
@@ -32,7 +33,12 @@ class Change:
 
 def compare(earlier: SurveyRecord, later: SurveyRecord) -> list[Change]:
     """Only the rows that differ, the worse ones first."""
-    before, after = ({(row.model.name, row.target): row.result for row in r.rows} for r in (earlier, later))
+    twins = {name: TARGETS[name].twin for name in earlier.targets if name not in later.targets}
+    renamed = {
+        name: twin for name, twin in twins.items() if twin in later.targets and twin not in earlier.targets
+    }
+    before = {(row.model.name, renamed.get(row.target, row.target)): row.result for row in earlier.rows}
+    after = {(row.model.name, row.target): row.result for row in later.rows}
     both_checked = earlier.check and later.check
     changes = [
         Change(*key, direction, before.get(key), after.get(key))

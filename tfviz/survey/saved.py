@@ -1,14 +1,27 @@
 """The file of a saved survey. docs/surveys.md describes it."""
 
+from typing import Any
+
 import msgspec
 
 from tfviz import files
 from tfviz.errors import InputError
 from tfviz.record.envelope import FileFormat
+from tfviz.record.saved import RENAMED_TARGETS
 from tfviz.survey.model import SurveyRecord
 from tfviz.targets import TARGETS
 
-FORMAT = FileFormat("tfviz-survey", "survey")
+
+def _name_the_old_tosa(content: dict[str, Any]) -> None:
+    survey = content["survey"]
+    survey["pipelines"] = {
+        RENAMED_TARGETS.get(name, name): specs for name, specs in survey["pipelines"].items()
+    }
+    for row in survey["rows"]:
+        row["target"] = RENAMED_TARGETS.get(row["target"], row["target"])
+
+
+FORMAT = FileFormat("tfviz-survey", "survey", (_name_the_old_tosa,))
 
 
 def load(path: files.PathLike) -> SurveyRecord:

@@ -86,7 +86,7 @@ def _checked(result: Result, job: Job, lowered: Run) -> Result:
             result, check=Check(reason="The lowering is not complete, so there is nothing to run.")
         )
     source = job.source
-    is_usable = lowered.record.weights == "real" and result.weight_bytes <= limits.TEXT_MODULE_WEIGHT_BYTES
+    is_usable = lowered.record.weights == "real" and result.weight_bytes <= limits.SURVEYED_WEIGHT_BYTES
     if isinstance(source, ModelRef) and not is_usable:
         return _checked_shrunken(result, replace(job, source=replace(source, shrunken=True)))
     checked = _with_record(result, lowered.checked().record)

@@ -1,5 +1,10 @@
 """The `llvm` dialect: TensorFlow's passes as far as linalg, and then `mlir-opt`."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfviz.engine import tools
+from tfviz.ir import bytecode
 from tfviz.targets.legalizers import XLA_LEGALIZER
 from tfviz.targets.model import Specification, Target
 from tfviz.targets.runners.jit import JIT
@@ -17,6 +22,11 @@ _PASSES = """
     convert-math-to-libm, convert-arith-to-llvm, finalize-memref-to-llvm, convert-func-to-llvm,
     convert-cf-to-llvm, reconcile-unrealized-casts"""
 
+
+def _write_bytecode(text: str, folder: Path | None) -> Iterator[bytes]:
+    return bytecode.with_weights(text, folder, tools.as_bytecode)
+
+
 TARGET = Target(
     "llvm",
     "LLVM",
@@ -30,5 +40,6 @@ TARGET = Target(
     },
     signs=("llvm", "linalg", "memref", "affine", "hal", "vm"),
     ends_in_mlir_opt=True,
+    binary_writers={".mlirbc": _write_bytecode},
     order=20,
 )

@@ -1,11 +1,14 @@
 """What a target is. Code elsewhere asks a target for its parts, and never tests its name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tfviz.errors import unknown
 from tfviz.ir import Op
+from tfviz.ir.signatures import for_other_tools, named
 from tfviz.pipelines import Pass, resolve
+from tfviz.targets.formats.model import Validation, Writer
 from tfviz.targets.legalizers import LEGALIZERS, Legalizer
 from tfviz.targets.runners.model import Runner
 
@@ -18,6 +21,19 @@ class Specification:
     dialects: frozenset[str]
     private_calls: tuple[str, ...] = ()
     """Legal ops that call what only some consumers have."""
+    validate: Callable[[str, bool], Validation] | None = None
+    """Judges a module's text. The second argument says whether it may start TensorFlow."""
+    name_key: str = ""
+    """The attribute that names an input or an output."""
+    has_unknown_sizes: bool = True
+
+
+@dataclass(frozen=True)
+class Respelling:
+    """A last step of tfviz's own, which changes nothing that the module computes."""
+
+    name: str
+    apply: Callable[[str], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +51,13 @@ class Target:
     signs: tuple[str, ...] = ()
     """A dump log that ends with one of these dialects was heading here."""
     ends_in_mlir_opt: bool = False
+    other_runners: tuple[Runner, ...] = ()
+    """Those that a check can ask for, beside the `runner` that judges."""
+    respelling: Respelling | None = None
+    binary_writers: Mapping[str, Writer] = field(default_factory=dict)
+    """By suffix."""
+    twin: str = ""
+    """A target that gives the same verdicts, so that its repairs and its surveys serve for this one."""
     order: int = 100
     """Its place in lists."""
 
@@ -44,7 +67,23 @@ class Target:
 
     @property
     def parts(self) -> tuple["Owner", ...]:
-        return self, self.legalizer, self.specification, self.runner
+        return self, self.legalizer, self.specification
+
+    def runner_named(self, name: str | None) -> Runner:
+        runners = {one.name: one for one in (self.runner, *self.other_runners)}
+        runner = self.runner if name is None else runners.get(str(name).strip().lower())
+        if runner is None:
+            raise unknown(f"runner of {self.name}", str(name), runners)
+        return runner
+
+    def validate(self, text: str, has_tensorflow: bool = True) -> Validation | None:
+        return self.specification.validate(text, has_tensorflow) if self.specification.validate else None
+
+    def handed_over(self, text: str, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        """A legal module as other tools get it, with the names of its inputs and outputs."""
+        text = self.respelling.apply(text) if self.respelling else text
+        key = self.specification.name_key
+        return named(for_other_tools(text), key, inputs, outputs) if key else text
 
     def why_illegal(self, op: Op) -> str | None:
         # A terminator is left only because the op around it is, but a function is so in its own right.
@@ -59,5 +98,5 @@ class Target:
         return any(dialect in other.dialects for other in LEGALIZERS if other is not self.legalizer)
 
 
-Owner = Target | Legalizer | Specification | Runner
+Owner = Target | Legalizer | Specification
 """Whose limit or defect a repair is for."""

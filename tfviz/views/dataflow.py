@@ -157,7 +157,7 @@ def _constant_label(op: Op) -> str:
     """A few numbers as themselves, and anything larger as its shape."""
     tensor = op.results[0].tensor
     if tensor is None or (tensor.is_static and tensor.element_count <= 6):
-        literal = _FLOAT.sub(lambda number: f"{float(number[0]):.3g}", op.attributes.get("value", "")[:120])
+        literal = _FLOAT.sub(lambda number: f"{float(number[0]):.3g}", op.literal[:120])
         if short := _SHORT_LITERAL.match(literal):
             return short[1].replace(" ", "")
     return "×".join(map(str, tensor.shape)) if tensor and tensor.shape else short_type(op.results[0].type)

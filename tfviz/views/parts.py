@@ -15,6 +15,7 @@ from tfviz.targets import TARGETS
 from tfviz.views import commands
 from tfviz.views.marks import marks_at
 from tfviz.views.snapshot import Json, snapshot
+from tfviz.views.summary import validity
 
 
 def packed(part: object) -> bytes:
@@ -32,8 +33,11 @@ class Parts:
         )
         self.owners = list(accumulate(changes, max))
         """For each step, the one that made its module."""
-        self.last = max(index for index, step in enumerate(steps) if not index or step.outcome != "unchanged")
-        """The last step that did anything. The explorer opens on it."""
+        active = [index for index, step in enumerate(steps) if not index or step.outcome != "unchanged"]
+        self.last = active[-1]
+        """The last step that did anything."""
+        self.opening = max(index for index in active if steps[index].kind != "tfviz")
+        """The explorer opens on it. A respelling changes nearly every op, and would bury what came before."""
 
     def snapshot(self, step: int) -> Json:
         names = [tensor.name for tensor in self.record.inputs]
@@ -62,6 +66,8 @@ class Parts:
             "outputs": [str(tensor) for tensor in record.outputs],
             "entry": self._verdict.entry,
             "last": self.last,
+            "opening": self.opening,
+            "validity": validity(record),
             "rows": self._verdict.rows,
             "notes": record.all_notes,
             "versions": record.versions,

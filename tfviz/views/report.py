@@ -23,7 +23,9 @@ def to_html(record: Record, stock: Record | None = None) -> str:
         before = Parts(stock)
         files["stock/overview"] = packed(before.outcome())
         files[f"stock/snapshot/{before.owners[-1]}"] = packed(before.snapshot(before.owners[-1]))
-    wanted = [parts.owners[step] for step in (parts.last, assess(record).entry, 0)] + parts.owners[::-1]
+    wanted = [
+        parts.owners[step] for step in (parts.opening, parts.last, assess(record).entry, 0)
+    ] + parts.owners[::-1]
     room = _SNAPSHOT_BYTES
     left_out = []
     for step in dict.fromkeys(wanted):

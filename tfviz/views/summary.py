@@ -11,6 +11,7 @@ from typing import Any
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Check, Finding, Record, StepRecord
 from tfviz.record.verdict import Verdict, assess, percent, repair_counts
+from tfviz.targets import TARGETS
 from tfviz.wording import some
 
 _WIDTH = 110
@@ -28,7 +29,9 @@ class StepLine:
 
     @property
     def name(self) -> str:
-        return f"repair: {self.step.name}" if self.step.kind == "repair" else self.step.name
+        return (
+            f"{self.step.kind}: {self.step.name}" if self.step.kind in ("repair", "tfviz") else self.step.name
+        )
 
     @property
     def time(self) -> str:
@@ -98,6 +101,21 @@ def findings_text(findings: Sequence[Finding]) -> str:
     return printable("\n\n".join(blocks)) or "No findings."
 
 
+def validity(record: Record) -> str:
+    """What the validator said, where the status could be taken for its word."""
+    validation, is_legal = record.validation, assess(record).status in ("complete", "wrong")
+    if validation is None:
+        return "not validated" if is_legal and TARGETS[record.target].specification.validate else ""
+    if not is_legal:
+        return "no" if validation.rejections else ""
+    needs = [
+        f" {title}: {', '.join(names)}."
+        for title, names in (("Profiles", validation.profiles), ("Extensions", validation.extensions))
+        if names
+    ]
+    return f"yes, by {validation.validator}.{''.join(needs)}"
+
+
 def check_text(check: Check) -> str:
     error = "" if check.max_error is None else f", largest error {check.max_error:.2g}"
     return printable(f"{check.outcome}{error}. {check.reason} {check.method}".replace("  ", " ").strip())
@@ -141,6 +159,7 @@ def _facts(record: Record) -> list[tuple[str, str]]:
         "Left": some(
             (f"{count} × {name}" for name, count in assess(record).leftover.items()), _MOST_OP_TYPES
         ),
+        "Valid": validity(record),
         "Repairs": ", ".join(f"{name} ({count})" for name, count in repair_counts(record).items()),
         "Check": check_text(record.check),
     }

@@ -9,9 +9,9 @@ from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.diagnosis.reproduction import as_file, reduced_failure, reproducer_of
 from tfviz.diagnosis.wording import passes_option
 from tfviz.ir import Op
+from tfviz.ir.isolation import is_separable, isolate
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.probing.faults import Fault
-from tfviz.probing.isolation import is_separable, isolate
 from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding
 from tfviz.targets.legalizers import first_legalizing

@@ -4,6 +4,7 @@ from tfviz.diagnosis.causes import (
     by_products,
     entry,
     executor,
+    outside_spec,
     pipeline,
     shapes,
     single_ops,
@@ -60,6 +61,7 @@ def diagnose(record: Record, compiler: Compiler | None) -> tuple[Finding, ...]:
         diagnosis.put_stalled_aside()
         for explain in _OF_THE_LOWERING:
             findings += explain(diagnosis)
+        findings = outside_spec.explain_rejections(diagnosis, findings)
         findings = stops.explain_stop(diagnosis, findings)
     except Exception as error:
         # IR of any shape comes through here, and a slip in explaining it must not cost the user the run.

@@ -7,10 +7,10 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order
 from tfviz.diagnosis.reproduction import reproducer_of
 from tfviz.diagnosis.wording import passes_option, tally_of
+from tfviz.ir.isolation import is_separable, isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import is_lowered, is_tensorflow
 from tfviz.probing.grouping import form_key
-from tfviz.probing.isolation import is_separable, isolate
 from tfviz.probing.reduction import fewest
 from tfviz.record.model import Cause, Finding
 from tfviz.targets import TARGETS

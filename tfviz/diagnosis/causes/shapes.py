@@ -97,6 +97,14 @@ def explain_dynamic_inputs(diagnosis: Diagnosis) -> Iterator[Finding]:
     )
 
 
+def advice_on_sizes(diagnosis: Diagnosis) -> str:
+    """Empty where no input has an unknown size."""
+    entry = diagnosis.module(diagnosis.entering).entry
+    if entry is None or not any(map(is_dynamic, entry.arguments)):
+        return ""
+    return _sizing_advice(diagnosis, entry.arguments, _sized_module(diagnosis, entry.arguments)[0])
+
+
 def _sized_module(
     diagnosis: Diagnosis, arguments: Sequence[Value]
 ) -> tuple[dict[Value, TensorType], str | None]:

@@ -13,9 +13,9 @@ from tfviz.diagnosis.provenance import provenance
 from tfviz.diagnosis.reproduction import Reproduction, as_file, reproduce
 from tfviz.diagnosis.wording import either, tally_of
 from tfviz.engine.definitions import definition
+from tfviz.ir.isolation import is_separable, isolate
 from tfviz.probing.faults import blamed_op, described
 from tfviz.probing.grouping import form_key
-from tfviz.probing.isolation import is_separable, isolate
 from tfviz.probing.search import NOTHING_TRIED, SearchResult, search
 from tfviz.probing.variations import STATIC_SHAPES
 from tfviz.record.model import Cause, Finding

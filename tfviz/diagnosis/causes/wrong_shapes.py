@@ -11,10 +11,10 @@ from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.diagnosis.reproduction import Reproduction, as_file
 from tfviz.diagnosis.wording import complaints, either, located, tally_of
 from tfviz.ir import Op, parse
+from tfviz.ir.isolation import is_separable, isolate
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import form_key
-from tfviz.probing.isolation import is_separable, isolate
 from tfviz.probing.prober import Prober
 from tfviz.probing.search import SearchResult, search
 from tfviz.record.model import Cause, Finding

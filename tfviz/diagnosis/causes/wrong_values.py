@@ -8,9 +8,9 @@ from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.diagnosis.reproduction import Reproduction
 from tfviz.diagnosis.wording import located
 from tfviz.ir import Op, parse
+from tfviz.ir.isolation import isolate
 from tfviz.probing.faults import Fault, tf_ops_in
 from tfviz.probing.grouping import grouped
-from tfviz.probing.isolation import isolate
 from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding
 from tfviz.repairs import Defect, defects
@@ -20,11 +20,11 @@ _MOST_OPS_TRIED = 3
 
 
 def explain_miscompiles(diagnosis: Diagnosis) -> Iterator[Finding]:
-    legalizer, runner = diagnosis.known_legalizer, diagnosis.target.runner
+    legalizer = diagnosis.known_legalizer
     if legalizer is None or diagnosis.steps[diagnosis.legalizer].outcome == "failed":
         return
     # The defects are those of the legalizer that ran, whatever the target's own is.
-    known = [one for one in defects() if one.owner in (legalizer, runner) and one.after in (None, legalizer)]
+    known = [one for one in defects() if one.owner is legalizer]
     module = diagnosis.module(diagnosis.entering)
     left = {failed.op for failed in diagnosis.failed_ops if failed.name.startswith("tf.")}
     origins = {(op.name, op.origin) for op in left if op and op.module is not module}
@@ -35,24 +35,19 @@ def explain_miscompiles(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 def _finding(diagnosis: Diagnosis, defect: Defect, ops: list[Op]) -> Finding:
-    name, runner = ops[0].name, diagnosis.target.runner
-    cause, whose = Cause.WRONG_VALUES, "TensorFlow 2.18"
-    step = code(diagnosis.steps[diagnosis.legalizer].name)
+    name, step = ops[0].name, code(diagnosis.steps[diagnosis.legalizer].name)
     opening = f"{step} lowers {code(name)} with no error, to wrong values."
-    if defect.owner is runner:
-        cause, whose = Cause.RUNNER_DEFECT, runner.name
-        opening = f"The lowering of {code(name)} is right, but {whose} computes wrong values from it."
     found = next(filter(None, (_alone(diagnosis, defect, op) for op in ops[:_MOST_OPS_TRIED])), None)
     summary = f"{opening} {defect.explanation}".replace("`", "")
     return diagnosis.finding(
-        cause,
+        Cause.WRONG_VALUES,
         [
             FailedOp(name, op.origin, Fault("left", name), diagnosis.legalizer, diagnosis.entering, op)
             for op in ops
         ],
         f"{opening} {defect.explanation}",
         [
-            f"{located(ops[0])} has a form that {whose} is known to miscompile ({defect.name}).",
+            f"{located(ops[0])} has a form that TensorFlow 2.18 is known to miscompile ({defect.name}).",
             "It was found by its form. How far off this model is, `check()` (`--check`) measures.",
             *diagnosis.declined(name),
         ],

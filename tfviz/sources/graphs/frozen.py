@@ -19,7 +19,7 @@ from tfviz.sources.graphs.importer import BLOB_ATTRIBUTE, GraphImport
 from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, shape_proto
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.graphs.writing import Filler, Names, Writer
-from tfviz.sources.inputs import InputSpec, refine_all, shape_notes
+from tfviz.sources.inputs import InputSpec, refine_all, shape_notes, with_batch_size
 from tfviz.sources.program import Domain, Program
 from tfviz.sources.standins import LEAST_BLOB_BYTES, StandIns, is_splat, is_weight
 
@@ -48,6 +48,7 @@ class FrozenGraph:
         specs: tuple[InputSpec, ...] | None,
         original: Evaluate | None,
         has_weights: bool = True,
+        fixes_batch: bool = False,
     ) -> None:
         body = ends.body
         graph.inline(body)
@@ -60,6 +61,9 @@ class FrozenGraph:
         body.arguments = list(names)
         declared = tuple(node.as_tensor(name) for node, name in names.items())
         self._inputs = refine_all(declared, specs or ())
+        notes = () if specs is None else shape_notes(self._inputs, specs)
+        if fixes_batch and all(one.shape is not None and None not in one.shape[1:] for one in self._inputs):
+            self._inputs, notes = with_batch_size(declared, specs or ())
         self._is_resized = self._inputs != declared
         if self._is_resized:
             # The importer would prefer these to the more precise shapes that it can now infer.
@@ -75,7 +79,7 @@ class FrozenGraph:
         self._variables = tuple(names[node] for node in frozen.arguments)
         self._notes = (
             *ends.notes,
-            *(() if specs is None else shape_notes(self._inputs, specs)),
+            *notes,
             *frozen.notes,
             *_state_notes([names[node] for node in frozen.states]),
         )

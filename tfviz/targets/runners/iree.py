@@ -1,19 +1,29 @@
-"""IREE's CPU backend."""
+"""IREE's CPU backend, which the extra `tfviz[iree]` installs."""
 
 from functools import partial
 
 from tfviz.engine import versions
+from tfviz.errors import InputError
 from tfviz.targets.runners.model import Runner, in_worker
+
+_PACKAGES = ("iree-base-compiler", "iree-base-runtime")
+_OLDEST = (3, 14)
 
 
 def _identify() -> str:
-    versions.require("iree-base-compiler")
-    return f"IREE {versions.installed('iree-base-compiler')}"
+    found = [versions.installed(package) for package in _PACKAGES]
+    if not all(one and tuple(map(int, one.split(".")[:2])) >= _OLDEST for one in found):
+        state = f"{found[0]} is installed" if all(found) else "it is not installed"
+        raise InputError(
+            f"That check needs IREE {'.'.join(map(str, _OLDEST))} or later, but {state}. "
+            f"Run: pip install --upgrade {' '.join(_PACKAGES)}"
+        )
+    return f"IREE {found[0]}"
 
 
 IREE = Runner(
-    "IREE",
+    "iree",
     _identify,
     partial(in_worker, "IREE", "tfviz.targets.runners.iree_runtime:execute_each"),
-    ("iree-base-compiler", "iree-base-runtime"),
+    _PACKAGES,
 )

@@ -8,9 +8,22 @@ import numpy as np
 from iree import runtime
 from iree.compiler.tools import CompilerToolError, compile_str
 
+from tfviz.ir import parse
+from tfviz.ir.signatures import for_other_tools
 from tfviz.ir.types import TensorType
-from tfviz.targets.runners.linking import Unit, unit
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, brief
+from tfviz.targets.formats.tosa_spelling import respell
+from tfviz.targets.runners.model import (
+    Arrays,
+    Invocation,
+    NotRun,
+    as_arguments,
+    as_replies,
+    brief,
+    entry_of,
+    one_by_one,
+    tensor_types,
+    with_weights_as_arguments,
+)
 
 _FLAGS = [
     "--iree-llvmcpu-target-cpu=host",
@@ -22,7 +35,7 @@ _FLAGS = [
     "--iree-llvmcpu-enable-ukernels=none",
     "--iree-llvmcpu-debug-symbols=false",
 ]
-_ERROR = re.compile(r"^(?:<stdin>:(\d+):\d+: |.*?)error: (.*)", re.MULTILINE)
+_ERROR = re.compile(r"error: (.*)")
 # IREE computes in single precision unless told otherwise, and its CPU library has no double.
 _NARROWED = {"float64": "float32", "complex128": "complex64"}
 _ELEMENT_TYPES = {
@@ -36,57 +49,29 @@ _ELEMENT_TYPES = {
 
 
 def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
-    outcomes: dict[int, list[Arrays] | str] = {}
-    units = {}
-    for number, invocation in enumerate(invocations):
-        try:
-            units[number] = unit(invocation.text, number, blob_folder)
-        except NotRun as error:
-            outcomes[number] = str(error)
-    batches = [list(units)]
-    while batches:
-        if not (batch := batches.pop()):
-            continue
-        try:
-            program = _Executable(_compile([units[number] for number in batch]))
-        except CompilerToolError as error:
-            refused = _refusals(str(error), {number: units[number] for number in batch})
-            outcomes |= refused
-            rest = [number for number in batch if number not in refused]
-            batches += [rest] if refused else [rest[::2], rest[1::2]]
-            continue
-        for number in batch:
-            try:
-                weights = units[number].weights
-                calls = invocations[number].calls
-                outcomes[number] = [program.call(units[number], [*inputs, *weights]) for inputs in calls]
-            except (RuntimeError, ValueError, IndexError) as error:
-                outcomes[number] = f"IREE stopped while running the module: {brief(str(error))}"
-    return [outcomes[number] for number in range(len(invocations))]
+    return as_replies(one_by_one(_execute, invocations, blob_folder))
 
 
-def _compile(units: list[Unit]) -> bytes:
-    text = "\n".join(each.functions for each in units)
-    return compile_str(text, input_type="auto", target_backends=["llvm-cpu"], extra_args=_FLAGS)
+def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
+    entry = entry_of(parse(invocation.text))
+    types = tensor_types(entry.terminator.operands)
+    text, weights = with_weights_as_arguments(for_other_tools(respell(invocation.text)), blob_folder)
+    try:
+        program = _Executable(compile_str(text, target_backends=["llvm-cpu"], extra_args=_FLAGS))
+    except CompilerToolError as error:
+        reason = brief(found[1]) if (found := _ERROR.search(str(error))) else "the compiler crashed"
+        raise NotRun(f"IREE cannot compile the module: {reason}") from None
+    try:
+        return [
+            program.call(entry.symbol, as_arguments(each, entry) + weights, types)
+            for each in invocation.calls
+        ]
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise NotRun(f"IREE stopped while running the module: {brief(str(error))}") from None
 
 
-def _refusals(diagnostics: str, units: dict[int, Unit]) -> dict[int, str]:
-    """The units that the compiler's errors point at. None where it crashed without naming a line."""
-    errors = _ERROR.findall(diagnostics)
-    if len(units) == 1:
-        reason = brief(errors[0][1]) if errors else "the compiler crashed"
-        return dict.fromkeys(units, f"IREE cannot compile the module: {reason}")
-    last_lines = np.cumsum([each.functions.count("\n") + 1 for each in units.values()])
-    numbers = list(units)
-    return {
-        numbers[np.searchsorted(last_lines, int(line))]: f"IREE cannot compile the module: {brief(reason)}"
-        for line, reason in reversed(errors)
-        if line and 0 < int(line) <= last_lines[-1]
-    }
-
-
-def _device_dtype(type: TensorType) -> str:
-    return _NARROWED.get(str(type.dtype), str(type.dtype))
+def _device_dtype(dtype: object) -> str:
+    return _NARROWED.get(str(dtype), str(dtype))
 
 
 class _Executable:
@@ -99,17 +84,15 @@ class _Executable:
         hal = runtime.create_hal_module(instance, self._device)
         self._context = runtime.VmContext(instance, modules=[hal, self._module])
 
-    def call(self, unit: Unit, inputs: Arrays) -> Arrays:
-        if len(inputs) != len(unit.argument_types):
-            raise ValueError(f"it takes {len(unit.argument_types)} arguments, not {len(inputs)}")
+    def call(self, function: str, inputs: Arrays, types: list[TensorType]) -> Arrays:
         arguments = runtime.VmVariantList(len(inputs))
-        for array, type in zip(inputs, unit.argument_types, strict=True):
-            arguments.push_ref(self._to_device(np.asarray(array, _device_dtype(type), order="C")))
-        results = runtime.VmVariantList(len(unit.result_types) + len(inputs))
-        self._context.invoke(self._module.lookup_function(unit.entry), arguments, results)
+        for array in inputs:
+            arguments.push_ref(self._to_device(np.asarray(array, _device_dtype(array.dtype))))
+        results = runtime.VmVariantList(len(types))
+        self._context.invoke(self._module.lookup_function(function), arguments, results)
         return [
             self._to_host(results.get_as_object(index, runtime.HalBufferView), type)
-            for index, type in enumerate(unit.result_types)
+            for index, type in enumerate(types)
         ]
 
     def _to_device(self, array: np.ndarray) -> runtime.HalBufferView:
@@ -122,7 +105,7 @@ class _Executable:
         )
 
     def _to_host(self, view: runtime.HalBufferView, type: TensorType) -> np.ndarray:
-        dtype = np.dtype(_device_dtype(type))
+        dtype = np.dtype(_device_dtype(type.dtype))
         if not np.prod(view.shape):
             return np.zeros(view.shape, type.dtype)
         unsigned = getattr(runtime.HalElementType, f"UINT_{8 * dtype.itemsize}")

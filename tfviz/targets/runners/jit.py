@@ -4,6 +4,7 @@ import io
 import math
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,15 @@ from tfviz import limits
 from tfviz.engine import tools
 from tfviz.ir import blobs, parse
 from tfviz.ir.llvm_driver import DRIVER, with_driver
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Runner, brief, entry_of
+from tfviz.targets.runners.model import (
+    Arrays,
+    Invocation,
+    NotRun,
+    Runner,
+    brief,
+    entry_of,
+    one_by_one,
+)
 
 
 def _program() -> Path:
@@ -25,22 +34,11 @@ def _program() -> Path:
     raise NotRun("No `mlir-runner` or `mlir-cpu-runner` lies next to `mlir-opt`. Install the tools of MLIR.")
 
 
-def _execute_each(invocations: list[Invocation], blob_folder: Path | None) -> list[Results]:
-    outcomes: list[Results] = []
-    for invocation in invocations:
-        try:
-            outcomes.append(
-                [
-                    _execute(invocation.text, inputs, invocation.like, blob_folder)
-                    for inputs in invocation.calls
-                ]
-            )
-        except NotRun as error:
-            outcomes.append(error)
-    return outcomes
+def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
+    return [_call(invocation.text, inputs, invocation.like, blob_folder) for inputs in invocation.calls]
 
 
-def _execute(text: str, inputs: Arrays, like: Arrays, blob_folder: Path | None) -> Arrays:
+def _call(text: str, inputs: Arrays, like: Arrays, blob_folder: Path | None) -> Arrays:
     program, module = _program(), parse(text)
     text = with_driver(entry_of(module), inputs, like)
     with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
@@ -48,7 +46,7 @@ def _execute(text: str, inputs: Arrays, like: Arrays, blob_folder: Path | None) 
         file.flush()
         command = [str(program), file.name, "-O2", "-e", DRIVER, "--entry-point-result=void"]
         try:
-            finished = subprocess.run(command, capture_output=True, timeout=limits.IMPORT_SECONDS)
+            finished = subprocess.run(command, capture_output=True, timeout=limits.RUN_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise NotRun(f"{program.name} ran past the time limit of {error.timeout:g} s.", True) from None
     if finished.returncode:
@@ -64,4 +62,4 @@ def _read(output: io.BytesIO, like: np.ndarray) -> np.ndarray:
     return (data & 1 if like.dtype.kind == "b" else data).view(like.dtype).reshape(shape)
 
 
-JIT = Runner("MLIR's JIT", lambda: _program().name, _execute_each)
+JIT = Runner("jit", lambda: _program().name, partial(one_by_one, _execute))

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfviz import engine
+from tfviz import engine, limits
 from tfviz.errors import TfvizError, WorkerError
-from tfviz.ir import Module, Op
+from tfviz.ir import Module, Op, Value, blobs, parse
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.types import TensorType
 
 Arrays = list[np.ndarray]
 
 _MOST_REASON_CHARACTERS = 300
-_SECONDS = 1800.0
 
 
 class NotRun(TfvizError):
@@ -23,6 +24,10 @@ class NotRun(TfvizError):
     def __init__(self, reason: str, is_overrun: bool = False) -> None:
         super().__init__(reason)
         self.is_overrun = is_overrun
+
+
+class Undefined(NotRun):
+    """The module ran into a case for which its specification defines no result."""
 
 
 @dataclass(frozen=True)
@@ -53,22 +58,22 @@ class Runner:
         self,
         text: str,
         inputs: Sequence[ArrayLike],
-        blobs: Path | None = None,
+        folder: Path | None = None,
         like: Sequence[np.ndarray] = (),
     ) -> Arrays:
-        [results] = self.run_each([Invocation(text, [list(map(np.asarray, inputs))], list(like))], blobs)
+        [results] = self.run_each([Invocation(text, [list(map(np.asarray, inputs))], list(like))], folder)
         if isinstance(results, NotRun):
             raise results
         return results[0]
 
 
-def in_worker(name: str, function: str, invocations: list[Invocation], blobs: Path | None) -> list[Results]:
+def in_worker(name: str, function: str, invocations: list[Invocation], folder: Path | None) -> list[Results]:
     """`function` gives each invocation's results or a reason. One that crashes it costs only its own."""
     if not invocations:
         return []
     try:
         results = engine.call(
-            function, invocations, blobs, returns=list[list[Arrays] | str], timeout=_SECONDS
+            function, invocations, folder, returns=list[list[Arrays] | str], timeout=limits.RUN_SECONDS
         )
         return [NotRun(one) if isinstance(one, str) else one for one in results]
     except WorkerError as error:
@@ -76,7 +81,51 @@ def in_worker(name: str, function: str, invocations: list[Invocation], blobs: Pa
             reason = f"{name} did not finish: {str(error).splitlines()[0]}"
             return [NotRun(reason, error.is_overrun)] * len(invocations)
     halves = invocations[: len(invocations) // 2], invocations[len(invocations) // 2 :]
-    return [one for half in halves for one in in_worker(name, function, half, blobs)]
+    return [one for half in halves for one in in_worker(name, function, half, folder)]
+
+
+def one_by_one(
+    run: Callable[[Invocation, Path | None], list[Arrays]], invocations: list[Invocation], folder: Path | None
+) -> list[Results]:
+    outcomes: list[Results] = []
+    for invocation in invocations:
+        try:
+            outcomes.append(run(invocation, folder))
+        except NotRun as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def as_replies(outcomes: list[Results]) -> list[list[Arrays] | str]:
+    """As they leave the worker."""
+    return [str(one) if isinstance(one, NotRun) else one for one in outcomes]
+
+
+def tensor_types(values: Sequence[Value]) -> list[TensorType]:
+    for value in values:
+        if value.tensor is None or value.tensor.dtype in (None, "string"):
+            raise NotRun(f"A value of type {value.type} cannot be passed to or from the module.")
+    return [value.tensor for value in values if value.tensor]
+
+
+def as_arguments(inputs: Arrays, entry: Op) -> Arrays:
+    """In the module's own dtypes, which a repair may have narrowed."""
+    if len(inputs) != len(entry.arguments):
+        raise NotRun(f"The module takes {len(entry.arguments)} arguments, not {len(inputs)}.")
+    types = tensor_types(entry.arguments)
+    return [np.asarray(array, type.dtype, order="C") for array, type in zip(inputs, types, strict=True)]
+
+
+def with_weights_as_arguments(text: str, folder: Path | None) -> tuple[str, Arrays]:
+    """The module, and its last arguments. A compiler would take minutes to build them into its program."""
+    entry = entry_of(parse(text))
+    rewriter = Rewriter(entry.module)
+    # Integers may be shapes or indices that have to stay constant.
+    weights = [op for op in entry.terminator.block.ops if blobs.is_blob(op) and op.results[0].is_float]
+    for op in weights:
+        rewriter.replace(op, [rewriter.add_argument(entry, op.results[0].type)])
+    text = "".join(blobs.expand(rewriter.text(), folder)) if folder else text
+    return text, [np.asarray(blobs.load(op, folder)) for op in weights]
 
 
 def entry_of(module: Module) -> Op:

@@ -21,15 +21,10 @@ class _Term:
 @rule("tf.Einsum", "tf.XlaEinsum", order=Order.COMPOSITE)
 def einsum(op: Op, build: Builder) -> Value:
     """Spells an Einsum as transposes, sums and one matmul."""
-    inputs, _, output = "".join(build.attribute("equation").split()).partition("->")
-    shapes = [build.shape(x) for x in op.operands]
-    labels = [_labels(text, len(shape)) for text, shape in zip(inputs.split(","), shapes, strict=True)]
+    labels, wanted = labels_of(op, build)
     sizes: dict[str, int] = {}
-    for names, shape in zip(labels, shapes, strict=True):
+    for names, shape in zip(labels, map(build.shape, op.operands), strict=True):
         sizes |= {name: size for name, size in zip(names, shape, strict=True) if sizes.get(name, 1) == 1}
-    wanted = _labels(output, len(output.replace("...", "")) + sum(name.startswith(".") for name in sizes))
-    if len(set(wanted)) < len(wanted):
-        raise Decline("its output repeats a label")
 
     terms = [_squeezed(build, _Term(*pair)) for pair in zip(op.operands, labels, strict=True)]
     terms = [_diagonal(build, term) for term in terms]
@@ -38,6 +33,17 @@ def einsum(op: Op, build: Builder) -> Value:
     result = terms[0] if len(terms) == 1 else _product(build, terms[0], terms[1], wanted, sizes)
     ordered = _arranged(build, result, [name for name in wanted if name in result.labels])
     return build.reshape(ordered, [sizes[name] for name in wanted])
+
+
+def labels_of(op: Op, build: Builder) -> tuple[list[list[str]], list[str]]:
+    """Those of each operand's axes, and of the result's."""
+    inputs, _, output = "".join(build.attribute("equation").split()).partition("->")
+    labels = [_labels(text, build.rank(x)) for text, x in zip(inputs.split(","), op.operands, strict=True)]
+    hidden = {name for names in labels for name in names if name.startswith(".")}
+    wanted = _labels(output, len(output.replace("...", "")) + len(hidden))
+    if len(set(wanted)) < len(wanted):
+        raise Decline("its output repeats a label")
+    return labels, wanted
 
 
 def _labels(text: str, rank: int) -> list[str]:

@@ -37,7 +37,7 @@ def inv(op: Op, build: Builder) -> Value:
 @rule("tf.Expm1", owner=TOSA_LEGALIZER)
 @in_float32
 def expm1(build: Builder, x: Value) -> Value:
-    """`expm1(x) = tanh(x / 2) (exp(x) + 1)`, which keeps its digits near 0."""
+    """`exp(x) - 1`, and a polynomial near 0, where that would lose its digits."""
     return exp_minus_one(build, x)
 
 
@@ -70,18 +70,26 @@ def _erfc_with_tail(build: Builder, x: Value) -> Value:
 
 @rule("tf.Sinh", "tf.Cosh", owner=TOSA_LEGALIZER)
 def hyperbolic(op: Op, build: Builder) -> Value:
-    """`cosh` from two exponentials, and `sinh(x) = tanh(x) cosh(x)`."""
+    """Half the sum or the difference of two exponentials."""
     return widened(build, _cosh if op.name == "tf.Cosh" else _sinh, op.operands[0])
 
 
-def _cosh(build: Builder, x: Value) -> Value:
+def _halves(build: Builder, x: Value) -> list[Value]:
     # Halving inside the exponential keeps the largest results finite.
-    halves = [build.apply("Exp", build.sub(each, math.log(2))) for each in (x, build.apply("Neg", x))]
-    return build.add(*halves)
+    return [build.apply("Exp", build.sub(each, math.log(2))) for each in (x, build.apply("Neg", x))]
+
+
+def _cosh(build: Builder, x: Value) -> Value:
+    return build.add(*_halves(build, x))
 
 
 def _sinh(build: Builder, x: Value) -> Value:
-    return build.mul(build.apply("Tanh", x), _cosh(build, x))
+    near_zero = build.mul(
+        build.sub(exp_minus_one(build, x), exp_minus_one(build, build.apply("Neg", x))), 0.5
+    )
+    return build.select(
+        build.apply("Greater", 1, build.apply("Abs", x)), near_zero, build.sub(*_halves(build, x))
+    )
 
 
 @rule("tf.Asinh", "tf.Acosh", "tf.Atanh", owner=TOSA_LEGALIZER)

@@ -52,8 +52,15 @@ def square_root(build: Builder, x: Value) -> Value:
     return build.apply("Reciprocal", build.apply("Rsqrt", x))
 
 
+def _expm1_over_x(x: float) -> float:
+    return math.expm1(x) / x if x else 1.0
+
+
 def exp_minus_one(build: Builder, x: Value) -> Value:
-    return build.mul(build.apply("Tanh", build.mul(x, 0.5)), build.add(build.apply("Exp", x), 1))
+    """Not by way of `tanh`, which TOSA lets lose its digits near 0."""
+    near_zero = build.mul(x, polynomial(build, fitted(_expm1_over_x, -0.5, 0.5, 6), x))
+    is_near = build.apply("Greater", 0.5, build.apply("Abs", x))
+    return build.select(is_near, near_zero, build.sub(build.apply("Exp", x), 1))
 
 
 def log_one_plus(build: Builder, x: Value) -> Value:

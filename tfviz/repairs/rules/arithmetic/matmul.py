@@ -6,9 +6,11 @@ The TOSA legalizer ignores the transposition flags, and it takes both batch shap
 import numpy as np
 
 from tfviz.ir import Op, Value
+from tfviz.ir.holding import deferred
+from tfviz.ir.types import TensorType
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder, Decline
-from tfviz.repairs.definition import defect, rule
+from tfviz.repairs.definition import Order, defect, rule
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 _BATCHED = ("tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3")
@@ -65,6 +67,22 @@ def matmul_broadcast(op: Op, build: Builder) -> Value | None:
         product = build.matmul(build.reshape(x, (-1, left[-1])), build.reshape(y, right[-2:]))
         return build.reshape(product, (*batch, left[-2], right[-1]))
     return build.matmul(build.broadcast(x, batch + left[-2:]), build.broadcast(y, batch + right[-2:]))
+
+
+@rule("tf.BatchMatMulV3", owner=TOSA_LEGALIZER, order=Order.COMPOSITE)
+def int8_matmul(op: Op, build: Builder) -> Value | None:
+    """TOSA's own product of `int8` matrices, which sums in `int32`."""
+    if [x.element for x in (*op.operands, *op.results)] != ["i8", "i8", "i32"]:
+        return None
+    x, y = (
+        build.move_axis(x, -1, -2) if flag else x for x, flag in zip(op.operands, _flags(op), strict=True)
+    )
+    batch = np.broadcast_shapes(build.shape(x)[:-2], build.shape(y)[:-2])
+    x, y = (
+        build.reshape(build.broadcast(one, batch + one.sizes[-2:]), (-1, *one.sizes[-2:])) for one in (x, y)
+    )
+    type = TensorType((*x.sizes[:2], y.sizes[2]), "i32")
+    return build.reshape(build.op(deferred("tosa.matmul"), [x, y], type), (*batch, *type.sizes[1:]))
 
 
 def _widened(op: Op, build: Builder) -> list[Value]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
-from tfviz.repairs.builder import Builder, Decline
+from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import Order, defect, rule, tf_ops
 from tfviz.repairs.rules.images.windows import (
     Slide,
@@ -23,6 +23,7 @@ from tfviz.repairs.rules.images.windows import (
     taps,
 )
 from tfviz.targets.legalizers import TOSA_LEGALIZER
+from tfviz.targets.tosa import TOSA
 
 _ACROSS = [1, 1, 1, 2]
 _POOLED = OpSpec.of(
@@ -60,6 +61,17 @@ def pooling(op: Op, build: Builder) -> Value | None:
         if not all(along[axis].is_idle for axis in axes):
             x = _pooled(build, name, x, axes[0], [along[axis] for axis in axes], padding)
     return in_own_layout(build, x)
+
+
+@rule("tf.MaxPool", owner=TOSA, order=Order.STRUCTURE)
+def integer_pooling(op: Op, build: Builder) -> Value | None:
+    """Takes the maximum of shifted images, for the integers that TOSA does not pool."""
+    if op.operands[0].is_float or op.operands[0].element in ("i8", "i16"):
+        return None
+    x = channels_last(build, op.operands[0])
+    along = slides(build, build.shape(x), reordered(build, build.attribute("ksize")))
+    seen = taps(build, x, along, _lowest(build, x))
+    return in_own_layout(build, reduce(lambda best, other: build.apply("Maximum", best, other), seen))
 
 
 @rule("tf.MaxPoolWithArgmax", order=Order.COMPOSITE)
@@ -105,9 +117,7 @@ def local_response_norm(op: Op, build: Builder) -> Value:
 
 
 def _lowest(build: Builder, x: Value) -> float:
-    if not build.type(x).is_float:
-        raise Decline("TOSA pools floats only")
-    return -math.inf
+    return -math.inf if x.is_float else build.limits(x)[0]
 
 
 def _pooled(build: Builder, name: str, x: Value, axis: int, along: list[Slide], padding: str) -> Value:

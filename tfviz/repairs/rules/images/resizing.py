@@ -7,11 +7,13 @@ import numpy as np
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
-from tfviz.repairs.builder import Builder
+from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
 from tfviz.targets.legalizers import TOSA_LEGALIZER, XLA_LEGALIZER
 
 _NEAREST = "ResizeNearestNeighbor"
+# The limits of `resize` in TOSA 1.0, at level 8k.
+_LEAST_SCALE, _LARGEST_SCALE, _LARGEST_NUMERATOR, _LARGEST_IMAGE = Fraction(1, 16), 256, 2048, 16384
 
 
 @defect(
@@ -49,13 +51,13 @@ def shifted_samples(op: Op) -> bool:
 def resize_nearest(op: Op, build: Builder) -> Value | None:
     """Gathers the rows and columns that TensorFlow picks."""
     x = op.operands[0]
-    if not build.is_for(TOSA_LEGALIZER) and not rounded_pixels(op):
+    if not build.is_for(TOSA_LEGALIZER) and not rounded_pixels(op) and build.type(x).is_static:
         return None
     is_aligned, is_centred = (
         build.attribute(name, False) for name in ("align_corners", "half_pixel_centers")
     )
     for axis, new in enumerate(build.known(op.operands[1], "size").tolist(), 1):
-        old = build.shape(x)[axis]
+        old = _size(build, x, axis)
         ends = int(is_aligned and new > 1)
         # Positions are float32, as in the kernel.
         places = (np.arange(new, dtype=np.float32) + 0.5 * is_centred) * (
@@ -65,8 +67,45 @@ def resize_nearest(op: Op, build: Builder) -> Value | None:
     return x
 
 
-@rule("tf.ResizeBilinear", owner=TOSA_LEGALIZER, order=Order.COMPOSITE)
+@rule("tf.ResizeBilinear", order=Order.COMPOSITE)
 def resize_bilinear(op: Op, build: Builder) -> Value | None:
-    """Casts the image to float32 first, which is the type of the result."""
+    """Casts to float32 first, and blends gathered rows where TOSA forbids the scale or the batch is open."""
     x, size = op.operands
-    return None if build.element(x) == "f32" else build.like([build.cast(x, "f32"), size], op.result_types)[0]
+    if build.is_for(TOSA_LEGALIZER) and x.sizes and _is_within_limits(op):
+        return None if x.element == "f32" else build.like([build.cast(x, "f32"), size], op.result_types)[0]
+    if not build.is_for(TOSA_LEGALIZER) and x.sizes:
+        return None
+    x = build.cast(x, "f32")
+    # Columns first, and positions in float32, as in the kernel.
+    for axis, new in reversed(list(enumerate(build.known(size, "size").tolist(), 1))):
+        old, centre = _size(build, x, axis), np.float32(0.5 * build.attribute("half_pixel_centers", False))
+        ends = int(build.attribute("align_corners", False) and new > 1)
+        places = (np.arange(new, dtype=np.float32) + centre) * (
+            np.float32(old - ends) / np.float32(new - ends)
+        ) - centre
+        low, high = (
+            build.take(x, np.clip(rounded(places), 0, old - 1), axis) for rounded in (np.floor, np.ceil)
+        )
+        shares = (places - np.floor(places)).reshape(-1, *[1] * (3 - axis))
+        x = build.add(low, build.mul(build.sub(high, low), shares))
+    return x
+
+
+def _size(build: Builder, x: Value, axis: int) -> int:
+    if (size := (build.type(x).shape or [None] * 4)[axis]) is None:
+        raise Decline("the size of its image is not fixed")
+    return size
+
+
+def _is_within_limits(op: Op) -> bool:
+    """Whether TOSA allows the fraction that the legalizer makes of each scale, which it doubles."""
+    for old, new in zip(op.operands[0].sizes[1:3], op.results[0].sizes[1:3], strict=False):
+        ends = int(bool(op.attribute("align_corners")) and new > 1)
+        scale = Fraction(new - ends, max(old - ends, 1))
+        if (
+            2 * scale.numerator > _LARGEST_NUMERATOR
+            or not _LEAST_SCALE < scale <= _LARGEST_SCALE
+            or max(old, new) >= _LARGEST_IMAGE
+        ):
+            return False
+    return True

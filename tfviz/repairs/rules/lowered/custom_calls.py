@@ -13,6 +13,7 @@ from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
+from tfviz.repairs.rules.open_sizes.sizes import Sizes
 from tfviz.targets.stablehlo import STABLEHLO
 
 # A minimax fit on [0, 3.9], past which erf rounds to 1. In float32 it is off by at most 4e-7.
@@ -56,7 +57,11 @@ class _Hlo:
         )
 
     def splat(self, number: float, like: Value) -> Value:
-        return self.op("constant", [], like.type, value=filled(number, self.build.type(like)))
+        type = self.build.type(like)
+        if type.is_static:
+            return self.op("constant", [], type, value=filled(number, type))
+        sizes, scalar = Sizes(self.build), type.with_shape(())
+        return sizes.broadcast(self.op("constant", [], scalar, value=filled(number, scalar)), sizes.of(like))
 
     def convert(self, x: Value, element: str) -> Value:
         type = self.build.type(x)
@@ -69,8 +74,7 @@ class _Hlo:
         return result
 
     def sorted_down(self, keys: Value, payload: Value) -> list[Value]:
-        """Sorts along the last axis. The payload breaks ties, because IREE ignores `is_stable`."""
-        # IREE takes a comparator that starts with GT for its own top-k, which reverses ties.
+        """Sorts along the last axis. The payload breaks ties, so the order does not rest on `is_stable`."""
         comparator = self.build.point.region()
         left, right, left_at, right_at = (
             comparator.argument(TensorType((), x.element)) for x in (keys, keys, payload, payload)
@@ -88,21 +92,24 @@ class _Hlo:
 
 def _compare(point: InsertPoint, direction: str, x: Value, y: Value) -> Value:
     attributes = {"comparison_direction": enumerated("stablehlo", "comparison_direction", direction)}
-    return point.add("stablehlo.compare", [x, y], [TensorType(x.sizes, "i1")], attributes)[0]
+    return point.add(
+        "stablehlo.compare", [x, y], [TensorType(x.tensor.shape if x.tensor else None, "i1")], attributes
+    )[0]
 
 
 def _erf(hlo: _Hlo) -> list[Value]:
     [operand] = hlo.call.operands
     type = hlo.build.type(operand)
-    if not type.is_static or type.element == "f64":
-        # StableHLO's consumers expand this op for any shape, and to any precision.
-        return [hlo.build.op("chlo.erf", [operand], type)]
+    if type.element == "f64":
+        raise Decline("its formula is for floats of up to 32 bits")
     x = hlo.convert(operand, "f32")
     square = hlo.apply("multiply", x, x)
     numerator = hlo.apply("multiply", x, hlo.polynomial(square, _ERF_P))
     near = hlo.apply("divide", numerator, hlo.polynomial(square, _ERF_Q))
     is_far = _compare(hlo.build.point, "GT", square, hlo.splat(_ERF_EDGE**2, x))
-    result = hlo.apply("clamp", -1, hlo.apply("select", is_far, x, near), 1)
+    # A clamp would turn NaN into a number on XLA.
+    is_over = _compare(hlo.build.point, "GT", hlo.apply("abs", near), hlo.splat(1, x))
+    result = hlo.apply("select", hlo.apply("or", is_far, is_over), hlo.apply("sign", x), near)
     return [hlo.convert(result, type.element)]
 
 

@@ -1,5 +1,6 @@
-"""arith.constant = tosa.const: the legalizer builds some constants in the wrong dialect."""
+"""Ops that end up in the wrong dialect: the legalizer's constants, and TOSA ops that it cannot make."""
 
+from tfviz.ir.holding import undeferred
 from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
 from tfviz.targets.legalizers import TOSA_LEGALIZER
@@ -23,3 +24,12 @@ def stray_constants(patch: Patch) -> int:
             continue
         count += 1
     return count
+
+
+@rule(stage="late", owner=TOSA_LEGALIZER)
+def deferred_ops(patch: Patch) -> int:
+    """Gives their TOSA names to the ops that other repairs took past the legalizer, such as `sin`."""
+    ops = [op for op in patch.module.ops if undeferred(op.name) != op.name]
+    for op in ops:
+        patch.rewriter.rename(op, undeferred(op.name))
+    return len(ops)

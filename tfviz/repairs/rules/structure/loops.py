@@ -1,98 +1,39 @@
-"""A loop of n rounds = its body n times = a loop of n - 1 rounds, and then its body once more.
+"""A loop of n rounds = its body n times.
 
-Loops are legal in both targets, but compilers take only the simplest: MLIR's lowering of TOSA refuses a
-loop in a loop, and IREE crashes on one that carries a value which it does not read.
+Loops are legal TOSA, but they need an extension, and MLIR's lowering of TOSA refuses a loop in a loop.
 """
 
-from dataclasses import dataclass
-
 from tfviz.ir import Op, Value
-from tfviz.repairs.builder import Builder
-from tfviz.repairs.definition import Order, rule
+from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
 from tfviz.repairs.rules.structure import regions
 from tfviz.targets.legalizers import TOSA_LEGALIZER
-from tfviz.targets.runners.iree import IREE
 
-_LOOP = "tf.WhileRegion"
-_MOST_UNROLLED_OPS = 1_000
-_MOST_UNROLLED_OPS_IN_A_LOOP = 20_000
-
-
-@dataclass(frozen=True)
-class _Count:
-    """The counter that ends a loop."""
-
-    position: int
-    values: range
-
-
-@rule("tf.XlaDynamicUpdateSlice", owner=IREE, order=Order.STRUCTURE)
-def whole_updates(op: Op, build: Builder) -> Value | None:
-    """Takes the new value where it overwrites a whole tensor, as in a list of one."""
-    old, new, _ = op.operands
-    return new if old.type == new.type and regions.is_plain(new) else None
+LOOP = "tf.WhileRegion"
+MOST_UNROLLED_OPS = 20_000
+_MOST_OPS_OF_A_SHORT_LOOP = 1_000
 
 
 @rule(owner=TOSA_LEGALIZER, tidy="canonicalize,cse")
 def unroll_loops(patch: Patch) -> int:
     """Unrolls a loop with a fixed number of rounds, where it is short or lies inside another."""
-    rounds = {}
-    for op, count in _counted_loops(patch).items():
-        most = _MOST_UNROLLED_OPS_IN_A_LOOP if regions.is_nested(op) else _MOST_UNROLLED_OPS
-        if len(count.values) * sum(1 for _ in op.walk()) <= most:
-            rounds[op] = len(count.values)
-    loops = regions.innermost(list(rounds))
+    loops = (op for op in patch.module.ops if op.name == LOOP and regions.is_settled(op))
+    return unroll(
+        patch, {op: MOST_UNROLLED_OPS if regions.is_nested(op) else _MOST_OPS_OF_A_SHORT_LOOP for op in loops}
+    )
+
+
+def unroll(patch: Patch, budgets: dict[Op, int]) -> int:
+    """Each of these loops that has a fixed number of rounds, and then stays within its budget of ops."""
+    counts = {op: _count(op, op.terminator.operands[0]) for op in budgets}
+    rounds = {op: len(count) for op, count in counts.items() if count is not None}
+    loops = regions.innermost([op for op in rounds if rounds[op] * sum(1 for _ in op.walk()) <= budgets[op]])
     for op in loops:
-        point, values = patch.rewriter.before(op), op.operands
+        point, values, body = patch.rewriter.before(op), op.operands, op.regions[1].blocks[0]
         for _ in range(rounds[op]):
-            values = point.inline(op.regions[1].blocks[0], values)
-        patch.rewriter.replace(op, values)
+            values = point.inline(body, list(map(point.cast, values, (x.type for x in body.arguments))))
+        patch.rewriter.replace(op, list(map(point.cast, values, op.result_types)))
     return len(loops)
-
-
-@rule(owner=IREE, tidy="canonicalize,tf-remove-unused-while-results,canonicalize")
-def last_rounds(patch: Patch) -> int:
-    """Moves the last round out of a loop whose result only that round computes, as in a recurrent layer."""
-    counts = {op: count for op, count in _counted_loops(patch).items() if count.values and _keeps_last(op)}
-    # One at a time, as the copy of a round may use another loop's results.
-    loops = regions.innermost(list(counts))[:1]
-    for op in loops:
-        counter, build = op.arguments[counts[op].position], patch.before(op.terminator)
-        patch.rewriter.modify(op.terminator, operands=[build.apply("Less", counter, counts[op].values[-1])])
-        after = patch.rewriter.before(op.block.ops[op.block.ops.index(op) + 1])
-        for result, last in zip(op.results, after.inline(op.regions[1].blocks[0], op.results), strict=True):
-            patch.rewriter.replace_uses(result, last)
-    return len(loops)
-
-
-@rule(owner=IREE, tidy="tf-remove-unused-while-results,canonicalize")
-def loop_counters(patch: Patch) -> int:
-    """Removes the counter that `while_loop` adds, where nothing reads it."""
-    count = 0
-    for op in patch.module.ops:
-        for position in range(len(op.results) if op.name == _LOOP else 0):
-            tested, carried = (region.blocks[0].arguments[position] for region in op.regions)
-            chain = _identities(carried.block.ops[-1].operands[position])
-            is_unread = not op.results[position].users and not tested.users
-            if is_unread and _step(op, position) and all(len(one.users) == 1 for one in (carried, *chain)):
-                # TensorFlow's pass does not look through copies.
-                for copied in chain[:-1]:
-                    assert copied.producer
-                    patch.rewriter.replace(copied.producer, chain[-1:])
-                count += 1
-    return count
-
-
-def _counted_loops(patch: Patch) -> dict[Op, _Count]:
-    loops = [op for op in patch.module.ops if op.name == _LOOP and regions.is_settled(op)]
-    counts = {op: _count(op, op.regions[0].blocks[0].ops[-1].operands[0]) for op in loops}
-    return {op: count for op, count in counts.items() if count}
-
-
-def _keeps_last(loop: Op) -> bool:
-    carried = loop.regions[1].blocks[0].arguments
-    return any(result.users and not value.users for result, value in zip(loop.results, carried, strict=True))
 
 
 def _identities(value: Value) -> list[Value]:
@@ -118,16 +59,16 @@ def _step(loop: Op, position: int) -> int | None:
     return None
 
 
-def _count(loop: Op, condition: Value) -> _Count | None:
+def _count(loop: Op, condition: Value) -> range | None:
     """For a condition that holds while counters stay below constants."""
     test = _identities(condition)[-1].producer
     if test and test.name == "tf.LogicalAnd":
         first, second = (_count(loop, side) for side in test.operands)
-        return min(second, first, key=lambda count: len(count.values)) if first and second else None
+        return min(second, first, key=len) if first is not None and second is not None else None
     if not test or test.name != "tf.Less" or test.operands[0] not in loop.regions[0].blocks[0].arguments:
         return None
     position = test.operands[0].position
     start, step, limit = _scalar(loop.operands[position]), _step(loop, position), _scalar(test.operands[1])
     if start is None or limit is None or step is None or step <= 0:
         return None
-    return _Count(position, range(start, limit, step))
+    return range(start, limit, step)

@@ -31,7 +31,7 @@ def cast_truncation(op: Op, build: Builder) -> Value:
 
 @rule("tf.Elu", "tf.LeakyRelu", "tf.Mean", "tf.Sign", "tf.Softmax", owner=TOSA_LEGALIZER)
 def half_precision(op: Op, build: Builder) -> Value | None:
-    """Computes in float32 those ops whose lowering has float32 constants, or that IREE cannot link."""
+    """Computes in float32 those ops whose lowering has float32 constants."""
     x, *others = op.operands
     if build.element(x) not in _HALVES:
         return None

@@ -31,7 +31,7 @@ export class Store {
     this.open = new Set();
     // `anchor` is the op as it was picked; each step shows what that op is there.
     this.state = {
-      step: this.lastStep,
+      step: overview.opening,
       base: null,
       tab: "graph",
       diffAs: "text",

@@ -10,6 +10,7 @@ export function stepNotice(store, index) {
   if (outcome !== "failed" && !setAside.length && !words) {
     const said = [
       kind === "repair" && `The repair \`${name}\` rewrote ${count(rewrites, "op")}.`,
+      kind === "tfviz" && "This step is tfviz's own. It changes the spelling, and nothing that is computed.",
       ...notes,
     ].filter(Boolean);
     return said.length > 0 && html("div", { class: "notice" }, prose(said.join(" ")));

@@ -77,13 +77,14 @@ function changes(store, view) {
 
 function summary(store, view, briefFinding) {
   const { snapshot, step } = view.now;
-  const { findings, status, target } = store.overview;
+  const { findings, status, target, validity } = store.overview;
   const [left, wrong] = [snapshot.left, snapshot.wrong].map((ops) => ops.map((op) => snapshot.ops[op]));
-  const isLast = step >= store.lastStep;
+  const isLast = step >= store.overview.opening;
   return {
     title: html("h2", {}, "Summary"),
     body: [
       status === "complete" && html("p", {}, `Every op is legal for ${target} at the end.`),
+      validity && html("p", {}, `Valid: ${validity}`),
       section(
         `▲ ${count(left.length, "op")} ${isLast ? "left" : "that will be left"}`,
         places(store, step, left, "left"),

@@ -126,7 +126,7 @@ export function stepList(store) {
         "div",
         { class: "line" },
         html("span", { class: "name" }, step.name),
-        step.kind === "repair" && html("span", { class: "tag" }, "repair"),
+        ["repair", "tfviz"].includes(step.kind) && html("span", { class: "tag" }, step.kind),
         html("span", { class: "time" }, duration(step.seconds)),
       ),
       !isIdle(index) &&

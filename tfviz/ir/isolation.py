@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from tfviz.ir import Module, Op, Value
 from tfviz.ir.building import VERSIONS, ModuleBuilder
-from tfviz.ir.model import outside_values
+from tfviz.ir.model import Module, Op, Value, outside_values
 
 
-def isolate(ops: Sequence[Op]) -> str:
+def isolate(ops: Sequence[Op], returns: bool = True) -> str:
     """A module whose `@main` holds `ops`, which come from one block or from islands of one graph.
 
     Constant operands are copied, and other operands become arguments, in the order of `outside_values`.
-    `@main` returns each result that an op outside uses, or that nothing uses.
+    Where it `returns`, `@main` gives each result that an op outside uses, or that nothing uses.
     """
     module = ops[0].module
     builder = ModuleBuilder(module.ops[0].attributes.get("tf.versions", VERSIONS))
@@ -28,7 +27,7 @@ def isolate(ops: Sequence[Op]) -> str:
         builder.add_function(function)
     results = (value for op in ops for value in op.results)
     returned = [mapping[value] for value in results if not (value.users and inside.issuperset(value.users))]
-    return module.aliases.expand(builder.text(returned))
+    return module.aliases.expand(builder.text(returned if returns else []))
 
 
 def is_separable(op: Op) -> bool:

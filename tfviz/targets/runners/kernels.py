@@ -38,6 +38,12 @@ def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         raise NotRun(f"TensorFlow cannot run {op.name}: {re.sub(r'{{.*?}} *', '', reason)}") from None
 
 
+def is_pure(op: Op) -> bool:
+    """Whether a kernel computes the op from its operands alone, and does nothing else."""
+    definition = private.op_definition(op.name.removeprefix("tf."))
+    return definition is not None and not definition.is_stateful and not op.callees and bool(op.results)
+
+
 def _needs_xla(attributes: dict[str, Any]) -> bool:
     """Most CPU kernels for images refuse channels that come first, and dilated filters."""
     return attributes.get("data_format", "").startswith("NC") or max(attributes.get("dilations", [1])) > 1

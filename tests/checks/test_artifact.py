@@ -1,0 +1,85 @@
+"""One module with the real weights, which `check` runs and `write` writes; and who judges it."""
+
+import gc
+
+import pytest
+import tensorflow as tf
+from repair_cases import Draw
+
+import tfviz
+from tfviz.cli import main
+from tfviz.compilation.driver import Plan
+
+WEIGHT = Draw(0).floats(300, 64)
+
+
+def test_a_lowering_is_realized_once_and_again_after_training(tmp_path, monkeypatch):
+    kernel, made = tf.Variable(WEIGHT), []
+    again = Plan.again
+    monkeypatch.setattr(Plan, "again", lambda *arguments: made.append(arguments[-1]) or again(*arguments))
+    run = tfviz.lower(lambda x: x @ kernel, inputs={"x": (2, 300)})
+    assert run.check() and run.check(seed=1)
+    run.write(tmp_path / "model.tosa")
+    assert len(made) == 1 and WEIGHT.tobytes() in (tmp_path / "model.tosa").read_bytes()
+    kernel.assign(WEIGHT * 2)
+    run.write(tmp_path / "model.tosa")
+    assert (WEIGHT * 2).tobytes() in (tmp_path / "model.tosa").read_bytes()
+    assert [folder.exists() for folder in made] == [False, True]
+    del run
+    gc.collect()
+    assert not made[1].exists()
+
+
+def branch_on_weight(x):
+    """A stand-in is positive, and takes the other branch."""
+    return tf.cond(tf.reduce_min(tf.constant(WEIGHT)) < 0, lambda: tf.sqrt(tf.abs(x)), lambda: x + 1)
+
+
+def test_a_worse_verdict_with_the_real_weights_is_said_and_taken(tmp_path):
+    run = tfviz.lower(branch_on_weight, inputs={"x": (1, 64)})
+    assert run.status == "complete"
+    with pytest.warns(UserWarning, match="partial, not complete"):
+        run.write(tmp_path / "model.mlir")
+    [finding] = run.findings
+    assert (run.status, run.leftover, finding.cause) == ("partial", {"tf.Sqrt": 1}, "weight-dependent")
+    assert (run.check().outcome, run.status, len(run.findings)) == ("not run", "partial", 1)
+    run.save(tmp_path / "run.tfviz")
+    assert tfviz.load(tmp_path / "run.tfviz").status == "partial"
+    assert tfviz.lower(branch_on_weight, inputs={"x": (1, 64)}, repair=True).check()
+
+
+@pytest.mark.parametrize(("target", "judge"), [("tosa", "reference model"), ("stablehlo", "XLA")])
+def test_the_formats_owner_judges_unless_iree_is_asked_for(target, judge):
+    run = tfviz.lower(lambda x, unused: tf.tanh(x @ WEIGHT), target, inputs={"x": (2, 300), "unused": (1,)})
+    assert run.check() and judge in run.last_check.method
+    assert run.check(on="IREE") and run.last_check.method.startswith("IREE")
+    with pytest.raises(tfviz.InputError, match="iree"):
+        run.check(on="vela")
+
+
+def test_a_fault_that_only_iree_shows_is_irees():
+    # IREE computes float64 in single precision.
+    function = tf.function(lambda x: (x + 1e9) - 1e9).get_concrete_function(tf.TensorSpec([8], "float64"))
+    run = tfviz.lower(function, "stablehlo")
+    check = run.check(on="iree")
+    assert (check.outcome, run.status, [one.cause for one in run.findings]) == (
+        "mismatch",
+        "complete",
+        ["runner-defect"],
+    )
+    assert "the fault is that of IREE" in check.reason
+
+
+def test_a_fault_that_the_judge_shows_too_is_the_lowerings():
+    run = tfviz.lower(lambda x: x % 4.0, inputs={"x": (8,)})
+    assert (run.check(on="iree").outcome, run.status) == ("mismatch", "wrong")
+    assert [one.cause for one in run.findings] == ["wrong-values"]
+
+
+def test_the_command_fails_when_nothing_could_be_compared(tmp_path, capsys):
+    (tmp_path / "empty.mlir").write_text(
+        "func.func @main(%x: tensor<0xf32>) -> tensor<0xf32> { return %x : tensor<0xf32> }"
+    )
+    command = ["lower", str(tmp_path / "empty.mlir"), "--to", "stablehlo"]
+    assert (main(command), main([*command, "--check"])) == (0, 1)
+    assert "nothing to compare" in capsys.readouterr().out

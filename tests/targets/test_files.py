@@ -1,0 +1,122 @@
+"""Written files, given to the tools that own their formats."""
+
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from handover import on_iree, on_reference_model, output, validated
+from repair_cases import Draw
+
+import tfviz
+from tfviz.engine import tools
+from tfviz.ir import parse
+
+DRAW = Draw(11)
+KERNEL, MATRIX = DRAW.floats(3, 3, 32, 64) / 17, DRAW.floats(300, 64) / 8
+TABLE, MASK = DRAW.floats(200, 300).astype("float16"), DRAW.bools(2, 2, 300)
+INPUTS = {"image": DRAW.floats(1, 6, 6, 32), "layer_1": np.array([3, 199], "int32")}
+OUTPUTS = ["ids", "layer_0", "rows"]
+
+
+def model(image, layer_1):
+    """Large and transposed weights of two types, packed booleans, and names that Arm's serializer uses."""
+    features = tf.reshape(tf.nn.conv2d(image, KERNEL, 2, "VALID"), [4, 64])
+    scores = tf.reshape(tf.matmul(features, MATRIX, transpose_b=True), [2, 2, 300])
+    rows = tf.cast(tf.gather(TABLE, layer_1), tf.float32)
+    return {"ids": layer_1, "layer_0": tf.where(MASK, scores, 0.5), "rows": rows}
+
+
+@pytest.fixture(scope="module")
+def runs():
+    specs = {name: tf.TensorSpec(array.shape, array.dtype) for name, array in INPUTS.items()}
+    return {
+        target: tfviz.lower(model, target, inputs=specs, repair=True)
+        for target in ("tosa", "stablehlo", "tosa-0.80")
+    }
+
+
+def assert_right(results):
+    expected = model(**INPUTS)
+    for name, result in zip(OUTPUTS, results, strict=True):
+        np.testing.assert_allclose(result, expected[name], rtol=1e-4, atol=1e-4)
+
+
+def names(text, key):
+    return re.findall(rf'{key}[^ ]* = [^"]*"(\w+)"', text)
+
+
+@pytest.mark.parametrize("suffix", [".mlir", ".mlirbc", ".tosa"])
+def test_arms_validator_accepts_each_format_with_its_names(runs, suffix, tmp_path):
+    runs["tosa"].write(path := tmp_path / f"model{suffix}")
+    assert names(validated(path), "tosa.tensor_name") == [*INPUTS, *OUTPUTS]
+
+
+@pytest.mark.parametrize("limit", [None, 1000])
+def test_the_flatbuffer_computes_the_model_with_its_weights_inside_or_behind_it(
+    runs, limit, tmp_path, monkeypatch
+):
+    if limit:
+        monkeypatch.setattr("tfviz.limits.FLATBUFFER_BYTES", limit)
+    runs["tosa"].write(path := tmp_path / "model.tosa")
+    assert_right(on_reference_model(path, INPUTS, OUTPUTS))
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+@pytest.mark.parametrize("suffix", [".mlir", ".mlirbc"])
+def test_iree_computes_the_model_from_the_file(runs, target, suffix, tmp_path):
+    runs[target].write(path := tmp_path / f"model{suffix}")
+    assert_right(on_iree(path, *INPUTS.values(), results=3))
+
+
+def test_stablehlo_bytecode_is_a_portable_artifact_with_names(runs, tmp_path):
+
+    runs["stablehlo"].write(path := tmp_path / "model.MLIRBC")
+    assert b"StableHLO_v" in path.read_bytes()[:40]
+    assert names(output("iree-opt", path), "ml_program.identifier") == [*INPUTS, *OUTPUTS]
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_work_on_weights_alone_is_folded(runs, target, tmp_path):
+    runs[target].write(path := tmp_path / "model.mlir")
+    ops = [op for op in parse(path.read_text()).ops if op.operands and not op.is_structure]
+    assert [op for op in ops if all(x.is_constant for x in op.operands)] == []
+    assert target != "tosa" or all(op.is_generic for op in ops)
+
+
+def test_the_old_tosa_is_text_only(runs, tmp_path):
+    run = runs["tosa-0.80"]
+    with pytest.raises(tfviz.InputError, match="lower to tosa"):
+        run.write(tmp_path / "model.tosa")
+    with pytest.raises(tfviz.InputError, match=r"\.mlir or \.mlirbc"):
+        runs["stablehlo"].write(tmp_path / "model.tosa")
+    assert not list(tmp_path.iterdir())
+    assert (run.status, run.check().outcome) == ("complete", "match")
+
+
+@pytest.mark.needs_mlir_opt
+def test_llvm_19_reads_the_old_tosa(runs, tmp_path):
+    runs["tosa-0.80"].write(path := tmp_path / "model.mlir")
+    assert "new_shape" in tools.run(tools.MLIR_OPT, path.read_text(), "canonicalize", 60)
+
+
+@pytest.mark.needs_mlir_opt
+def test_llvm_bytecode_has_the_weights(tmp_path):
+    run = tfviz.lower(lambda x: tf.matmul(x, MATRIX), "llvm", inputs={"x": (1, 300)})
+    assert run.check().outcome == "match"
+    run.write(tmp_path / "model.mlirbc")
+    assert MATRIX.tobytes().hex().upper() in output(tools.find(tools.MLIR_OPT), tmp_path / "model.mlirbc")
+
+
+def test_an_invalid_module_is_written_only_as_text(tmp_path):
+    run = tfviz.lower(lambda x: tf.sqrt(x), inputs={"x": (3,)})
+    with pytest.raises(tfviz.TfvizError, match=r"holds tf\.Sqrt"):
+        run.write(tmp_path / "model.tosa")
+    run.write(tmp_path / "model.mlir")
+    assert [file.name for file in tmp_path.iterdir()] == ["model.mlir"]
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_a_weight_that_is_only_returned(target):
+    run = tfviz.lower(lambda x: (x, tf.constant(MATRIX)), target, inputs={"x": (3,)})
+    assert (run.check().outcome, run.status) == ("match", "complete")

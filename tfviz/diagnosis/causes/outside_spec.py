@@ -1,0 +1,142 @@
+"""Ops that lowered, and that the target's validator refuses."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from tfviz.compilation.driver import Compilation, Plan
+from tfviz.diagnosis.causes.shapes import advice_on_sizes
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.dynamism import is_dynamic
+from tfviz.diagnosis.failed_ops import FailedOp, source_of
+from tfviz.diagnosis.wording import REPAIR, located, tally_of
+from tfviz.ir import Op, parse
+from tfviz.ir.isolation import is_separable, isolate
+from tfviz.probing.faults import Fault
+from tfviz.probing.grouping import grouped
+from tfviz.probing.reproducer import reproducer
+from tfviz.record.model import Cause, Finding
+from tfviz.record.verdict import rejections
+from tfviz.wording import code, listed
+
+_OF_UNKNOWN_SIZES = (Cause.DYNAMIC_SHAPE, Cause.DATA_DEPENDENT_SHAPE, Cause.TENSOR_LIST, Cause.CONTROL_FLOW)
+_NUMBER = re.compile(r"(?<![a-z])-?\d+")
+_MOST_TRIALS = 6
+_REWRITE = "Write this op in another form, or end the model before it with `outputs=[...]` (`--output`)."
+
+
+def explain_rejections(diagnosis: Diagnosis, findings: list[Finding]) -> list[Finding]:
+    """`findings`, and one more for each kind of refusal that is not the effect of one of them."""
+    reasons = rejections(diagnosis.record)
+    effects: dict[int, list[FailedOp]] = {}
+    own = []
+    for op in reasons:
+        source = source_of(op, diagnosis.lineage, diagnosis.last, diagnosis.entering)
+        failed = FailedOp(
+            op.name, op.origin, Fault("left", op.name), diagnosis.last, diagnosis.entering, source, op
+        )
+        roots = (at for at, one in enumerate(findings) if _follows_from(one, op, diagnosis))
+        if (root := next(roots, None)) is None:
+            own.append(failed)
+        else:
+            effects.setdefault(root, []).append(failed)
+    findings = [_with_effects(one, effects.get(at, []), reasons) for at, one in enumerate(findings)]
+
+    def kind(failed: FailedOp) -> tuple[str, ...]:
+        assert failed.left is not None
+        return (
+            ()
+            if _is_unsized(failed.left, diagnosis)
+            else (failed.name, _NUMBER.sub("#", reasons[failed.left]))
+        )
+
+    groups = enumerate(grouped(own, kind).items())
+    return [
+        *findings,
+        *(_finding(diagnosis, ops, reasons, not key, at < _MOST_TRIALS) for at, (key, ops) in groups),
+    ]
+
+
+def _is_unsized(op: Op, diagnosis: Diagnosis) -> bool:
+    """Whether unknown sizes are what is wrong with it, or what it is there for."""
+    values = (*op.operands, *op.results, *op.arguments)
+    is_helper = (
+        op.dialect not in (*diagnosis.target.legalizer.dialects, "func") and op.module.has_unknown_sizes
+    )
+    return is_helper or any(map(is_dynamic, values))
+
+
+def _follows_from(finding: Finding, op: Op, diagnosis: Diagnosis) -> bool:
+    if finding.cause in _OF_UNKNOWN_SIZES and _is_unsized(op, diagnosis):
+        return True
+    return finding.cause != Cause.NOT_PORTABLE and op.origin in finding.origins
+
+
+def _with_effects(finding: Finding, effects: list[FailedOp], reasons: dict[Op, str]) -> Finding:
+    if not effects or effects[0].left is None:
+        return finding
+    refused = f"So {tally_of(effects)} break the specification: {reasons[effects[0].left]}."
+    return replace(
+        finding,
+        evidence=(*finding.evidence, refused),
+        ops=dict(Counter(finding.ops) + Counter(one.name for one in effects)),
+        origins=tuple(dict.fromkeys([*finding.origins, *filter(None, (one.origin for one in effects))])),
+    )
+
+
+def _finding(
+    diagnosis: Diagnosis, failed_ops: list[FailedOp], reasons: dict[Op, str], is_unsized: bool, is_tried: bool
+) -> Finding:
+    first = min(failed_ops, key=lambda one: one.op is None or one.op.is_structure)
+    assert first.left is not None
+    source, title = first.op, diagnosis.target.specification.name
+    message = f"The {title} specification forbids this {code(first.name)}: {reasons[first.left]}."
+    alone = _alone(diagnosis, source, first.name) if is_tried else None
+    advice = _repair_advice(diagnosis, alone) if alone else ""
+    return diagnosis.finding(
+        Cause.OUTSIDE_SPEC,
+        [first, *(one for one in failed_ops if one is not first)],
+        message,
+        [
+            f"Left: {tally_of(failed_ops)}.",
+            f"It comes from {located(source)}." if source and source.name != first.name else "",
+            *diagnosis.declined(first.name),
+            *(diagnosis.declined(source.name) if source else ()),
+        ],
+        advice or (is_unsized and advice_on_sizes(diagnosis)) or _REWRITE,
+        reproducer(
+            alone, diagnosis.passes(diagnosis.entering), diagnosis.target.name, message.replace("`", "")
+        )
+        if alone
+        else "",
+        step=diagnosis.legalizer,
+    )
+
+
+def _lowered(diagnosis: Diagnosis, text: str, has_repairs: bool) -> Compilation:
+    assert diagnosis.prober is not None
+    plan = Plan(diagnosis.target, diagnosis.passes(diagnosis.entering), () if has_repairs else None)
+    return Compilation(text, plan, diagnosis.prober.compiler).at_once()
+
+
+def _alone(diagnosis: Diagnosis, source: Op | None, name: str) -> str | None:
+    """A module of just the source op, where that is refused in the same way."""
+    if diagnosis.prober is None or source is None or source.dialect != "tf" or not is_separable(source):
+        return None
+    done = _lowered(diagnosis, text := isolate([source]), False)
+    refused = (
+        [parse(done.steps[-1].ir).ops[one.op].name for one in done.validation.rejections]
+        if done.validation
+        else []
+    )
+    return text if name in refused else None
+
+
+def _repair_advice(diagnosis: Diagnosis, text: str) -> str:
+    if diagnosis.record.repair:
+        return ""
+    done = _lowered(diagnosis, text, True)
+    names = [step.name for step in done.steps if step.kind == "repair"]
+    is_legal = not any(map(diagnosis.target.why_illegal, parse(done.steps[-1].ir).ops))
+    is_accepted = is_legal and done.validation is not None and not done.validation.rejections
+    return f"Lower with {REPAIR}: in a probe, {listed(names)} made it valid." if names and is_accepted else ""

@@ -1,0 +1,120 @@
+"""Puts weights into MLIR bytecode that was written without them, so that they never pass through text.
+
+The layout is that of https://mlir.llvm.org/docs/BytecodeFormat/.
+"""
+
+import io
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from tfviz.ir import blobs
+from tfviz.ir.attributes import filled
+from tfviz.ir.parser import parse
+from tfviz.ir.types import TensorType
+
+_MAGIC_BYTES = 4
+_ENTRIES, _ENTRY_SIZES = 2, 3
+_IS_ALIGNED = 0x80
+
+
+def with_weights(text: str, folder: Path | None, emit: Callable[[str], bytes]) -> Iterator[bytes]:
+    """`emit` gives the bytecode of a module. It is asked twice, with two different splats in the place of
+    each weight, and the entries that differ are those to fill."""
+    # One byte has too few values to tell weights apart, so those go through text.
+    weights = {literal: type for literal, type in blobs.listed(text).items() if _width(type) > 1}
+    if folder is None or not weights:
+        yield emit("".join(blobs.expand(text, folder)) if folder else text)
+        return
+    plain = (op.results[0].constant for op in parse(text).ops if op.is_constant and op.results)
+    taken = {values.flat[0].tobytes() for values in plain if values is not None and values.size}
+    markers = [{literal: _marker(type, taken) for literal, type in weights.items()} for _ in range(2)]
+    first, second = (
+        _Bytecode(emit("".join(blobs.expand(_marked(text, weights, each), folder)))) for each in markers
+    )
+    files = {marker: blobs.file_of(literal, folder) for literal, marker in markers[0].items()}
+    filling: dict[int, tuple[bytes, Path]] = {}
+    for at, (entry, other) in enumerate(zip(first.entries, second.entries, strict=True)):
+        if entry != other:
+            # An entry ends with the length of its data, and the data.
+            marker = next(one for one in files if entry.endswith(_number(len(one)) + one))
+            filling[at] = entry[: -len(marker) - 1] + _number(files[marker].stat().st_size), files[marker]
+    if len(filling) != len(weights):
+        raise ValueError(f"the bytecode has places for {len(filling)} of {len(weights)} weights")
+    yield from first.filled(filling)
+
+
+def _width(type: TensorType) -> int:
+    return np.dtype(type.dtype).itemsize if type.dtype else 0
+
+
+def _marker(type: TensorType, taken: set[bytes]) -> bytes:
+    """The bytes of a small number that no other constant starts with."""
+    numbers = (number.to_bytes(_width(type), "little") for number in count(len(taken) + 1))
+    taken.add(marker := next(number for number in numbers if number not in taken))
+    return marker
+
+
+def _marked(text: str, weights: dict[str, TensorType], markers: dict[str, bytes]) -> str:
+    splats = {one: filled(np.frombuffer(markers[one], type.dtype)[0], type) for one, type in weights.items()}
+    return blobs.replaced(text, splats)
+
+
+class _Bytecode:
+    """Split into sections, and the section of attributes and types into its entries."""
+
+    def __init__(self, data: bytes) -> None:
+        stream = io.BytesIO(data)
+        stream.seek(_MAGIC_BYTES)
+        _read_number(stream)
+        self._header = data[: data.index(0, stream.tell()) + 1]
+        stream.seek(len(self._header))
+        self._sections: dict[int, bytes] = {}
+        while kind := stream.read(1):
+            if kind[0] & _IS_ALIGNED:
+                raise ValueError("the bytecode has an aligned section, which cannot be moved")
+            self._sections[kind[0]] = stream.read(_read_number(stream))
+        listing, content = (io.BytesIO(self._sections[kind]) for kind in (_ENTRY_SIZES, _ENTRIES))
+        self._numbers = [_read_number(listing), _read_number(listing)]
+        self._places: list[int] = []
+        self.entries: list[bytes] = []
+        while listing.tell() < len(self._sections[_ENTRY_SIZES]):
+            # A dialect, how many entries it has, and for each its size above one bit of flag.
+            self._numbers += [_read_number(listing), _read_number(listing)]
+            for _ in range(self._numbers[-1]):
+                self._places.append(len(self._numbers))
+                self._numbers.append(_read_number(listing))
+                self.entries.append(content.read(self._numbers[-1] >> 1))
+
+    def filled(self, filling: dict[int, tuple[bytes, Path]]) -> Iterator[bytes]:
+        """The file, with an opening and a file's bytes in the place of some entries."""
+        numbers = list(self._numbers)
+        for at, (opening, file) in filling.items():
+            place = self._places[at]
+            numbers[place] = (len(opening) + file.stat().st_size) << 1 | numbers[place] & 1
+        yield self._header
+        for kind, content in (self._sections | {_ENTRY_SIZES: b"".join(map(_number, numbers))}).items():
+            if kind != _ENTRIES:
+                yield bytes([kind]) + _number(len(content)) + content
+                continue
+            yield bytes([kind]) + _number(sum(numbers[place] >> 1 for place in self._places))
+            for at, entry in enumerate(self.entries):
+                yield from (filling[at][0], filling[at][1].read_bytes()) if at in filling else (entry,)
+
+
+def _number(value: int) -> bytes:
+    """The trailing zeros of the first byte count the bytes that follow it."""
+    length = max(-(-value.bit_length() // 7), 1)
+    if length > 8:
+        return b"\0" + value.to_bytes(8, "little")
+    return ((value << 1 | 1) << (length - 1)).to_bytes(length, "little")
+
+
+def _read_number(stream: io.BytesIO) -> int:
+    first = stream.read(1)
+    if not first[0]:
+        return int.from_bytes(stream.read(8), "little")
+    length = (first[0] & -first[0]).bit_length()
+    return int.from_bytes(first + stream.read(length - 1), "little") >> length

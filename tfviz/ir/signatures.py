@@ -1,0 +1,65 @@
+"""What a module says of its inputs and outputs to a tool that does not know TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+
+from tfviz.ir import blobs
+from tfviz.ir.headers import Header, attributes_in
+from tfviz.ir.parser import parse
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.syntax import quote, unquote
+
+
+def for_other_tools(text: str) -> str:
+    """Without what would stop their parsers: attributes in TensorFlow's dialects, and packed booleans."""
+    module = parse(blobs.with_listed_booleans(text))
+    rewriter = Rewriter(module)
+    for op in module.ops:
+        if op.is_structure and op.regions and op.pieces and not op.is_generic:
+            header = rewriter.header(op)
+            header.attributes = _portable(header.attributes)
+            if op.is_function:
+                described = (header.arguments.values(), header.results or ())
+                header.describe(*([_portable(attributes_in(one)) for one in each] for each in described))
+    return rewriter.text()
+
+
+def _portable(attributes: Mapping[str, str]) -> dict[str, str]:
+    # A SavedModel's attributes are checked against each other, so they go together.
+    return {
+        key: value
+        for key, value in attributes.items()
+        if "tf_type." not in value and not key.startswith("tf_saved_model.")
+    }
+
+
+def named(text: str, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+    """With each name under `key`, on the entry function's argument or result."""
+    entry = parse(text).entry
+    if entry is None or entry.is_generic:
+        return text
+    rewriter = Rewriter(entry.module)
+    header = rewriter.header(entry)
+    header.describe(
+        *(
+            [
+                attributes_in(one) | ({key: quote(names[at])} if at < len(names) else {})
+                for at, one in enumerate(each)
+            ]
+            for each, names in ((header.arguments.values(), inputs), (header.results or (), outputs))
+        )
+    )
+    return rewriter.text()
+
+
+def names_under(text: str, key: str) -> tuple[list[str], list[str]]:
+    """Those of the entry function's arguments and results. One that has none is numbered."""
+    entry = parse(text).entry
+    assert entry is not None
+    header = Header(entry)
+    return (
+        [
+            unquote(attributes_in(one).get(key, f"input_{at}"))
+            for at, one in enumerate(header.arguments.values())
+        ],
+        [unquote(attributes_in(one).get(key, f"output_{at}")) for at, one in enumerate(header.results or ())],
+    )

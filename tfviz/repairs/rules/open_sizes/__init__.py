@@ -1,0 +1,1 @@
+"""StableHLO for inputs whose sizes stay open, such as a batch size or a sequence length."""

@@ -1,0 +1,18 @@
+"""Prod(Shape(x)) = a product of scalars, and the like: a consumer folds those, and no reduction or gather."""
+
+from tfviz.ir import Op, Value
+from tfviz.repairs.builder import Builder
+from tfviz.repairs.definition import Order, rule, tf_ops
+from tfviz.repairs.rules.open_sizes.sizes import Sizes, has_open_inputs
+from tfviz.repairs.rules.open_sizes.tracing import traced
+from tfviz.targets.stablehlo import STABLEHLO
+
+
+@rule(*tf_ops("Shape Size GatherV2 Prod Sum Max Min"), owner=STABLEHLO, order=Order.FINISH)
+def size_arithmetic(op: Op, build: Builder) -> Value | None:
+    """Computes from single sizes what the model computes from whole shapes."""
+    [result], sizes = op.results, Sizes(build)
+    found = traced(sizes, result) if has_open_inputs(op) else None
+    if found is None:
+        return None
+    return build.cast(sizes.vector(found) if build.rank(result) else sizes.scalar(found[0]), result.element)

@@ -1,0 +1,178 @@
+"""Sizes that are known only once the inputs are, and the StableHLO ops that take them.
+
+A consumer settles them by folding, so they are computed from scalars with the simplest of ops.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce, wraps
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from tfviz.ir import Op, Value
+from tfviz.ir.attributes import dense, enumerated, integers
+from tfviz.ir.types import TensorType
+from tfviz.repairs.builder import Builder
+from tfviz.repairs.definition import Defect, Order, Repair, rule, tf_ops
+from tfviz.targets.stablehlo import STABLEHLO
+
+Size = int | Value
+"""A number, or an `i32` scalar."""
+
+_SCALAR = TensorType((), "i32")
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "divide": lambda x, y: int(x / y),
+    "remainder": lambda x, y: x - int(x / y) * y,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "maximum": max,
+    "minimum": min,
+}
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
+
+
+def open_rule(ops: str, *mends: Defect) -> Callable[[Callable[[Op, "Sizes"], Any]], Repair]:
+    """A repair that is called only where an op has a value of unknown size, and an input has one too."""
+
+    def decorate(function: Callable[[Op, Sizes], Any]) -> Repair:
+        @wraps(function)
+        def rewrite(op: Op, build: Builder) -> Any:
+            is_open = any(map(_is_open, (*op.operands, *op.results)))
+            return function(op, Sizes(build)) if is_open and has_open_inputs(op) else None
+
+        return rule(
+            *tf_ops(ops), owner=STABLEHLO, mends=mends, order=Order.FINISH, tidy="tf-shape-inference,cse"
+        )(rewrite)
+
+    return decorate
+
+
+def has_open_inputs(op: Op) -> bool:
+    return op.module.entry is not None and any(map(_is_open, op.module.entry.arguments))
+
+
+def _is_open(x: Value) -> bool:
+    return x.tensor is not None and x.tensor.shape is not None and None in x.tensor.shape
+
+
+class Sizes:
+    def __init__(self, build: Builder) -> None:
+        self.build = build
+        self._counts: set[Value] = set()
+
+    def is_count(self, size: Size) -> bool:
+        """Whether it is never negative."""
+        return size >= 0 if isinstance(size, int) else size in self._counts
+
+    def _counted(self, x: Value, is_count: bool = True) -> Value:
+        self._counts.update([x] if is_count else [])
+        return x
+
+    def of(self, x: Value) -> list[Size]:
+        return [self.along(x, axis) for axis in range(self.build.rank(x))]
+
+    def along(self, x: Value, axis: int) -> Size:
+        axis %= self.build.rank(x)
+        size = (self.build.type(x).shape or ())[axis]
+        if size is not None:
+            return size
+        return self._counted(self.build.op("stablehlo.get_dimension_size", [x], _SCALAR, dimension=axis))
+
+    def apply(self, name: str, x: Size, y: Size) -> Size:
+        """`divide` rounds toward zero."""
+        if isinstance(x, int) and isinstance(y, int):
+            return _FOLDS[name](x, y)
+        if y == _NEUTRAL.get(name):
+            return x
+        if x == _NEUTRAL.get(name) and name in ("add", "multiply"):
+            return y
+        is_count = name != "subtract" and (any if name == "maximum" else all)(map(self.is_count, (x, y)))
+        return self._counted(
+            self.build.op(f"stablehlo.{name}", [self.scalar(x), self.scalar(y)], _SCALAR), is_count
+        )
+
+    def product(self, sizes: Sequence[Size]) -> Size:
+        ordered = sorted(sizes, key=lambda size: isinstance(size, Value))
+        return reduce(partial(self.apply, "multiply"), [1, *ordered])
+
+    def at_least_zero(self, size: Size) -> Size:
+        return size if self.is_count(size) else self.apply("maximum", size, 0)
+
+    def common(self, left: list[Size], right: list[Size]) -> list[Size]:
+        """The shape that two broadcast to."""
+        pairs = reversed(list(zip_longest(left[::-1], right[::-1], fillvalue=1)))
+        fixed = (([size for size in pair if isinstance(size, int) and size != 1], pair) for pair in pairs)
+        return [sizes[0] if sizes else self._wider(*pair) for sizes, pair in fixed]
+
+    def _wider(self, x: Size, y: Size) -> Size:
+        """Not the maximum, as 0 and 1 broadcast to 0."""
+        return y if x == 1 else x if y == 1 else self._counted(self._select("EQ", x, 1, y, x))
+
+    def _select(self, direction: str, x: Size, y: Size, then: Size, otherwise: Size) -> Value:
+        comparison = enumerated("stablehlo", "comparison_direction", direction)
+        holds = self.shaped(
+            "compare", [self.scalar(x), self.scalar(y)], [], "i1", comparison_direction=comparison
+        )
+        return self.shaped("select", [holds, self.scalar(then), self.scalar(otherwise)], [], "i32")
+
+    def if_negative(self, x: Size, then: Callable[[], Size], otherwise: Size) -> Size:
+        if isinstance(x, int) or self.is_count(x):
+            return then() if isinstance(x, int) and x < 0 else otherwise
+        return self._select("LT", x, 0, then(), otherwise)
+
+    def scalar(self, size: Size) -> Value:
+        return self._constant(size) if isinstance(size, int) else size
+
+    def vector(self, sizes: Sequence[Size]) -> Value:
+        if all(isinstance(size, int) for size in sizes):
+            return self._constant(sizes)
+        parts = [
+            self._constant([size]) if isinstance(size, int) else self.shaped("reshape", [size], [1])
+            for size in sizes
+        ]
+        return self.shaped("concatenate", parts, [len(parts)], dimension=0) if parts[1:] else parts[0]
+
+    def _constant(self, numbers: object) -> Value:
+        values = np.array(numbers, np.int32)
+        return self.build.point.constant(dense(values), TensorType.of(values), "stablehlo.constant")
+
+    def reshape(self, x: Value, sizes: Sequence[Size]) -> Value:
+        return self.shaped("dynamic_reshape", [x, self.vector(sizes)], sizes)
+
+    def broadcast(self, x: Value, sizes: Sequence[Size], axes: Sequence[int] | None = None) -> Value:
+        """`axes` has the place of each axis of `x`; without it they are the last."""
+        axes = range(len(sizes) - self.build.rank(x), len(sizes)) if axes is None else axes
+        operands = [x, self.vector(sizes)]
+        return self.shaped("dynamic_broadcast_in_dim", operands, sizes, broadcast_dimensions=integers(axes))
+
+    def iota(self, count: Size) -> Value:
+        """Of one axis only: TensorFlow's canonicalizer makes invalid IR of any other."""
+        return self.shaped("dynamic_iota", [self.vector([count])], [count], iota_dimension=0)
+
+    def pad(self, x: Value, widths: Sequence[tuple[Size, Size]], value: float) -> Value:
+        before, after = zip(*widths, strict=True)
+        sizes = [
+            reduce(partial(self.apply, "add"), each) for each in zip(before, after, self.of(x), strict=True)
+        ]
+        operands = [
+            x,
+            self.build.const(value, x.element),
+            *map(self.vector, (before, after, [0] * len(widths))),
+        ]
+        return self.shaped("dynamic_pad", operands, sizes)
+
+    def window(self, x: Value, bounds: Sequence[tuple[Size, Size, int]]) -> Value:
+        """For each axis a start, a stop that is not before it, and a step."""
+        spans = ((self.apply("subtract", stop, start), step) for start, stop, step in bounds)
+        sizes = [-(-span // step) if isinstance(span, int) else span for span, step in spans]
+        return self.shaped("real_dynamic_slice", [x, *map(self.vector, zip(*bounds, strict=True))], sizes)
+
+    def shaped(
+        self, name: str, operands: list[Value], sizes: Sequence[Size], element: str = "", **attributes: Any
+    ) -> Value:
+        shape = tuple(size if isinstance(size, int) else None for size in sizes)
+        type = TensorType(shape, element or operands[0].element)
+        return self.build.op(f"stablehlo.{name}", operands, type, **attributes)

@@ -1,0 +1,55 @@
+"""The file of a lowered module, in the format that its suffix asks for."""
+
+from pathlib import Path
+
+from tfviz import files
+from tfviz.errors import InputError, PassFailure, TfvizError
+from tfviz.record.model import Record
+from tfviz.record.verdict import assess, final_module
+from tfviz.targets import TARGETS, Target
+from tfviz.targets.formats.model import Writer, write_text
+from tfviz.wording import some
+
+
+def writer_for(path: files.PathLike, target: Target) -> Writer:
+    """Any suffix that no target has a format for means text."""
+    suffix = Path(path).suffix.lower()
+    others = [one.name for one in TARGETS.values() if suffix in one.binary_writers]
+    if others and suffix not in target.binary_writers:
+        own = " or ".join([".mlir", *target.binary_writers])
+        raise InputError(
+            f"The target {target.name} is written as {own}, not as {suffix}. "
+            f"Change the suffix, or lower to {' or '.join(others)}."
+        )
+    return target.binary_writers.get(suffix, write_text)
+
+
+def require_writable(record: Record, path: files.PathLike) -> None:
+    last = record.steps[-1]
+    files.require_writable(path)
+    is_text = writer_for(path, TARGETS[record.target]) is write_text
+    if last.outcome == "failed":
+        reason = last.diagnostic.partition("\n")[0][:200]
+        raise TfvizError(f"{path} was not written, because {last.name} failed: {reason} See the findings.")
+    if not is_text and (verdict := assess(record)).status not in ("complete", "wrong"):
+        why = f"it holds {some(verdict.leftover, 3)}" if verdict.leftover else f"it is {verdict.status}"
+        advice = "See the findings" if record.repair else "Lower it with repairs"
+        raise TfvizError(
+            f"{path} was not written: that format takes only a valid module, and {why}. "
+            f"{advice}, or write it as text with the suffix .mlir."
+        )
+
+
+def write(record: Record, folder: Path | None, path: files.PathLike, notice: str = "") -> None:
+    """`folder` holds the weights. A text file starts with the `notice`."""
+    require_writable(record, path)
+    writer = writer_for(path, TARGETS[record.target])
+    try:
+        with files.replacing(path) as stream:
+            stream.write(f"// {notice}\n".encode() if notice and writer is write_text else b"")
+            stream.writelines(writer(final_module(record), folder))
+    except PassFailure as failure:
+        reason = failure.diagnostic.partition("\n")[0][:300].rstrip(".")
+        raise TfvizError(
+            f"{path} was not written: {reason}. Write it as text with the suffix .mlir."
+        ) from None

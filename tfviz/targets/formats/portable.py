@@ -1,0 +1,78 @@
+"""StableHLO's portable artifact: bytecode that later versions of StableHLO promise to read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfviz import engine, limits
+from tfviz.engine import versions
+from tfviz.errors import TfvizError, WorkerError
+from tfviz.ir import Module, Op, blobs, bytecode, parse
+from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.signatures import for_other_tools
+from tfviz.targets.formats.model import Rejection, Validation
+
+NAME_KEY = "ml_program.identifier"
+UNKNOWN_RANK = "StableHLO has no tensors of unknown rank"
+HELPER_DIALECTS = frozenset({"chlo", "shape", "arith", "tensor"})
+"""The legalizer uses these beside StableHLO, mostly for unknown sizes. An artifact holds none of them."""
+
+
+def write_artifact(text: str, folder: Path | None) -> Iterator[bytes]:
+    def emit(module: str) -> bytes:
+        artifact, complaint = _serialized(module)
+        if complaint:
+            raise TfvizError(
+                f"StableHLO's serializer refuses the module: {complaint}. Write `.mlir` instead."
+            )
+        return artifact
+
+    return bytecode.with_weights(text, folder, emit)
+
+
+def validate(text: str, has_tensorflow: bool = True) -> Validation:
+    """Without TensorFlow, whose wheel has the serializer, only dialects and ranks are judged."""
+    module = parse(text)
+    reasons = {op.index: reason for op in module.ops if (reason := _plain_fault(op))}
+    if not has_tensorflow:
+        return Validation("tfviz, for dialects and ranks alone", _sorted(reasons))
+    is_pure = all(op.dialect in ("stablehlo", "func", "builtin") for op in module.ops)
+    if is_pure and not reasons and (complaint := _complaint(text)):
+        reasons = _culprits(module) or {(module.entry or module.ops[0]).index: complaint}
+    return Validation(f"the serializer of TensorFlow {versions.installed('tensorflow')}", _sorted(reasons))
+
+
+def _sorted(reasons: dict[int, str]) -> tuple[Rejection, ...]:
+    return tuple(Rejection(*pair) for pair in sorted(reasons.items()))
+
+
+def _plain_fault(op: Op) -> str:
+    if op.dialect in HELPER_DIALECTS and not op.is_structure:
+        return f"a portable artifact holds no op of the `{op.dialect}` dialect"
+    values = op.arguments if op.is_function else op.results if op.dialect == "stablehlo" else []
+    return UNKNOWN_RANK if any(x.tensor and x.tensor.shape is None for x in values) else ""
+
+
+def _culprits(module: Module) -> dict[int, str]:
+    forms: dict[tuple[str, ...], list[Op]] = {}
+    for op in module.ops:
+        if op.dialect == "stablehlo" and is_separable(op) and not op.regions and not op.is_constant:
+            forms.setdefault((op.name, *op.attributes, *(x.element for x in op.operands)), []).append(op)
+    complaints = ((ops, _complaint(isolate(ops[:1]))) for ops in forms.values())
+    return {op.index: complaint for ops, complaint in complaints if complaint for op in ops}
+
+
+def _complaint(text: str) -> str:
+    return _serialized(for_other_tools(blobs.as_zeros(text)))[1]
+
+
+def _serialized(text: str) -> tuple[bytes, str]:
+    """The artifact, or else the reason why there is none."""
+    try:
+        return engine.call(
+            "tfviz.engine.private:serialize_portable",
+            text,
+            returns=tuple[bytes, str],
+            timeout=limits.IMPORT_SECONDS,
+        )
+    except WorkerError as error:
+        return b"", str(error).partition("\n")[0].rstrip(".")

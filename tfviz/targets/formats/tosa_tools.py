@@ -1,0 +1,39 @@
+"""Arm's programs, from the package tosa-tools."""
+
+from collections.abc import Iterable
+from importlib import util
+from pathlib import Path
+
+from tfviz.engine import tools, versions
+from tfviz.errors import InputError
+
+PACKAGE = "tosa-tools"
+PROFILES = ("pro_fp", "pro_int")
+EXTENSIONS = (
+    *("int16", "int4", "bf16", "fp8e4m3", "fp8e5m2", "fft", "variable", "controlflow"),
+    *("doubleround", "inexactround", "dynamic"),
+)
+
+
+def program(name: str) -> str:
+    package = util.find_spec("tosa_tools")
+    for folder in (package.submodule_search_locations or ()) if package else ():
+        if (path := Path(folder, "bin", name)).is_file():
+            return str(path)
+    raise InputError(f"Arm's `{name}` is missing. Run: pip install --force-reinstall {PACKAGE}")
+
+
+def identify() -> str:
+    return f"{PACKAGE} {versions.installed(PACKAGE)}"
+
+
+def attached_target(profiles: Iterable[str] = PROFILES, extensions: Iterable[str] = EXTENSIONS) -> str:
+    settings = {"profiles": ",".join(profiles), "extensions": ",".join(extensions)}
+    chosen = " ".join(f"{name}={value}" for name, value in settings.items() if value)
+    return f"--tosa-attach-target={chosen} level=8k specification_version=1.0"
+
+
+def opt(text: str, *flags: str, output: str = tools.WRITTEN) -> bytes:
+    """The file that `tosa-opt` writes. It raises `PassFailure`."""
+    command = [program("tosa-opt"), "--mlir-print-op-on-diagnostic=false", *flags, "-o", output]
+    return tools.written(command, text)

@@ -1,0 +1,108 @@
+"""Asks Arm's validator whether a module is TOSA 1.0, which ops it refuses, and what the module needs."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
+from itertools import accumulate
+
+from tfviz.engine import tools
+from tfviz.errors import PassFailure
+from tfviz.ir import Module, Op, blobs, parse
+from tfviz.ir.isolation import isolate
+from tfviz.ir.signatures import for_other_tools
+from tfviz.ir.syntax import without_locations
+from tfviz.targets.formats import tosa_tools
+from tfviz.targets.formats.model import Rejection, Validation
+from tfviz.targets.formats.tosa_spelling import FIXED_OPERANDS, has_computed_operand, respell
+from tfviz.targets.formats.tosa_tools import EXTENSIONS, PROFILES
+
+_VALIDATE = "--tosa-validate=strict-op-spec-alignment"
+_SPLIT = "\n// -----\n"
+_ERROR = re.compile(
+    r"^(?:// -----)?(?:<stdin>:(\d+):\d+: )?.*?\berror: (?:'[\w.]+' op )?(?:illegal: )?(.*)", re.MULTILINE
+)
+_MOST_TELLING_VALUES = 64
+UNKNOWN_SIZES = "TOSA 1.0 has no unknown sizes or ranks"
+
+
+def validate(text: str) -> Validation:
+    """The module may be in either spelling."""
+    module = parse(blobs.elide(text))
+    validator = f"{tosa_tools.identify()}, for TOSA 1.0 at level 8k"
+    if any(op.dialect not in ("tosa", "func", "builtin") for op in module.ops):
+        return Validation(validator, _rejections(module))
+    whole = for_other_tools(respell(module.text))
+    extensions: list[str] = []
+    if complaints := _complaints(whole, PROFILES, ()):
+        if remaining := _complaints(whole, PROFILES, EXTENSIONS):
+            # A fault of the whole, such as too deep a nesting, is put down to the entry function.
+            fallback = Rejection((module.entry or module.ops[0]).index, _reason(remaining))
+            return Validation(validator, _rejections(module) or (fallback,))
+        extensions = [name for name in EXTENSIONS if re.search(rf"\b{name}\b", complaints)]
+        extensions = list(EXTENSIONS) if _complaints(whole, PROFILES, extensions) else extensions
+        for name in list(extensions):
+            fewer = [other for other in extensions if other != name]
+            extensions = fewer if fewer and not _complaints(whole, PROFILES, fewer) else extensions
+    has_floats = any(x.is_float for op in module.ops for x in op.results)
+    alone = ((one,) for one in (PROFILES if has_floats else PROFILES[::-1]))
+    profiles = next((one for one in alone if not _complaints(whole, one, extensions)), PROFILES)
+    return Validation(validator, (), profiles, tuple(extensions))
+
+
+def _complaints(text: str, profiles: Sequence[str], extensions: Sequence[str], *flags: str) -> str:
+    try:
+        tosa_tools.opt(text, tosa_tools.attached_target(profiles, extensions), _VALIDATE, *flags)
+    except PassFailure as failure:
+        return failure.diagnostic
+    return ""
+
+
+def _reason(complaints: str) -> str:
+    error = _ERROR.search(complaints)
+    reason = error[2] if error else complaints.partition("\n")[0]
+    return reason.partition(", did you mean")[0].strip().rstrip(".")
+
+
+def _rejections(module: Module) -> tuple[Rejection, ...]:
+    """Each form of op is judged alone, since one fault stops the validator short of the next."""
+    reasons: dict[Op, str] = {}
+    forms: dict[Hashable, list[Op]] = {}
+    for op in module.ops:
+        if op.dialect == "tosa" and not op.is_structure and not _is_parameter(op):
+            if has_computed_operand(op):
+                reasons[op] = f"its {FIXED_OPERANDS[op.name]} must be a constant"
+            elif not all(x.tensor is None or x.tensor.is_static for x in (*op.operands, *op.results)):
+                reasons[op] = UNKNOWN_SIZES
+            elif not op.regions:
+                forms.setdefault(_form(op), []).append(op)
+    for ops, reason in zip(forms.values(), _judged([ops[0] for ops in forms.values()]), strict=True):
+        reasons |= dict.fromkeys(ops if reason else (), reason)
+    return tuple(Rejection(op.index, reasons[op]) for op in sorted(reasons, key=lambda op: op.index))
+
+
+def _is_parameter(op: Op) -> bool:
+    """A constant that is judged with its users, as 1.0 may spell it as an attribute."""
+    users = [user for x in op.results for user in x.users]
+    return op.is_constant and bool(users) and not any(user.is_structure for user in users)
+
+
+def _form(op: Op) -> Hashable:
+    constants = (x.producer for x in op.operands if x.producer and x.is_constant and not x.is_float)
+    telling = [one.attributes for one in constants if sum(one.results[0].sizes) <= _MOST_TELLING_VALUES]
+    return op.name, repr((op.attributes, telling)), tuple(x.type for x in op.operands), op.result_types
+
+
+def _judged(ops: list[Op]) -> list[str]:
+    """The validator's reason against each op; empty where it has none."""
+    if not ops:
+        return []
+    chunks = [without_locations(respell(isolate([op], returns=False))) + _SPLIT for op in ops]
+    complaints = _complaints("".join(chunks), PROFILES, EXTENSIONS, "--split-input-file")
+    ends = list(accumulate(chunk.count("\n") for chunk in chunks))
+    errors = reversed([error for error in _ERROR.finditer(complaints) if error[1]])
+    reasons = {bisect_left(ends, int(error[1])): _reason(error[0]) for error in errors}
+    if complaints and len(ops) > 1 and (not reasons or len(complaints) > tools.LONGEST_DIAGNOSTIC / 2):
+        return _judged(ops[: len(ops) // 2]) + _judged(ops[len(ops) // 2 :])
+    return [
+        reasons.get(at, "" if reasons or not complaints else _reason(complaints)) for at in range(len(ops))
+    ]

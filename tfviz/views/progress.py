@@ -1,0 +1,24 @@
+"""A progress bar on standard error, for work that takes more than a moment."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tfviz.compilation.driver import Progress
+
+
+@contextmanager
+def progress_bar(is_long: bool = True) -> Iterator[Progress]:
+    """It shows in a terminal and in a notebook, and not in a log."""
+    if not is_long or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        yield lambda what, done, total: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(file=sys.stderr, leave=False, bar_format="{bar:20} {desc}") as bar:
+
+        def progress(what: str, done: int, total: int) -> None:
+            bar.n, bar.total = done, total
+            bar.set_description_str(what)
+
+        yield progress
