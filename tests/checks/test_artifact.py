@@ -24,6 +24,7 @@ def test_a_lowering_is_realized_once_and_again_after_training(tmp_path, monkeypa
     kernel.assign(WEIGHT * 2)
     run.write(tmp_path / "model.tosa")
     assert (WEIGHT * 2).tobytes() in (tmp_path / "model.tosa").read_bytes()
+    assert run.last_check.outcome == "not run"
     assert [folder.exists() for folder in made] == [False, True]
     del run
     gc.collect()

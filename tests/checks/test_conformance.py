@@ -13,6 +13,7 @@ from tfviz.targets.legalizers import TOSA_LEGALIZER
 # All others are simply wrong.
 STOCK_STATES = {
     **dict.fromkeys(("broadcast batch", "grouped channels", "inferred size"), "invalid"),
+    "padded transposed convolution": "invalid",
     "negative base": "undefined",
 }
 LOOKALIKES = [

@@ -120,3 +120,20 @@ def test_an_invalid_module_is_written_only_as_text(tmp_path):
 def test_a_weight_that_is_only_returned(target):
     run = tfviz.lower(lambda x: (x, tf.constant(MATRIX)), target, inputs={"x": (3,)})
     assert (run.check().outcome, run.status) == ("match", "complete")
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_odd_and_repeated_names_stay_text(target, tmp_path):
+    odd = 'größe "a", \\ %0 @b'
+    run = tfviz.lower(lambda x: {odd: x + 1, "x": x * 2}, target, inputs={"x": (3,)})
+    assert run.check()
+    run.write(path := tmp_path / ("model.tosa" if target == "tosa" else "model.mlirbc"))
+    assert odd.encode() in path.read_bytes()
+
+
+def test_written_text_can_be_opened_and_written_in_another_format(runs, tmp_path):
+    runs["tosa"].write(tmp_path / "model.mlir")
+    again = tfviz.lower(tmp_path / "model.mlir")
+    assert (again.status, [one.name for one in again.inputs]) == ("complete", list(INPUTS))
+    again.write(tmp_path / "model.tosa")
+    assert_right(on_reference_model(tmp_path / "model.tosa", INPUTS, OUTPUTS))

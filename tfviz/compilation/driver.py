@@ -61,6 +61,7 @@ class Compilation:
             self.notes.append(f"The run stops before {passes[missing[0]].name}. {tools.install_hint(tool)}")
             passes = passes[: missing[0]]
         self._passes = passes
+        self._legalizes = any(legalizer_of(one.name) for one in passes)
         # Repairs need TensorFlow to read the module, which it cannot once mlir-opt has had it.
         upstream = [index for index, one in enumerate(passes) if one.tool == tools.MLIR_OPT]
         self._preparing = min([first_legalizing(passes), *upstream])
@@ -101,7 +102,7 @@ class Compilation:
         self._fold(folding.fold_tensorflow)
         if not self._stepper.has_failed:
             self._stepper.advance_together(self._passes[split:], known)
-        if any(legalizer_of(one.name) for one in self._passes):
+        if self._legalizes:
             # A weight that is only returned shows no dialect to go by.
             self._fold(
                 lambda text, _: blobs.reveal(blobs.hide(text), self._plan.target.legalizer.dialects[0])
@@ -112,7 +113,8 @@ class Compilation:
     def _finish(self) -> None:
         target = self._plan.target
         self._repair("late")
-        self._fold(folding.fold_layout)
+        if self._legalizes:
+            self._fold(folding.fold_layout)
         if target.respelling:
             self._own_step(target.respelling.name, target.respelling.apply)
         if not self._stepper.has_failed:

@@ -1,5 +1,6 @@
 """Computes the ops that depend on weights alone. The passes would, had they seen the weights."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -119,7 +120,11 @@ def _results(op: Op, literals: list[str], folder: Path, compute: _Compute) -> li
     given = sum(x.tensor.element_count for x in op.operands if x.tensor and x.tensor.is_static)
     if len(types) < len(op.results) or sum(type.element_count for type in types) > _MOST_GROWTH * given:
         return []
-    if _verb(op) in _SAME_BYTES and blobs.listed(literals[0]):
+    if (
+        _verb(op) in _SAME_BYTES
+        and blobs.listed(literals[0])
+        and math.prod(op.operands[0].sizes) == types[0].element_count
+    ):
         return [blobs.retyped(literals[0], types[0])]
     operands = [blobs.values_of(literal, folder) for literal in literals]
     arrays = [array for array in operands if array is not None]
@@ -127,7 +132,8 @@ def _results(op: Op, literals: list[str], folder: Path, compute: _Compute) -> li
         return []
     try:
         results = [arrays[0].reshape(types[0].sizes)] if _verb(op) in _SAME_BYTES else compute(op, arrays)
-    except NotRun:
+    except (NotRun, ValueError):
+        # A legalizer may have made an op that contradicts itself. The validator says so.
         return []
     if list(map(TensorType.of, results)) != types:
         return []

@@ -76,9 +76,14 @@ class Run:
             return self
         artifact, report = self._origin.artifact, progress or _ignore
         report("loading the weights", 0, 3)
+        record, earlier = self.record, artifact.record
         artifact.load()
+        if earlier is not None and artifact.record is None:
+            stale = Check(reason="The weights have changed since the last check.")
+            check = record.check if record.check.outcome == "not run" else stale
+            record = replace(record, findings=self._origin.findings, realized=None, check=check)
         report("lowering with the weights", 1, 3)
-        return replace(self, record=_with_verdict_of(artifact.lower(self.record), self.record))
+        return replace(self, record=_with_verdict_of(artifact.lower(record), record))
 
     def write(self, path: files.PathLike) -> str:
         """Write the module that `realized` made. Gives a notice where there are no weights to write."""

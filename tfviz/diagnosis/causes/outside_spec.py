@@ -44,11 +44,9 @@ def explain_rejections(diagnosis: Diagnosis, findings: list[Finding]) -> list[Fi
 
     def kind(failed: FailedOp) -> tuple[str, ...]:
         assert failed.left is not None
-        return (
-            ()
-            if _is_unsized(failed.left, diagnosis)
-            else (failed.name, _NUMBER.sub("#", reasons[failed.left]))
-        )
+        if _is_unsized(failed.left, diagnosis):
+            return ()
+        return failed.name, _NUMBER.sub("#", reasons[failed.left])
 
     groups = enumerate(grouped(own, kind).items())
     return [
@@ -75,7 +73,7 @@ def _follows_from(finding: Finding, op: Op, diagnosis: Diagnosis) -> bool:
 def _with_effects(finding: Finding, effects: list[FailedOp], reasons: dict[Op, str]) -> Finding:
     if not effects or effects[0].left is None:
         return finding
-    refused = f"So {tally_of(effects)} break the specification: {reasons[effects[0].left]}."
+    refused = f"For that, the specification forbids {tally_of(effects)}: {reasons[effects[0].left]}."
     return replace(
         finding,
         evidence=(*finding.evidence, refused),
@@ -93,6 +91,7 @@ def _finding(
     message = f"The {title} specification forbids this {code(first.name)}: {reasons[first.left]}."
     alone = _alone(diagnosis, source, first.name) if is_tried else None
     advice = _repair_advice(diagnosis, alone) if alone else ""
+    passes = diagnosis.passes(diagnosis.entering)
     return diagnosis.finding(
         Cause.OUTSIDE_SPEC,
         [first, *(one for one in failed_ops if one is not first)],
@@ -104,11 +103,7 @@ def _finding(
             *(diagnosis.declined(source.name) if source else ()),
         ],
         advice or (is_unsized and advice_on_sizes(diagnosis)) or _REWRITE,
-        reproducer(
-            alone, diagnosis.passes(diagnosis.entering), diagnosis.target.name, message.replace("`", "")
-        )
-        if alone
-        else "",
+        reproducer(alone, passes, diagnosis.target.name, message.replace("`", "")) if alone else "",
         step=diagnosis.legalizer,
     )
 
@@ -124,12 +119,8 @@ def _alone(diagnosis: Diagnosis, source: Op | None, name: str) -> str | None:
     if diagnosis.prober is None or source is None or source.dialect != "tf" or not is_separable(source):
         return None
     done = _lowered(diagnosis, text := isolate([source]), False)
-    refused = (
-        [parse(done.steps[-1].ir).ops[one.op].name for one in done.validation.rejections]
-        if done.validation
-        else []
-    )
-    return text if name in refused else None
+    ops, refused = parse(done.steps[-1].ir).ops, done.validation.rejections if done.validation else ()
+    return text if any(ops[one.op].name == name for one in refused) else None
 
 
 def _repair_advice(diagnosis: Diagnosis, text: str) -> str:

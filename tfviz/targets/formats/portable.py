@@ -12,7 +12,7 @@ from tfviz.ir.signatures import for_other_tools
 from tfviz.targets.formats.model import Rejection, Validation
 
 NAME_KEY = "ml_program.identifier"
-UNKNOWN_RANK = "StableHLO has no tensors of unknown rank"
+_UNKNOWN_RANK = "StableHLO has no tensors of unknown rank"
 HELPER_DIALECTS = frozenset({"chlo", "shape", "arith", "tensor"})
 """The legalizer uses these beside StableHLO, mostly for unknown sizes. An artifact holds none of them."""
 
@@ -49,7 +49,7 @@ def _plain_fault(op: Op) -> str:
     if op.dialect in HELPER_DIALECTS and not op.is_structure:
         return f"a portable artifact holds no op of the `{op.dialect}` dialect"
     values = op.arguments if op.is_function else op.results if op.dialect == "stablehlo" else []
-    return UNKNOWN_RANK if any(x.tensor and x.tensor.shape is None for x in values) else ""
+    return _UNKNOWN_RANK if any(x.tensor and x.tensor.shape is None for x in values) else ""
 
 
 def _culprits(module: Module) -> dict[int, str]:

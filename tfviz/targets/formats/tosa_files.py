@@ -26,7 +26,7 @@ _REGIONS, _BLOCKS, _TENSORS = 1, 1, 2
 _NAME, _SHAPE, _TYPE, _DATA, _OFFSET, _SIZE = 0, 1, 2, 3, 7, 8
 _ALIGNMENT = 16
 # The serializer names its own tensors so, whatever names are taken.
-_GENERATED_NAME = re.compile(r"(layer|TosaInput|TosaOutput|TosaShape)_\d+")
+_GENERATED_NAME = re.compile(r"(layer|TosaInput|TosaOutput|TosaShape)_[0-9]+")
 
 
 def write_bytecode(text: str, folder: Path | None) -> Iterator[bytes]:

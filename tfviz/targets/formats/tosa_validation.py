@@ -22,7 +22,7 @@ _ERROR = re.compile(
     r"^(?:// -----)?(?:<stdin>:(\d+):\d+: )?.*?\berror: (?:'[\w.]+' op )?(?:illegal: )?(.*)", re.MULTILINE
 )
 _MOST_TELLING_VALUES = 64
-UNKNOWN_SIZES = "TOSA 1.0 has no unknown sizes or ranks"
+_UNKNOWN_SIZES = "TOSA 1.0 has no unknown sizes or ranks"
 
 
 def validate(text: str) -> Validation:
@@ -72,7 +72,7 @@ def _rejections(module: Module) -> tuple[Rejection, ...]:
             if has_computed_operand(op):
                 reasons[op] = f"its {FIXED_OPERANDS[op.name]} must be a constant"
             elif not all(x.tensor is None or x.tensor.is_static for x in (*op.operands, *op.results)):
-                reasons[op] = UNKNOWN_SIZES
+                reasons[op] = _UNKNOWN_SIZES
             elif not op.regions:
                 forms.setdefault(_form(op), []).append(op)
     for ops, reason in zip(forms.values(), _judged([ops[0] for ops in forms.values()]), strict=True):
@@ -96,9 +96,9 @@ def _judged(ops: list[Op]) -> list[str]:
     """The validator's reason against each op; empty where it has none."""
     if not ops:
         return []
-    chunks = [without_locations(respell(isolate([op], returns=False))) + _SPLIT for op in ops]
-    complaints = _complaints("".join(chunks), PROFILES, EXTENSIONS, "--split-input-file")
-    ends = list(accumulate(chunk.count("\n") for chunk in chunks))
+    text = respell(without_locations(_SPLIT.join(isolate([op], returns=False) for op in ops)))
+    complaints = _complaints(text, PROFILES, EXTENSIONS, "--split-input-file")
+    ends = list(accumulate((chunk + _SPLIT).count("\n") for chunk in text.split(_SPLIT)))
     errors = reversed([error for error in _ERROR.finditer(complaints) if error[1]])
     reasons = {bisect_left(ends, int(error[1])): _reason(error[0]) for error in errors}
     if complaints and len(ops) > 1 and (not reasons or len(complaints) > tools.LONGEST_DIAGNOSTIC / 2):
