@@ -13,10 +13,11 @@ import tfviz
 from tfviz.record.verdict import percent
 from tfviz.survey.blockers import blocking
 from tfviz.survey.funnel import funnels
+from tfviz.targets import TARGETS
 
 ROOT = Path(__file__).parents[1]
 COVERAGE_PAGE = ROOT / "docs" / "coverage.md"
-TARGETS = ["--to", "tosa", "--to", "stablehlo"]
+TARGET_FLAGS = ["--to", "tosa", "--to", "stablehlo"]
 THOROUGH = ["--repair", "--check"]
 GB = 1e9
 
@@ -33,7 +34,15 @@ def main():
         # The cache is keyed on tfviz's code, so an edit during the run must not reach it.
         shutil.copytree(ROOT / "tfviz", Path(scratch, "code", "tfviz"))
         os.environ["PYTHONPATH"] = f"{scratch}/code"
-        survey = [sys.executable, "-P", "-m", "tfviz", "survey", *(options.models or ["--all"]), *TARGETS]
+        survey = [
+            sys.executable,
+            "-P",
+            "-m",
+            "tfviz",
+            "survey",
+            *(options.models or ["--all"]),
+            *TARGET_FLAGS,
+        ]
         print("| survey | time | peak memory |\n| --- | --- | --- |", flush=True)
         if options.only != "checked":
             time_row("Stock, no checks", [*survey, "--cache", f"{scratch}/stock"])
@@ -63,7 +72,7 @@ How far each of the {len(record.models)} base architectures gets, with TensorFlo
 and transformers {versions["transformers"]}.
 `python benchmarks/survey.py` writes this page from the result of:
 
-    tfviz survey --all {" ".join(TARGETS + THOROUGH)}
+    tfviz survey --all {" ".join(TARGET_FLAGS + THOROUGH)}
 
 Each architecture is lowered at full size from its default config, at batch size 1. Its values are checked on
 a shrunken config with seeded weights. [Surveys](surveys.md) explains the columns and the HTML report.

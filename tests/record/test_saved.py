@@ -85,3 +85,21 @@ def test_a_released_file_says_all_that_it_said_then(name):
     then = json.loads(text.replace('"target": "tosa"', '"target": "tosa-0.80"'))
     assert holds(json.loads(opened.to_json()), then)
     assert opened.to_html().lower().startswith("<!doctype html>")
+
+
+def test_a_first_format_file_is_not_shown_as_validated():
+    opened = tfviz.load(FIRST_FORMAT.with_stem("format-1-checked"))
+    assert (opened.target, opened.profiles) == ("tosa-0.80", ())
+    assert "not validated" in repr(opened)
+
+
+def test_a_survey_of_the_old_tosa_pairs_with_one_of_the_new():
+    earlier = tfviz.load(FIRST_FORMAT.with_stem("survey-1"))
+    later = tfviz.survey(["missing.pb"], ["tosa", "stablehlo"], repair=True, cache=False, progress=False)
+    assert "missing.pb" not in list(later.compare(earlier).model)
+
+
+def test_a_file_of_the_second_format_keeps_what_the_validator_said():
+    opened = tfviz.load(FIRST_FORMAT.with_stem("format-2"))
+    assert (opened.target, opened.status, opened.leftover) == ("tosa", "partial", {"tosa.cast": 1})
+    assert (opened.findings[0].cause, opened.steps[-1].kind) == ("outside-spec", "tfviz")

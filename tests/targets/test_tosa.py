@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from handover import validated
+from handover import on_reference_model, validated
 from repair_cases import Case, Draw, assert_repaired
 
 import tfviz
@@ -174,3 +174,20 @@ def test_sine_cosine_and_the_int8_product_are_tosas_own():
     assert (
         '"tosa.sin"' in text and '"tosa.cos"' in text and "tosa.cast" not in text and "tosa.table" not in text
     )
+
+
+def test_quantized_ops_keep_their_zero_points(tmp_path):
+    (tmp_path / "old.mlir").write_text("""
+        func.func @main(%x: tensor<1x1x2xi8>) -> tensor<1x1x1xi8> {
+          %w = "tosa.const"() <{value = dense<[[[3], [5]]]> : tensor<1x2x1xi8>}> : () -> tensor<1x2x1xi8>
+          %0 = tosa.matmul %x, %w {quantization_info = #tosa.matmul_quant<a_zp = -2, b_zp = 1>}
+            : (tensor<1x1x2xi8>, tensor<1x2x1xi8>) -> tensor<1x1x1xi32>
+          %1 = tosa.rescale %0 {double_round = false, input_zp = 0 : i32, output_zp = 7 : i32, scale32 = true,
+            multiplier = array<i32: 1073741824>, shift = array<i8: 31>, per_channel = false}
+            : (tensor<1x1x1xi32>) -> tensor<1x1x1xi8>
+          return %1 : tensor<1x1x1xi8>
+        }""")
+    run = tfviz.load(tmp_path / "old.mlir")
+    run.write(path := tmp_path / "new.tosa")
+    [result] = on_reference_model(path, {"input_0": np.array([[[4, 8]]], "int8")}, ["output_0"])
+    assert (run.profiles, result.item()) == (("pro_int",), ((4 + 2) * (3 - 1) + (8 + 2) * (5 - 1)) // 2 + 7)
