@@ -22,7 +22,7 @@ def lowered(function, *shape, dtype="float32", **options):
 
 
 def test_the_last_step_respells_with_a_diff_and_lineage(tmp_path):
-    run = lowered(lambda x: tf.nn.relu(tf.reshape(x, [3, 2], name="shaped")), 2, 3)
+    run = lowered(lambda x: tf.nn.relu(tf.reshape(x, [3, 2], name="shaped")) + tf.fill([3, 2], 2.0), 2, 3)
     step, legalizer = run.steps[-1], run.steps["tosa-legalize-tf"]
     assert (step.name, step.kind, run.status, run.profiles, run.extensions) == (
         "respell-as-tosa-1.0",
@@ -33,7 +33,7 @@ def test_the_last_step_respells_with_a_diff_and_lineage(tmp_path):
     )
     change = step.diff()
     assert [op.name for op in change.added] == ["tosa.const_shape"]
-    assert [op.name for _, op in change.changed] == ["tosa.reshape", "tosa.clamp"]
+    assert [op.name for _, op in change.changed] == ["tosa.const", "tosa.reshape", "tosa.clamp"]
     assert [op.name for op in step.came_from(*step.ops("tosa.reshape"))] == ["tf.Reshape"]
     assert run.explore().step.index == legalizer.index
     assert respell(step.ir) == step.ir

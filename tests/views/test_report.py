@@ -319,3 +319,12 @@ def test_past_its_budget_the_file_says_what_it_left_out(opened, monkeypatch):
     expect(page.get_by_role("alert")).to_contain_text("leaves out")
     step(page, "tosa-legalize-tf").click()
     expect(page.locator(".op.left")).to_be_visible()
+
+
+def test_the_respelling_is_one_row_after_the_step_that_opens(opened):
+    page = opened(lowered().to_html())
+    row = step(page, "respell-as-tosa-1.0")
+    expect(row).to_have_attribute("aria-selected", "false")
+    assert row.bounding_box()["height"] < 60
+    row.click()
+    expect(page.locator(".notice")).to_contain_text("tfviz's own")

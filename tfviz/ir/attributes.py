@@ -99,7 +99,7 @@ def scalar(value: float, element: str) -> Attribute:
     if dtype.kind in "iu":
         value = min(max(value, np.iinfo(dtype).min), np.iinfo(dtype).max)
     with np.errstate(over="ignore"):
-        return Attribute(f"{_spell(np.array(value).astype(dtype))} : {element}")
+        return Attribute(f"{_spell(np.array(value).astype(dtype)[()])} : {element}")
 
 
 def shape_constant(sizes: Iterable[int]) -> tuple[Attribute, str]:

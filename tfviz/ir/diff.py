@@ -70,7 +70,9 @@ def _is_respelled(old: Op, new: Op) -> bool:
     """For one op in custom and one in generic form. Only a dictionary reads the same in both."""
     custom, generic = (new, old) if old.is_generic else (old, new)
     listed = forms.attributes(custom.body, is_generic=True, is_constant=False)
-    return len(old.operands) != len(new.operands) or not listed.keys() <= generic.attributes.keys()
+    types = zip((x.type for x in old.operands), (x.type for x in new.operands), strict=False)
+    is_retyped = len(old.operands) != len(new.operands) or any(a and b and a != b for a, b in types)
+    return is_retyped or not listed.keys() <= generic.attributes.keys()
 
 
 class _Matching:
@@ -84,6 +86,7 @@ class _Matching:
         self._pair_by(lambda op: op.symbol)
         self._pair_by(lambda op: op.origin and (op.origin, self._essence(op)))
         self._pair_by(lambda op: op.is_constant and (_symbol_around(op), self._essence(op)))
+        self._pair_by(lambda op: op.is_constant and op.literal and (_symbol_around(op), op.name, op.literal))
         self._pair_by(lambda op: op.origin and (op.origin, op.name))
         self._pair_along_the_flow()
 

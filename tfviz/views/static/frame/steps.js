@@ -112,7 +112,7 @@ export function stepList(store) {
       {
         class: classes(
           "step",
-          step.kind,
+          step.kind !== "tfviz" && step.kind,
           isIdle(index) && "idle",
           state.tab === "diff" && index === state.base && "base",
         ),
