@@ -84,3 +84,8 @@ def test_the_command_fails_when_nothing_could_be_compared(tmp_path, capsys):
     command = ["lower", str(tmp_path / "empty.mlir"), "--to", "stablehlo"]
     assert (main(command), main([*command, "--check"])) == (0, 1)
     assert "nothing to compare" in capsys.readouterr().out
+
+
+def test_xla_divides_as_the_module_says():
+    run = tfviz.lower(lambda x: x // 41.0, "stablehlo", inputs={"x": (3,)})
+    assert run.check({"x": [41, 82, 164]}).outcome == "match"
