@@ -12,8 +12,9 @@ from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 # All others are simply wrong.
 STOCK_STATES = {
-    **dict.fromkeys(("broadcast batch", "grouped channels", "inferred size"), "invalid"),
-    "padded transposed convolution": "invalid",
+    **dict.fromkeys(("broadcast batch", "inferred size", "padded transposed convolution"), "invalid"),
+    # Only the reference model notices that the channels differ.
+    "grouped channels": "not run",
     "negative base": "undefined",
 }
 LOOKALIKES = [
