@@ -13,6 +13,8 @@ from tfviz.targets.legalizers import TOSA_LEGALIZER
 # All others are simply wrong.
 STOCK_STATES = {
     **dict.fromkeys(("broadcast batch", "inferred size", "padded transposed convolution"), "invalid"),
+    "signed booleans": "invalid",
+    "unchecked index": "undefined",
     # Only the reference model notices that the channels differ.
     "grouped channels": "not run",
     "negative base": "undefined",
