@@ -165,14 +165,19 @@ def dynamic_update_slice(op: Op, build: Builder) -> Value:
     return _overwritten(build, x, update, sources)
 
 
+def slice_masks(build: Builder, entries: int) -> list[list[bool]]:
+    """A strided slice's masks for begin, end, ellipsis, new axis and shrunk axis, with a flag an entry."""
+    return [
+        [bool(build.attribute(f"{name}_mask", 0) >> entry & 1) for entry in range(entries)]
+        for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    ]
+
+
 def _selection(op: Op, build: Builder) -> _Selection:
     sizes = list(build.shape(op.operands[0]))
     begin, end = _elements(build, op.operands[1]), _elements(build, op.operands[2])
     steps = build.known(op.operands[3], "strides").tolist()
-    open_begin, open_end, ellipsis, new, shrunk = (
-        [bool(build.attribute(f"{name}_mask", 0) >> entry & 1) for entry in range(len(steps))]
-        for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    )
+    open_begin, open_end, ellipsis, new, shrunk = slice_masks(build, len(steps))
     skipped = len(sizes) - sum(not (dots or added) for dots, added in zip(ellipsis, new, strict=True))
     axes: list[range | Value] = []
     shape: list[int] = []

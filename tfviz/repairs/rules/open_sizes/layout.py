@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 
 from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Decline
+from tfviz.repairs.rules.indexing.slices import slice_masks
 from tfviz.repairs.rules.open_sizes.sizes import Size, Sizes, open_rule
 from tfviz.repairs.rules.open_sizes.tracing import known
 
@@ -83,10 +84,7 @@ def open_strided_slice(op: Op, sizes: Sizes) -> Value:
     build, x = sizes.build, op.operands[0]
     begin, end = (known(sizes, bound, "bounds") for bound in op.operands[1:3])
     steps, whole = build.known(op.operands[3], "strides").tolist(), sizes.of(x)
-    open_begin, open_end, ellipsis, new, shrunk = (
-        [bool(build.attribute(f"{name}_mask", 0) >> entry & 1) for entry in range(len(steps))]
-        for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    )
+    open_begin, open_end, ellipsis, new, shrunk = slice_masks(build, len(steps))
     skipped = len(whole) - sum(not (dots or added) for dots, added in zip(ellipsis, new, strict=True))
     bounds: list[tuple[Size, Size, int]] = []
     # For each axis of the result, that of the slice which it is; None for a new one.
