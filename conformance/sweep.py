@@ -6,7 +6,7 @@ from typing import Literal
 
 from conformance import arithmetic, images, layout
 from conformance.cases import KINDS, Case
-from tfviz.checks.comparison import compare_all, relative_tolerance
+from tfviz.checks.comparison import compare_all
 from tfviz.checks.reference import TENSORFLOW
 from tfviz.compilation.driver import Compilation, Plan
 from tfviz.engine.compiler import Compiler
@@ -120,10 +120,9 @@ class Sweep:
     def _judge(self, subject: Subject, results: Results) -> Outcome:
         if isinstance(results, NotRun):
             return Outcome("undefined" if isinstance(results, Undefined) else "not run", str(results))
-        tolerance = self._tolerance or relative_tolerance(subject.text)
         outcome = Outcome("right")
         for kind, actual, expected in zip(KINDS, results, subject.expected, strict=True):
-            for output in compare_all(actual, expected, tolerance):
+            for output in compare_all(actual, expected, self._tolerance):
                 if not output.matches:
                     is_close = output.max_error is not None and output.max_error <= subject.case.slack
                     outcome = Outcome(

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tfviz.checks.reference import TENSORFLOW
-from tfviz.checks.sampling import sample_inputs
+from tfviz.checks.sampling import domains_of, sample
+from tfviz.checks.subjects import Subject
 from tfviz.ir import parse
 from tfviz.sources import open_source
 
@@ -28,7 +29,7 @@ def assert_computes(source, expected, **choices):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         from_ir = TENSORFLOW.run(opened.materialize(folder), list(inputs.values()), folder)
-        reference = opened.reference(inputs, folder)
+        reference = opened.reference(inputs)
     for results in [from_ir] if opened.program.kind == "mlir" else [from_ir, reference]:
         for result, value in zip(results, wanted, strict=True):
             np.testing.assert_allclose(result, np.asarray(value), rtol=1e-4, atol=1e-5)
@@ -38,4 +39,10 @@ def assert_computes(source, expected, **choices):
 def weights(*shape, seed=0):
     return (np.random.default_rng([seed, *shape]).standard_normal(shape) / np.sqrt(shape[0])).astype(
         np.float32
+    )
+
+
+def sample_inputs(program, seed):
+    return sample(
+        program.inputs, domains_of(Subject("", program.ir, program.inputs, (), program.domains)), seed
     )

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tfviz.checks.comparison import compare, compare_all, relative_tolerance
+from tfviz.checks.comparison import compare, compare_all
 from tfviz.checks.inputs import given_inputs
 from tfviz.errors import InputError
 from tfviz.record.model import Tensor
@@ -50,9 +50,16 @@ def test_a_shape_that_would_broadcast_and_a_missing_output_are_mismatches():
     assert (second.name, second.matches, second.problem) == ("b", False, "is missing")
 
 
-def test_the_coarsest_float_type_sets_the_tolerance():
-    texts = ["tensor<2xf32>", "tensor<2xf32> tensor<f16>", "tensor<2xbf16> tensor<2xf16>"]
-    assert [relative_tolerance(text) for text in texts] == [1e-3, 2e-2, 1e-1]
+@pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-6), ("float32", 1e-3), ("float16", 2e-2)])
+def test_each_value_is_judged_by_its_own_type(dtype, error):
+    expected = VALUES.astype(dtype)
+    assert compare("y", (expected + error / 10).astype(dtype), expected).matches
+    assert not compare("y", (expected + error * 10).astype(dtype), expected).matches
+
+
+def test_a_large_offset_does_not_hide_an_error():
+    assert not compare("y", -VALUES + 1e4, VALUES + 1e4).matches
+    assert compare("y", np.nextafter(VALUES + 1e4, 0), VALUES + 1e4).matches
 
 
 def test_given_inputs_take_the_models_dtypes():

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from importing import assert_computes, described, op_names, weights
+from importing import assert_computes, described, op_names, sample_inputs, weights
 from support import case
 
 import tfviz
-from tfviz.checks.sampling import sample_inputs
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.sources import open_source

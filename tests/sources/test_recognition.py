@@ -1,10 +1,10 @@
 import os
 
 import pytest
+from importing import sample_inputs
 from support import CASES
 
 from tfviz import limits
-from tfviz.checks.sampling import sample_inputs
 from tfviz.errors import InputError
 from tfviz.sources import open_source
 from tfviz.sources.recognition import as_request
@@ -31,7 +31,7 @@ def test_results_are_never_taken_from_a_file_that_has_changed(tmp_path):
     source = open_source(path)
     path.write_text(path.read_text().replace('"Add"', '"Sub"'))
     with pytest.raises(InputError, match="changed or removed after it was lowered"):
-        source.reference(sample_inputs(source.program, 0), tmp_path)
+        source.reference(sample_inputs(source.program, 0))
 
 
 @pytest.mark.parametrize("name", ["gelu-erf.mlir", "resource-placeholders.pbtxt"])

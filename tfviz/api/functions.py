@@ -10,7 +10,7 @@ from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
 from tfviz.errors import InputError
 from tfviz.files import PathLike
-from tfviz.repairs import Repair
+from tfviz.runner.job import RepairChoice
 from tfviz.survey import saved
 from tfviz.survey.running import run_survey
 from tfviz.targets import DEFAULT
@@ -29,7 +29,8 @@ def lower(
     inputs: Any = None,
     outputs: str | Iterable[str] | None = None,
     signature: str | None = None,
-    repair: bool | Repair | Iterable[Repair] = False,
+    tags: str | Iterable[str] | None = None,
+    repair: RepairChoice = False,
     tool: PathLike | None = None,
 ) -> Lowering:
     """Take a model through TensorFlow's passes, with a snapshot after each.
@@ -39,11 +40,15 @@ def lower(
     passes: in their place: a list, MLIR's pipeline syntax, or `tf-opt` flags.
     inputs: names mapped to shapes or `TensorSpec`s.
     outputs: the names of the results to keep.
-    signature: which signature of a SavedModel to take.
-    repair: True rewrites what the passes leave or miscompile. A list adds your own repairs to those.
+    signature: which signature of a SavedModel, or which function of an MLIR module, to take.
+    tags: which graph of a SavedModel; by default the one for inference.
+    repair: True rewrites what the passes leave or miscompile. A list adds your own repairs to those,
+        and those that change values: "narrow-integers" and "narrow-floats".
     tool: the path of your own `tf-opt`, to run the passes in place of the wheel.
     """
-    return Lowering(runner.run(runner.Job(source, target, passes, inputs, outputs, signature, repair, tool)))
+    return Lowering(
+        runner.run(runner.Job(source, target, passes, inputs, outputs, signature, repair, tool, tags))
+    )
 
 
 def load(path: PathLike, target: str | None = None) -> Any:

@@ -144,14 +144,16 @@ class Lowering:
             )
         return pd.DataFrame(rows, columns=["op", "entered", "lowered", "left", "became", "cause"])
 
-    def check(self, inputs: Any = None, *, seed: int = 0, on: str | None = None) -> CheckResult:
+    def check(
+        self, inputs: Any = None, *, seed: int = 0, on: str | None = None, tolerance: float | None = None
+    ) -> CheckResult:
         """Run the lowered module and compare it with TensorFlow. A mismatch makes the status `wrong`.
 
         `inputs` maps input names to arrays; without it they are drawn from `seed`. `on="iree"` runs it on
-        IREE in place of the target's own judge.
+        IREE in place of the target's own judge. `tolerance` is the share by which floats may be off.
         """
         with progress_bar(self._is_large) as progress:
-            self._run = self._run.checked(inputs, seed, on, progress)
+            self._run = self._run.checked(inputs, seed, on, progress, tolerance)
         return self.last_check
 
     def explore(self) -> Explorer:
@@ -162,7 +164,7 @@ class Lowering:
     def write(self, path: files.PathLike) -> None:
         """Write the last module with the real weights, as `.mlir`, `.mlirbc` or `.tosa` by the suffix.
 
-        It warns where there are no weights, and where they make the status worse.
+        It warns where the module is not complete, and where there are no weights.
         """
         require_writable(self._record, path)
         shown = self.status

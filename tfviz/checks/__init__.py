@@ -1,6 +1,6 @@
 """Runs lowered modules, and compares their values with TensorFlow's."""
 
-from tfviz.checks.checking import check
+from tfviz.checks.checking import Settings, check
 from tfviz.checks.reference import TENSORFLOW
 
-__all__ = ["TENSORFLOW", "check"]
+__all__ = ["TENSORFLOW", "Settings", "check"]

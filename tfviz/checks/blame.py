@@ -1,16 +1,22 @@
 """Finds the first source op whose lowering computes something else than its kernel does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfviz import engine, limits
-from tfviz.checks.comparison import compare_all, relative_tolerance
+from tfviz.checks.comparison import compare_all
+from tfviz.checks.faults import Question, find_faults
+from tfviz.checks.judging import Judgement
 from tfviz.checks.reference import TENSORFLOW
-from tfviz.checks.sampling import sample_inputs
+from tfviz.checks.sampling import domains_of, sample
+from tfviz.checks.subjects import Subject
+from tfviz.checks.taps import unconditional_ops
+from tfviz.checks.trials import sides_of
 from tfviz.compilation.driver import Plan
 from tfviz.errors import WorkerError
-from tfviz.ir import parse
+from tfviz.ir import Op, parse
 from tfviz.ir.attributes import dense
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
@@ -19,7 +25,7 @@ from tfviz.record.model import Cause, Finding, Record
 from tfviz.record.verdict import assess, final_module, legalizing_steps
 from tfviz.sources import open_source
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
-from tfviz.wording import some
+from tfviz.wording import code, some
 
 # The search stops at the first batch that has a wrong op, and each batch costs one compilation.
 _BATCH = 24
@@ -69,7 +75,10 @@ def runnable_text(record: Record) -> str:
 class Blame:
     """Lowers each op alone, and runs it on the values that TensorFlow gave it inside the model."""
 
-    def __init__(self, record: Record, plan: Plan, runner: Runner, folder: Path) -> None:
+    def __init__(
+        self, record: Record, plan: Plan, runner: Runner, folder: Path, tolerance: float | None
+    ) -> None:
+        self._tolerance = tolerance
         self._record = record
         self._plan = plan
         self._runner = runner
@@ -77,25 +86,40 @@ class Blame:
         self._folder = folder
         self._untested: set[str] = set()
 
-    def finding(self, text: str, inputs: Arrays, difference: str) -> Finding:
+    def in_control_flow(self, text: str, calls: list[Arrays]) -> Finding | None:
+        """A fault in a branch or a loop, whose inner values no result of the module can show."""
+        module = parse(text)
+        with suppress(WorkerError):
+            if sides_of(module) and (fault := self._search(text, calls, unconditional_ops(module), False)):
+                where = f"in a branch or a loop, {code(fault.probe.op)} at {code(fault.execution.origin)}"
+                return self._blaming(fault, f"The outputs agree, but {where} goes wrong.")
+        return None
+
+    def finding(self, text: str, judgement: Judgement, difference: str) -> Finding:
+        calls = [list(judgement.trial.feed.values())]
         try:
             # Some faults need two ops, such as a transpose that is folded into a product.
             for with_producers in (False, True):
-                arguments = (text, inputs, self._folder, with_producers)
-                if fault := self._first_fault(
-                    engine.call(
-                        "tfviz.checks.recorder:probes",
-                        *arguments,
-                        returns=list[Probe],
-                        timeout=limits.IMPORT_SECONDS,
-                    )
-                ):
+                if fault := self._search(text, calls, judgement.cleared, with_producers):
                     return self._blaming(fault, difference)
             evidence = "No op went wrong alone, or together with those that feed it."
             if self._untested:
                 evidence += f" These could not run alone: {', '.join(sorted(self._untested))}."
         except WorkerError as error:
             evidence = f"The search for the op stopped: {str(error).splitlines()[0]}"
+        if judgement.culprit:
+            op = judgement.culprit[0]
+            return Finding(
+                self._cause(),
+                op.name,
+                1,
+                self._step(),
+                f"{code(op.name)} at {code(op.origin)} is the first op whose result is not TensorFlow's.",
+                (difference, evidence),
+                f"{self._advice()} with a saved lowering (`--save`).",
+                {op.name: 1},
+                (op.origin,),
+            )
         return Finding(
             self._cause(),
             "",
@@ -104,9 +128,20 @@ class Blame:
             f"On {self._runner.identify()} the lowered module's values differ from TensorFlow's, and no "
             "single op explains it.",
             (difference, evidence),
-            "Name earlier nodes with `--output` to see where the difference starts. A small one may be "
-            "rounding that the model amplifies.",
+            "If that much is acceptable, check with a larger `tolerance` (`--tolerance`).",
         )
+
+    def _search(
+        self, text: str, calls: list[Arrays], cleared: Iterable[Op], with_producers: bool
+    ) -> _Divergence | None:
+        arguments = (text, calls, self._folder, [op.index for op in cleared], with_producers)
+        function = "tfviz.checks.recorder:probes"
+        return self._first_fault(
+            engine.call(function, *arguments, returns=list[Probe], timeout=limits.IMPORT_SECONDS)
+        )
+
+    def _advice(self) -> str:
+        return "Report it" if self._record.repair else "Lower with `--repair`, or report it"
 
     def _first_fault(self, probes: list[Probe]) -> _Divergence | None:
         first = None
@@ -123,7 +158,7 @@ class Blame:
             try:
                 invocations.append(
                     Invocation(
-                        self._lower(probe.text),
+                        self.lower(probe.text),
                         [each.inputs for each in probe.executions],
                         probe.executions[0].expected,
                     )
@@ -139,11 +174,20 @@ class Blame:
                 self._untested.add(probe.op)
                 continue
             for execution, actual in zip(probe.executions, outcome, strict=True):
-                if problem := _problem(probe.text, actual, execution.expected):
+                if problem := self._problem(probe.text, execution.inputs, actual, execution.expected):
                     yield _Divergence(probe, execution, problem)
 
-    def _lower(self, text: str) -> str:
+    def lower(self, text: str) -> str:
         return runnable_text(self._plan.again(self._record, text, self._folder))
+
+    def _problem(self, text: str, inputs: Arrays, actual: Arrays, expected: Arrays) -> str:
+        outputs = compare_all(actual, expected, self._tolerance)
+        wrong = [at for at, one in enumerate(outputs) if not one.matches]
+        if wrong and [one.shape for one in actual] == [one.shape for one in expected]:
+            wrong = find_faults(
+                Question(text, inputs, actual, tolerance=self._tolerance), self._folder
+            ).outputs
+        return next((f"{outputs[at].name} {outputs[at].problem}" for at in wrong), "")
 
     def _cause(self) -> Cause:
         return Cause.WRONG_VALUES if self._is_judge else Cause.RUNNER_DEFECT
@@ -159,7 +203,7 @@ class Blame:
         subject = f"`{op}`{f' at `{origin}`' if origin else ''} is the first op"
         if self._is_judge:
             message = f"{subject} whose lowering gives other values than TensorFlow."
-            advice = "Report it" if self._record.repair else "Lower with `--repair`, or report it"
+            advice = self._advice()
         else:
             message = (
                 f"{subject} that {self._runner.identify()} gets wrong. The lowering is right: on "
@@ -183,7 +227,8 @@ class Blame:
         """With `--check` in its command only where that command was seen to show the fault."""
         target, inputs = self._record.target, fault.execution.inputs
         passes = self._plan.passes
-        repair = "--repair " if self._record.repair else ""
+        chosen = (f"--repair-with {one.name} " for one in self._plan.own_repairs or () if one.is_lossy)
+        repair = "".join(chosen) or "--repair " * self._record.repair
         on = "" if self._is_judge else f" --on {self._runner.name}"
         texts = [fault.probe.text]
         if sum(array.size for array in inputs) <= _MOST_BUILT_IN_VALUES:
@@ -197,20 +242,16 @@ class Blame:
         return reproducer(fault.probe.text, passes, target, described, repair)
 
     def _problem_on_seeded_inputs(self, text: str) -> str:
-        inputs = list(sample_inputs(open_source(text).program, 0).values())
+        subject = Subject("", text, open_source(text).program.inputs, ())
+        inputs = list(sample(subject.inputs, domains_of(subject), 0).values())
         try:
             expected = TENSORFLOW.run(text, inputs)
-            actual = self._runner.run(self._lower(text), inputs, self._folder, expected)
-            return _problem(text, actual, expected)
+            actual = self._runner.run(self.lower(text), inputs, self._folder, expected)
+            return self._problem(text, inputs, actual, expected)
         except Undefined as error:
             return f"its result is undefined: {error}"
         except NotRun:
             return ""
-
-
-def _problem(text: str, actual: Arrays, expected: Arrays) -> str:
-    outputs = compare_all(actual, expected, relative_tolerance(text))
-    return next((f"{output.name} {output.problem}" for output in outputs if not output.matches), "")
 
 
 def _with_inputs_built_in(text: str, inputs: Arrays) -> str:

@@ -1,27 +1,79 @@
 """Decides whether two arrays agree."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
 
 from tfviz.record.model import OutputCheck
 
-# Relative tolerances for a whole model: rounding adds up over its layers, and a wrong op is off by far more.
-_SINGLE = 1e-3
-_BY_ELEMENT = {"bf16": 1e-1, "f16": 2e-2}
+# For each type, the share of a value's variation that it may be off by, and the share of its size that is
+# rounding in any case. Rounding adds up over a model's layers, and a wrong op is off by far more.
+_SHARES = {
+    "float64": (1e-6, 1e-12),
+    "float32": (1e-3, 2e-5),
+    "float16": (2e-2, 4e-3),
+    "bfloat16": (1e-1, 3e-2),
+}
+_SHARES |= {"complex128": _SHARES["float64"], "complex64": _SHARES["float32"]}
+# TensorFlow takes these for 0, and the targets may or may not.
+SUBNORMAL = 2.0**-126
+_MOST_SAMPLED = 4096
 
 
-def relative_tolerance(text: str) -> float:
-    """For the coarsest float type in a module, since a float32 output may come from float16 layers."""
-    found = (
-        tolerance for name, tolerance in _BY_ELEMENT.items() if f"x{name}>" in text or f"<{name}>" in text
-    )
-    return max(found, default=_SINGLE)
+@dataclass(frozen=True)
+class Difference:
+    errors: np.ndarray
+    """Infinite where only one has NaN or an infinity."""
+    allowed: np.ndarray
+    relative: float
+    """The largest error, as a share of the size of its value and of those around it."""
+
+    @property
+    def is_wrong(self) -> np.ndarray:
+        return np.asarray(self.errors > self.allowed)
+
+
+def difference(
+    actual: np.ndarray, expected: np.ndarray, tolerance: float | None = None, strictness: float = 1
+) -> Difference:
+    """Of arrays of one shape. Integers and booleans must be equal.
+
+    A float may be off by a share of its own size plus the typical one, and by no more than that share of the
+    values' variation. `tolerance` is that share, in place of the type's own divided by `strictness`.
+    """
+    if expected.dtype.kind in "biu":
+        # The difference of two int64 can overflow, and that of their floats can vanish.
+        errors = np.maximum(np.abs(actual.astype(float) - expected.astype(float)), actual != expected)
+        sizes = np.maximum(np.abs(expected.astype(float)), 1)
+        return Difference(errors, np.zeros(errors.shape), float((errors / sizes).max(initial=0)))
+    share, rounding = max(_SHARES.get(one.dtype.name, (0, 0)) for one in (actual, expected))
+    share = share / strictness if tolerance is None else tolerance
+    with np.errstate(all="ignore"):
+        actual, expected = (
+            one.astype(complex if expected.dtype.kind == "c" else float) for one in (actual, expected)
+        )
+        errors, is_finite = np.abs(actual - expected), np.isfinite(expected)
+        if not np.isfinite(errors).all():
+            is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+            errors = np.where(is_same, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
+            expected = np.where(is_finite, expected, 0)
+        sizes = np.abs(expected)
+        scale = sizes + _typical(sizes)
+        allowed = share * scale
+        distinct = np.unique(_sample(expected))
+        if distinct.size > 2:
+            spread = np.abs(expected - distinct[distinct.size // 2])
+            allowed = np.minimum(allowed, share * (spread + _typical(spread)) + rounding * sizes)
+        return Difference(errors, allowed + SUBNORMAL, float((errors / scale).max(initial=0)))
 
 
 def compare_all(
-    actual: Sequence[np.ndarray], expected: Sequence[np.ndarray], relative: float, names: Sequence[str] = ()
+    actual: Sequence[np.ndarray],
+    expected: Sequence[np.ndarray],
+    tolerance: float | None = None,
+    names: Sequence[str] = (),
 ) -> tuple[OutputCheck, ...]:
     checks = []
     for index, (found, wanted) in enumerate(zip_longest(actual, expected)):
@@ -30,60 +82,47 @@ def compare_all(
             problem = "is missing" if found is None else "is not among TensorFlow's outputs"
             checks.append(OutputCheck(name, False, None, 0.0, problem))
         else:
-            checks.append(compare(name, found, wanted, relative))
+            checks.append(compare(name, found, wanted, tolerance))
     return tuple(checks)
 
 
-def compare(name: str, actual: np.ndarray, expected: np.ndarray, relative: float) -> OutputCheck:
-    """Integers and booleans must be equal. A float may be off by `relative` times its own size plus the
-    output's typical size. NaN and infinity must be just where TensorFlow has them."""
+def compare(
+    name: str, actual: np.ndarray, expected: np.ndarray, tolerance: float | None = None
+) -> OutputCheck:
     if actual.shape != expected.shape:
         return OutputCheck(name, False, None, 0.0, f"has shape {actual.shape}, not {expected.shape}")
-    if expected.dtype.kind in "biu":
-        is_wrong = actual != expected
-        # The difference of two int64 can overflow, and that of their floats can vanish.
-        errors = np.abs(actual[is_wrong].astype(object) - expected[is_wrong].astype(object))
-        return _verdict(name, actual, expected, is_wrong, float(errors.max(initial=0)), 0.0)
-    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    actual, expected = actual.astype(wide), expected.astype(wide)
-    is_finite = np.isfinite(actual) & np.isfinite(expected)
-    is_stray = ~is_finite & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
-    if is_stray.any():
-        return _verdict(name, actual, expected, is_stray, None, 0.0)
-    sizes = np.abs(np.where(is_finite, expected, 0))
-    errors = np.abs(np.where(is_finite, actual, 0) - np.where(is_finite, expected, 0))
-    allowed = relative * (sizes + _typical(sizes))
-    is_wrong = errors > allowed
-    ranked = np.where(is_wrong, errors, 0) if is_wrong.any() else errors
-    tolerance = float(np.ravel(allowed)[ranked.argmax()]) if ranked.size else 0.0
-    return _verdict(name, actual, expected, is_wrong, float(errors.max(initial=0)), tolerance)
+    return verdict(name, actual, expected, difference(actual, expected, tolerance))
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values.reshape(-1)[:: values.size // _MOST_SAMPLED | 1]
 
 
 def _typical(sizes: np.ndarray) -> float:
     """The median size. Fills such as a mask's -1e9 repeat one value, so each value counts once."""
-    distinct = np.unique(sizes[sizes > 0])
-    if not distinct.size:
+    distinct, largest = np.unique(_sample(sizes)), float(sizes.max(initial=0))
+    if not largest:
         return float(np.finfo(np.float32).eps)
+    distinct = distinct[distinct > 0]
     # Most of a softmax can be next to nothing, which is no measure for the rest.
-    return float(max(distinct[(distinct.size - 1) // 2], min(distinct[-1], 1) / 100))
+    return max(float(distinct[(distinct.size - 1) // 2]) if distinct.size else 0, min(largest, 1) / 100)
 
 
-def _verdict(
-    name: str,
-    actual: np.ndarray,
-    expected: np.ndarray,
-    is_wrong: np.ndarray,
-    max_error: float | None,
-    tolerance: float,
-) -> OutputCheck:
+def verdict(name: str, actual: np.ndarray, expected: np.ndarray, found: Difference) -> OutputCheck:
+    is_wrong, largest = found.is_wrong, float(found.errors.max(initial=0))
+    ranked = np.where(is_wrong, found.errors, 0) if is_wrong.any() else found.errors
+    max_error = largest if np.isfinite(largest) else None
+    tolerance = (
+        float(np.ravel(found.allowed)[ranked.argmax()]) if ranked.size and max_error is not None else 0.0
+    )
     if not is_wrong.any():
         return OutputCheck(name, True, max_error, tolerance)
-    index = np.unravel_index(is_wrong.argmax(), is_wrong.shape)
-    found, wanted = (_spell(array[index].item()) for array in (actual, expected))
+    index = np.unravel_index(ranked.argmax(), is_wrong.shape)
+    given, wanted = (_spell(array[index].item()) for array in (actual, expected))
     place = f" at {[int(position) for position in index]}" if index else ""
-    problem = f"differs in {is_wrong.sum():,} of {is_wrong.size:,} values: {found}{place}, not {wanted}"
+    problem = f"differs in {is_wrong.sum():,} of {is_wrong.size:,} values: {given}{place}, not {wanted}"
     return OutputCheck(name, False, max_error, tolerance, problem)
 
 
 def _spell(value: complex) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.6g}".replace("nan", "NaN")
+    return str(value) if isinstance(value, int) else f"{value:.7g}".replace("nan", "NaN")

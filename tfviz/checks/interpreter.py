@@ -1,22 +1,27 @@
 """Runs in the worker: walks a tf-dialect module and its control flow, with no pass applied to it."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from tfviz.ir import Op, Region, Value, blobs, parse
-from tfviz.ir.syntax import unquote
+from tfviz.checks.trials import MOST_ROUNDS
+from tfviz.engine import purity
+from tfviz.ir import Block, Op, Region, Value, blobs, parse
+from tfviz.ir.flow import BRANCHES, CALLS, LOOPS, WRAPPERS, bodies_of
+from tfviz.sources.variables import written
 from tfviz.targets.runners import kernels
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, as_replies, entry_of, one_by_one
 
 Tensors = list[tf.Tensor]
-_Values = dict[Value, tf.Tensor]
+Scope = dict[Value, tf.Tensor]
 
-_CALLS = ("func.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
-_WRAPPERS = ("tf_executor.graph", "tf_executor.island", "tf_device.cluster", "tf_device.launch")
-_MOST_ITERATIONS = 100_000
+# Their kernels would print, or write files.
+_PASSING_ON = ("tensor.cast", "tf.Print", "tf.DebugIdentity", "tf.DebugIdentityV2", "tf.DebugIdentityV3")
 
 
 def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
@@ -27,75 +32,57 @@ def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> li
 
 
 class Interpreter:
-    def __init__(self, text: str, blob_folder: Path | None) -> None:
-        self._module = parse(text)
+    def __init__(self, text: str, blob_folder: Path | None, most_rounds: int = MOST_ROUNDS) -> None:
+        self.module = parse(text)
+        self.rounds = 0
+        """Those of the longest loop so far."""
         self._blob_folder = blob_folder
+        self._most_rounds = most_rounds
+        self._constants: dict[Op, tf.Tensor] = {}
 
     def run(self, inputs: Arrays) -> Arrays:
-        body = entry_of(self._module).regions[0]
-        parameters = body.blocks[0].arguments
-        if len(inputs) != len(parameters):
-            raise NotRun(f"The module takes {len(parameters)} arguments, not {len(inputs)}.")
-        arguments = [
-            tf.constant(array, parameter.tensor.dtype if parameter.tensor else None)
-            for array, parameter in zip(inputs, parameters, strict=True)
+        """A variable is given by its value. The new value of each that is written follows the results."""
+        entry = entry_of(self.module)
+        if len(inputs) != len(entry.arguments):
+            raise NotRun(f"The module takes {len(entry.arguments)} arguments, not {len(inputs)}.")
+        given = [
+            tf.Variable(array)
+            if one.holds("resource")
+            else tf.constant(array, one.tensor and one.tensor.dtype)
+            for array, one in zip(inputs, entry.arguments, strict=True)
         ]
-        results = self._region(body, arguments, {})
+        results = self._region(entry.regions[0], [getattr(one, "handle", one) for one in given], {})
         if any(result.dtype in (tf.string, tf.variant, tf.resource) for result in results):
             raise NotRun("The module returns strings or handles, which cannot be compared.")
-        return [np.asarray(result.numpy()) for result in results]
+        return arrays([*results, *(given[at] for at in written(entry))])
+
+    def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:
+        """Any op but a constant."""
+        if op.name in WRAPPERS:
+            return self._region(op.regions[0], [], scope)
+        if op.name in _PASSING_ON:
+            return operands[:1]
+        if op.name not in (*CALLS, *BRANCHES, *LOOPS):
+            is_idle = not any(result.outer.users for result in op.results)
+            return [] if is_idle and not purity.is_harmless(op.name[3:]) else self.compute(op, operands)
+        if not (bodies := bodies_of(op)):
+            raise NotRun(f"The module calls @{op.callees[0]} but does not define it.")
+        scope = scope if op.regions else {}
+        if op.name in LOOPS:
+            return self._loop(op, bodies, operands, scope)
+        if op.name in CALLS:
+            return self._region(bodies[0], operands, scope)
+        side = int(not _is_true(operands[0])) if op.name.startswith("tf.If") else int(operands[0])
+        side = side if 0 <= side < len(bodies) else len(bodies) - 1
+        self.enter(op, side)
+        return self._region(bodies[side], operands[1:], scope)
 
     def compute(self, op: Op, operands: Tensors) -> Tensors:
         """An op that is neither a constant nor control flow."""
         return kernels.run(op, operands)
 
-    def _region(self, region: Region, arguments: Tensors, scope: _Values) -> Tensors:
-        block = region.blocks[0]
-        scope.update(zip(block.arguments, arguments, strict=False))
-        for op in block.ops:
-            # Control tokens have no value: the order of the text already respects them.
-            operands = [scope[value] for value in op.operands if value in scope]
-            if op.is_structure:
-                return operands
-            scope.update(zip(op.results, self._op(op, operands, scope), strict=False))
-        raise NotRun("The module has branches between blocks, which TensorFlow's kernels cannot follow.")
-
-    def _op(self, op: Op, operands: Tensors, scope: _Values) -> Tensors:
-        if op.is_constant:
-            return [self.constant(op)]
-        if op.name in _WRAPPERS:
-            return self._region(op.regions[0], [], scope)
-        if op.name in _CALLS:
-            return self._region(self._body(op.callees[0]), operands, {})
-        if op.name == "tensor.cast":
-            return operands
-        if op.name in ("tf.If", "tf.IfRegion"):
-            branches = op.regions or self._bodies(op, "then_branch", "else_branch")
-            return self._region(branches[not _is_true(operands[0])], operands[1:], scope)
-        if op.name in ("tf.Case", "tf.CaseRegion"):
-            branches = op.regions or [self._body(symbol) for symbol in op.callees]
-            index = int(operands[0])
-            return self._region(branches[index if 0 <= index < len(branches) else -1], operands[1:], scope)
-        if op.name in ("tf.While", "tf.WhileRegion"):
-            return self._loop(op.regions or self._bodies(op, "cond", "body"), operands, scope)
-        return self.compute(op, operands)
-
-    def _loop(self, regions: Sequence[Region], state: Tensors, scope: _Values) -> Tensors:
-        condition, body = regions
-        for _ in range(_MOST_ITERATIONS):
-            if not _is_true(self._region(condition, state, scope)[0]):
-                return state
-            state = self._region(body, state, scope)
-        raise NotRun(f"A loop had not ended after {_MOST_ITERATIONS:,} iterations on these inputs.")
-
-    def _bodies(self, op: Op, *attributes: str) -> list[Region]:
-        return [self._body(unquote(op.attributes[name].removeprefix("@"))) for name in attributes]
-
-    def _body(self, symbol: str) -> Region:
-        function = self._module.functions.get(symbol)
-        if function is None or not function.regions:
-            raise NotRun(f"The module calls @{symbol} but does not define it.")
-        return function.regions[0]
+    def enter(self, op: Op, side: int) -> None:
+        """Told of each branch that is taken, and of the body of each loop that runs."""
 
     def constant(self, op: Op) -> tf.Tensor:
         type = op.results[0].tensor
@@ -105,6 +92,59 @@ class Interpreter:
             # Strings only reach messages, such as an assert's; a string result is refused.
             return tf.fill(type.sizes, "")
         raise NotRun(f"The constant at {op.origin or f'line {op.line}'} has no readable value.")
+
+    def _region(self, region: Region, arguments: Tensors, scope: Scope) -> Tensors:
+        block = region.blocks[0]
+        scope.update(zip(block.arguments, arguments, strict=False))
+        for op in block.ops:
+            if op.is_constant or (
+                op.handed_out and op.regions[0].blocks[0].ops[0].is_wrapped and op.results[0].is_constant
+            ):
+                continue
+            # Control tokens have no value: the order of the text already respects them.
+            operands = [self._value(x, scope) for x in op.operands if x in scope or x.is_constant]
+            results = operands if op.is_structure else self.evaluate(op, operands, scope)
+            scope.update(zip(op.results, results, strict=False))
+            for value in _expiring(block).get(op, ()):
+                scope.pop(value, None)
+            if op.is_structure:
+                return results
+        raise NotRun("The module has branches between blocks, which TensorFlow's kernels cannot follow.")
+
+    def _value(self, value: Value, scope: Scope) -> tf.Tensor:
+        """A weight is read only while it is needed."""
+        op = value.inner.producer
+        if value in scope or op is None:
+            return scope[value]
+        if blobs.is_blob(op):
+            return self.constant(op)
+        if op not in self._constants:
+            self._constants[op] = self.constant(op)
+        return self._constants[op]
+
+    def _loop(self, op: Op, bodies: Sequence[Region], state: Tensors, scope: Scope) -> Tensors:
+        for done in range(self._most_rounds):
+            if not _is_true(self._region(bodies[0], state, scope)[0]):
+                self.rounds = max(self.rounds, done)
+                return state
+            self.enter(op, 1)
+            state = self._region(bodies[1], state, scope)
+        raise NotRun(f"A loop had not ended after {self._most_rounds:,} iterations on these inputs.")
+
+
+def arrays(tensors: Tensors) -> Arrays:
+    return [np.asarray(tensor.numpy()) for tensor in tensors]
+
+
+@lru_cache(maxsize=4096)
+def _expiring(block: Block) -> dict[Op, list[Value]]:
+    """For each op, the results in its block that nothing after it uses."""
+    starts, expiring = [op.index for op in block.ops], defaultdict(list)
+    for op in block.ops:
+        for value in op.results:
+            last = max((user.index for user in value.users), default=op.index)
+            expiring[block.ops[bisect_right(starts, last) - 1]].append(value)
+    return expiring
 
 
 def _is_true(condition: tf.Tensor) -> bool:

@@ -7,14 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfviz.checks.blame import Execution, Probe
-from tfviz.checks.interpreter import Interpreter, Tensors
+from tfviz.checks.interpreter import Interpreter, Tensors, arrays
 from tfviz.ir import Op, Value
+from tfviz.ir.flow import IDENTITIES, SHAPE_READERS
 from tfviz.ir.types import ELEMENT_OF_DTYPE, TensorType
 from tfviz.probing.specs import Operand, OpSpec, own_attributes
 from tfviz.targets.runners.model import Arrays
 
-_SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
-_PASSING_ON = ("tf.Identity", "tf.IdentityN", "tf.StopGradient")
 # Larger float constants are weights: as arguments, they let the layers of a model share one probe.
 _MOST_FIXED_FLOATS = 16
 _MOST_FIXED_INTEGERS = 4096
@@ -26,30 +25,33 @@ class _KernelCall:
     results: Tensors
 
 
-def probes(text: str, inputs: Arrays, blob_folder: Path | None, with_producers: bool) -> list[Probe]:
-    """In the order of execution. Each has its first execution, and the one with the largest inputs."""
-    recorder = _Recorder(text, blob_folder)
-    recorder.run(inputs)
+def probes(
+    text: str, calls: list[Arrays], blob_folder: Path | None, cleared: list[int], with_producers: bool
+) -> list[Probe]:
+    """In the order of execution. Each has its first execution, and the one with the largest inputs.
+
+    `cleared` has the index of each op that needs none.
+    """
+    recorder, skipped = _Recorder(text, blob_folder), set(cleared)
+    recorder.skipped = set() if with_producers else skipped
+    for inputs in calls:
+        recorder.run(inputs)
     forms: dict[str, list[tuple[int, Op, Tensors]]] = {}
     for position, op in enumerate(recorder.calls):
         producers = [recorder.producer(value) for value in op.operands] if with_producers else []
         window = [*dict.fromkeys(filter(None, producers)), op]
-        if len(window) > 1 or not with_producers:
+        if op.index not in skipped and (len(window) > 1 or not with_producers):
             probe, arguments = recorder.module_of(window)
             forms.setdefault(probe, []).append((position, op, arguments))
     found = []
     for probe, members in forms.items():
         largest = max(members, key=lambda member: max(map(_magnitude, member[2]), default=0.0))
         executions = [
-            Execution(position, op.origin, _arrays(arguments), _arrays(recorder.calls[op].results))
+            Execution(position, op.origin, arrays(arguments), arrays(recorder.calls[op].results))
             for position, op, arguments in ([largest] if largest is members[0] else [members[0], largest])
         ]
         found.append(Probe(members[0][1].name, probe, len(members), executions))
     return found
-
-
-def _arrays(tensors: Tensors) -> Arrays:
-    return [np.asarray(tensor.numpy()) for tensor in tensors]
 
 
 def _magnitude(tensor: tf.Tensor) -> float:
@@ -62,6 +64,7 @@ class _Recorder(Interpreter):
     def __init__(self, text: str, blob_folder: Path | None) -> None:
         super().__init__(text, blob_folder)
         self.calls: dict[Op, _KernelCall] = {}
+        self.skipped: set[int] = set()
         # By identity, since tensors cannot be hashed. Holding them keeps each identity unique.
         self._fixed: dict[int, tf.Tensor] = {}
 
@@ -71,12 +74,12 @@ class _Recorder(Interpreter):
         return tensor
 
     def compute(self, op: Op, operands: Tensors) -> Tensors:
-        if op.name in _PASSING_ON:
+        if op.name in IDENTITIES:
             return operands
         results = super().compute(op, operands)
-        if op.name in _SHAPE_READERS or all(id(operand) in self._fixed for operand in operands):
+        if op.name in SHAPE_READERS or all(id(operand) in self._fixed for operand in operands):
             self._fix(results)
-        elif results and all(map(_is_plain, [*operands, *results])):
+        elif results and op.index not in self.skipped and all(map(_is_plain, [*operands, *results])):
             self.calls.setdefault(op, _KernelCall(operands, results))
         return results
 
@@ -91,7 +94,7 @@ class _Recorder(Interpreter):
         for op in window:
             call = self.calls[op]
             for tensor in call.operands:
-                values = _arrays([tensor])[0] if id(tensor) in self._fixed else None
+                values = arrays([tensor])[0] if id(tensor) in self._fixed else None
                 tensors[operands.setdefault(id(tensor), Operand(TensorType.of(tensor), values))] = tensor
             taken = tuple(operands[id(tensor)] for tensor in call.operands)
             spec = OpSpec(op.name, taken, own_attributes(op), tuple(map(TensorType.of, call.results)))
@@ -109,7 +112,7 @@ class _Recorder(Interpreter):
 
 def _source_of(value: Value) -> Value:
     value = value.inner
-    while value.producer is not None and value.producer.name in _PASSING_ON:
+    while value.producer is not None and value.producer.name in IDENTITIES:
         value = value.producer.operands[value.position].inner
     return value
 

@@ -8,11 +8,13 @@ import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
 from tfviz.checks.inputs import Feed
+from tfviz.checks.subjects import Subject
 from tfviz.errors import InputError
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.record.model import Tensor
-from tfviz.sources.program import Domain, Program
+from tfviz.repairs.analysis.moves import GATHERS
+from tfviz.sources.program import Domain
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class OpenSizes:
     """Or else it is the first axis that is open, as in a cache of keys and values."""
 
 
+ANY_FLOAT, POSITIVE, ANY_INTEGER = (
+    Domain("normal"),
+    Domain("uniform", 0.5, (2,)),
+    Domain("integers", 1, (10,)),
+)
 _USUAL = OpenSizes()
 SIZE_CHOICES = (
     (_USUAL, OpenSizes(3, 25), OpenSizes(3, 32)),
@@ -46,17 +53,16 @@ _PASSING_ON = _tf(
 _NEEDING_POSITIVE = _tf("Log Log1p Sqrt Rsqrt Pow Lgamma Digamma")
 
 
-def sample_inputs(program: Program, seed: int, open_sizes: OpenSizes = _USUAL) -> Feed:
-    entry = parse(program.ir).entry
-    pairs = zip(program.inputs, entry.arguments if entry else [], strict=True)
-    domains = {one.name: program.domains.get(one.name) or _domain(one, value) for one, value in pairs}
-    return sample(program.inputs, domains, seed, open_sizes)
+def domains_of(subject: Subject) -> dict[str, Domain]:
+    entry = parse(subject.text).entry
+    pairs = zip(subject.inputs, entry.arguments if entry else [], strict=True)
+    return {one.name: subject.domains.get(one.name) or _domain(one, value) for one, value in pairs}
 
 
 def sample(
     inputs: Sequence[Tensor],
     domains: Mapping[str, Domain],
-    seed: int,
+    seed: int | list[int],
     open_sizes: OpenSizes = _USUAL,
 ) -> Feed:
     generator = np.random.default_rng(seed)
@@ -86,7 +92,7 @@ def candidates(seeded: Feed, given: Feed) -> Iterator[tuple[Feed, str]]:
             name: np.asarray(offset + 0.5 + 0.45 * np.tanh(array.astype(float))).astype(array.dtype)
             for name, array in floats.items()
         }
-        yield seeded | moved | given, f", with floats between {offset} and {offset + 1} to avoid NaN"
+        yield seeded | moved | given, f"floats between {offset} and {offset + 1} to avoid NaN"
 
 
 def _draw(
@@ -131,9 +137,9 @@ def _domain(tensor: Tensor, argument: Value) -> Domain:
     if tensor.dtype == "bool" or "mask" in tensor.name.lower():
         return Domain("mask")
     if "int" in tensor.dtype:
-        return Domain("integers", 1, (10,))
+        return ANY_INTEGER
     is_positive = any(_needs_positive(op) and position == 0 for op, position in uses)
-    return Domain("uniform", 0.5, (2,)) if is_positive else Domain("normal")
+    return POSITIVE if is_positive else ANY_FLOAT
 
 
 def _needs_positive(op: Op) -> bool:
@@ -164,14 +170,13 @@ def _index_bound(op: Op, position: int) -> int | None:
     if op.name.startswith("tf.UnsortedSegment") and position == 1:
         count = op.operands[2].constant
         return None if count is None else int(count)
-    is_gather = op.name in ("tf.Gather", "tf.GatherV2", "tf.GatherNd") or op.name.startswith(
-        "tf.TensorScatter"
-    )
+    is_gather = op.name in GATHERS or op.name.startswith(("tf.TensorScatter", "tf.ResourceGather"))
     table = op.operands[0].tensor if is_gather and position == 1 else None
+    table = table and (table.held or table)
     if table is None or not table.shape:
         return None
     axis = op.operands[2].constant if op.name == "tf.GatherV2" else None
     sizes = table.shape if axis is None else [table.shape[int(axis)]]
     indices = op.operands[1].tensor
-    axes = 1 if op.name == "tf.Gather" or not (indices and indices.shape) else indices.shape[-1]
+    axes = 1 if op.name.endswith("Gather") or not (indices and indices.shape) else indices.shape[-1]
     return min((size or _USUAL.batch for size in sizes[:axes]), default=None)

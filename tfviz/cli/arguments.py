@@ -70,8 +70,19 @@ def _lower(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", default=DEFAULT, metavar="TARGET", help=_TARGETS)
     _lowering_flags(parser)
     parser.add_argument("--output", action="append", default=[], metavar="NAME", help="a result to keep")
-    parser.add_argument("--signature", metavar="NAME", help="the signature of a SavedModel")
+    parser.add_argument(
+        "--signature", metavar="NAME", help="of a SavedModel, or a function of an MLIR module"
+    )
+    parser.add_argument("--tags", metavar="TAG,...", help="the graph of a SavedModel (default: serve)")
+    parser.add_argument(
+        "--repair-with",
+        action="append",
+        default=[],
+        metavar="NAME|FILE.py",
+        help="as --repair, and also narrow-integers, narrow-floats or your own repairs",
+    )
     parser.add_argument("--tool", metavar="PATH", help="your own tf-opt, to run the passes")
+    parser.add_argument("--tolerance", type=float, metavar="SHARE", help="for the floats of --check")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the inputs of --check")
     parser.add_argument("--on", metavar="RUNNER", help="check on this runner, such as iree")
     parser.add_argument(

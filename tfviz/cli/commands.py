@@ -1,6 +1,7 @@
 """`tfviz lower`, `show` and `survey`. Results go to standard output, and progress to standard error."""
 
 import re
+import runpy
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -10,6 +11,7 @@ from tfviz.api import functions
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
 from tfviz.errors import InputError
+from tfviz.repairs import Repair
 from tfviz.runner.writing import writer_for
 from tfviz.sources.inputs import as_names, parse_input, parse_translate_flags
 from tfviz.survey import saved
@@ -31,19 +33,22 @@ def lower(arguments: Namespace) -> int:
         inputs or None,
         outputs or None,
         arguments.signature,
-        arguments.repair,
+        [one for name in arguments.repair_with for one in _repairs(name)] or arguments.repair,
         arguments.tool,
+        arguments.tags,
     )
     target = target_named(arguments.to)
     if arguments.module:
         writer_for(arguments.module, target)
     if arguments.on:
         target.runner_named(arguments.on).identify()
-    wants_check = arguments.check or bool(arguments.on)
+    wants_check = arguments.check or bool(arguments.on) or arguments.tolerance is not None
     with progress_bar() as progress:
         run = runner.run(job, progress)
         if wants_check and not run.was_interrupted:
-            run = run.checked(seed=arguments.seed, on=arguments.on, progress=progress)
+            run = run.checked(
+                seed=arguments.seed, on=arguments.on, progress=progress, tolerance=arguments.tolerance
+            )
         if arguments.module and not run.was_interrupted:
             run = run.realized(progress)
     lowering = Lowering(run)
@@ -86,6 +91,19 @@ def survey(arguments: Namespace) -> int:
     if earlier is not None:
         print(f"\n{result.comparison_text(earlier)}", file=sys.stderr if arguments.json else sys.stdout)
     return 0
+
+
+def _repairs(name: str) -> list[str | Repair]:
+    """The built-in repair of that name, or all those that a Python file defines."""
+    if not name.lower().endswith(".py"):
+        return [name]
+    try:
+        members = runpy.run_path(str(Path(name).expanduser()))
+    except Exception as error:
+        raise InputError(f"Cannot run {name}: {type(error).__name__}: {error}. Correct it.") from None
+    if not (found := [one for one in members.values() if isinstance(one, Repair)]):
+        raise InputError(f"{name} defines no repair. Mark its functions with `@tfviz.repair`.")
+    return list(found)
 
 
 def _deliver(result: Lowering | Survey, arguments: Namespace) -> None:

@@ -39,7 +39,7 @@ def by_kernels(text: str, folder: Path) -> str:
     def compute(op: Op, operands: list[np.ndarray]) -> list[np.ndarray]:
         return [np.asarray(x.numpy()) for x in kernels.run(op, list(map(tf.constant, operands)))]
 
-    return _folded(text, folder, lambda op: op.dialect == "tf" and kernels.is_pure(op), compute)
+    return _folded(text, folder, kernels.is_pure, compute)
 
 
 def may_settle_more(text: str) -> bool:

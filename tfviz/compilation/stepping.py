@@ -43,12 +43,12 @@ class Stepper:
 
     def advance(self, one: Pass) -> None:
         started = time.perf_counter()
-        result = self._compiler.attempt(self.text, [one])
+        result = self._attempt(self.text, [one])
         if isinstance(result, str) or not self._since or self._can_read(one, result):
             self._readable, self._since, self._seconds_since = self.text, [], 0.0
         else:
             started = time.perf_counter()
-            result = self._compiler.attempt(self._readable, [*self._since, one])
+            result = self._attempt(self._readable, [*self._since, one])
         seconds = time.perf_counter() - started
         # The passes before it ran again within that time.
         own_seconds, self._seconds_since = max(seconds - self._seconds_since, 0.0), seconds
@@ -87,6 +87,12 @@ class Stepper:
         self.steps.append(
             replace(step, diagnostic=diagnostic, failure=failure.kind, is_overrun=failure.is_overrun)
         )
+
+    def _attempt(self, text: str, passes: list[Pass]) -> str | PassFailure:
+        """A pass is blamed only for a crash that comes twice."""
+        result = self._compiler.attempt(text, passes)
+        has_crashed = isinstance(result, PassFailure) and result.kind == "crash" and not result.is_overrun
+        return self._compiler.attempt(text, passes) if has_crashed else result
 
     def _can_read(self, one: Pass, failure: PassFailure) -> bool:
         if one.tool or failure.kind != "error":

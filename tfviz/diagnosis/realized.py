@@ -17,7 +17,8 @@ def diagnose_realized(realized: Record, shown: Record) -> tuple[Finding, ...]:
         one for one in explain_miscompiles(Diagnosis(realized, None)) if (one.cause, one.op) not in known
     ]
     verdict, before = assess(realized), assess(shown)
-    status = "wrong" if found and verdict.status == "complete" else verdict.status
+    is_wrong = any(one.cause == Cause.WRONG_VALUES for one in found)
+    status = "wrong" if is_wrong and verdict.status == "complete" else verdict.status
     if not is_worse(status, before.status):
         return tuple(found)
     left = Counter(op.name for op in verdict.leftover_ops)

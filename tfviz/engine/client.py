@@ -22,7 +22,8 @@ from tfviz.engine.process import Child, family, kill_all
 from tfviz.errors import InputError, WorkerError
 
 _LOG_TAIL_BYTES = 4_000
-_SETTINGS = {
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+SETTINGS = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "CUDA_VISIBLE_DEVICES": "-1",
@@ -30,9 +31,16 @@ _SETTINGS = {
     "TF_ENABLE_ONEDNN_OPTS": "0",
     # transformers builds Idefics on `tf.keras` and needs that to be tf-keras. Its first use settles it.
     "TF_USE_LEGACY_KERAS": "1",
+    # XLA judges a module as it is written: with NaN in a maximum, 16 bits as 16, and no algebra of its own.
+    "XLA_FLAGS": "--xla_cpu_enable_fast_min_max=false --xla_allow_excess_precision=false "
+    "--xla_disable_hlo_passes=algsimp",
 }
 # Libraries read these once, so a token or a proxy that the user sets later needs a new process.
 _DOWNLOAD_SETTING = re.compile(r"HF_(?:TOKEN|HOME|ENDPOINT|HUB_CACHE|HUB_OFFLINE)|\w+_PROXY", re.IGNORECASE)
+
+
+class _Killed(WorkerError):
+    """Another process ended the worker, or the system did."""
 
 
 def _download_settings() -> dict[str, str]:
@@ -43,7 +51,7 @@ class _Supervisor(Child):
     """The caller's end of `tfviz.engine.server`."""
 
     def __init__(self) -> None:
-        super().__init__("tfviz.engine.server", _SETTINGS)
+        super().__init__("tfviz.engine.server", SETTINGS)
         self.settings = _download_settings()
         self.idle: list[_Worker] = []
         self._ready = False
@@ -63,7 +71,7 @@ class _Supervisor(Child):
                 return wire.receive(self.connection, int)
             except (EOFError, OSError):
                 self.end()
-                raise WorkerError(
+                raise _Killed(
                     "crash", "The TensorFlow process ended. Check free memory and run again.", True
                 ) from None
             except BaseException:
@@ -131,7 +139,8 @@ def _crash(code: int, last_words: str) -> WorkerError:
     if code < 0:
         how = f"crashed with {signal.Signals(-code).name} ({signal.strsignal(-code)})"
     hint = " The system may have run out of memory." if code == -signal.SIGKILL else ""
-    return WorkerError("crash", f"The process {how}.{hint}\n{last_words}".strip(), bool(hint))
+    kind = _Killed if -code in _FROM_OUTSIDE else WorkerError
+    return kind("crash", f"The process {how}.{hint}\n{last_words}".strip(), bool(hint))
 
 
 _supervisor: _Supervisor | None = None
@@ -170,18 +179,12 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
     arrays. A worker can be replaced between calls, so nothing may rely on state left in it. `fresh`
     takes a worker that ends with the call, which gives its memory back. Threads may call in parallel.
     """
-    supervisor = _running_supervisor()
-    encoded = [msgspec.Raw(wire.encode(argument)) for argument in arguments]
-    is_kept = not fresh and hasattr(_kept, "workers")
-    worker = _kept.workers.pop() if is_kept and _kept.workers else None
-    worker = worker or (None if fresh else _take_idle(supervisor)) or _Worker(supervisor)
-    reply = worker.exchange(wire.Call(function, encoded, str(Path.cwd())), timeout)
-    if is_kept:
-        _kept.workers.append(worker)
-    elif fresh:
-        worker.end()
-    else:
-        worker.release()
+    request = wire.Call(function, [msgspec.Raw(wire.encode(one)) for one in arguments], str(Path.cwd()))
+    try:
+        reply = _exchange(request, timeout, fresh)
+    except _Killed:
+        # That says nothing about the call, unless it happens again.
+        reply = _exchange(request, timeout, fresh)
     if reply.outcome == "bad input":
         raise InputError(wire.decode(reply.value, str))
     if reply.outcome == "raised":
@@ -190,6 +193,21 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
         error.add_note(trace)
         raise error
     return wire.decode(reply.value, returns)
+
+
+def _exchange(request: wire.Call, timeout: float, fresh: bool) -> wire.Reply:
+    supervisor = _running_supervisor()
+    is_kept = not fresh and hasattr(_kept, "workers")
+    worker = _kept.workers.pop() if is_kept and _kept.workers else None
+    worker = worker or (None if fresh else _take_idle(supervisor)) or _Worker(supervisor)
+    reply = worker.exchange(request, timeout)
+    if is_kept:
+        _kept.workers.append(worker)
+    elif fresh:
+        worker.end()
+    else:
+        worker.release()
+    return reply
 
 
 @contextmanager

@@ -9,17 +9,27 @@ from typing import Any
 from tensorflow.compiler.mlir.stablehlo import stablehlo
 from tensorflow.core.framework.types_pb2 import DataType
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python import pywrap_mlir
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework.errors_impl import OpError
 from tensorflow.python.framework.op_def_registry import get as op_definition
 from tensorflow.python.ops.resource_variable_ops import UninitializedVariable, get_eager_safe_handle_data
+from tensorflow.python.saved_model.nested_structure_coder import decode_proto as decode_structure
 from tensorflow.python.util.nest import flatten_with_tuple_paths
 from tensorflow.python.util.tf_export import get_symbol_from_name
 
 from tfviz.ir import blobs
 
-__all__ = ["DataType", "SavedModel", "UninitializedVariable", "flatten_with_tuple_paths", "op_definition"]
+__all__ = [
+    "DataType",
+    "SavedModel",
+    "TrackableObjectGraph",
+    "UninitializedVariable",
+    "decode_structure",
+    "flatten_with_tuple_paths",
+    "op_definition",
+]
 
 
 def run_pipeline(text: str, pipeline: str, blob_folder: Path | None) -> tuple[bool, str]:

@@ -23,7 +23,7 @@ def isolate(ops: Sequence[Op], returns: bool = True) -> str:
     for op in sorted(ops, key=lambda op: op.index):
         builder.clone(op, mapping)
     inside = {nested for op in ops for nested in op.walk()}
-    for function in _called(module, inside):
+    for function in called(module, inside):
         builder.add_function(function)
     results = (value for op in ops for value in op.results)
     returned = [mapping[value] for value in results if not (value.users and inside.issuperset(value.users))]
@@ -36,7 +36,7 @@ def is_separable(op: Op) -> bool:
     return not op.is_structure and op.dialect != "tf_executor" and all(value.type for value in values)
 
 
-def _called(module: Module, ops: Iterable[Op]) -> list[Op]:
+def called(module: Module, ops: Iterable[Op]) -> list[Op]:
     found: set[Op] = set()
     pending = list(ops)
     while pending:

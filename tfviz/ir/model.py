@@ -13,7 +13,7 @@ from tfviz.ir import forms
 from tfviz.ir.attributes import decode, dense_array
 from tfviz.ir.locations import Aliases
 from tfviz.ir.syntax import SYMBOL_USE, unquote, without_locations
-from tfviz.ir.types import TensorType, tensor_type
+from tfviz.ir.types import Shape, TensorType, tensor_type
 
 _CONSTANT_SUFFIXES = (".Const", ".const", ".constant", ".const_shape", ".pseudo_const")
 _STRUCTURE_SUFFIXES = (".module", ".func", ".return", ".yield", ".Yield", ".fetch")
@@ -50,6 +50,10 @@ class Value:
     @property
     def is_float(self) -> bool:
         return self.tensor is not None and self.tensor.is_float
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.tensor.shape if self.tensor else None
 
     @property
     def sizes(self) -> tuple[int, ...]:

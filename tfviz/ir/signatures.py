@@ -63,3 +63,10 @@ def names_under(text: str, key: str) -> tuple[list[str], list[str]]:
         ],
         [unquote(attributes_in(one).get(key, f"output_{at}")) for at, one in enumerate(header.results or ())],
     )
+
+
+def with_entry(text: str, symbol: str) -> str:
+    """The module with that function as `@main`, which takes its name in return."""
+    rewriter = Rewriter(parse(text))
+    rewriter.rename_symbols({symbol: "main", "main": symbol})
+    return rewriter.text()

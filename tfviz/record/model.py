@@ -24,6 +24,7 @@ class Cause(StrEnum):
     TIMEOUT = "timeout"
     FAILED_PASS = "failed-pass"
     WRONG_VALUES = "wrong-values"
+    EDGE_CASE = "edge-case"
     OUTSIDE_SPEC = "outside-spec"
     WEIGHT_DEPENDENT = "weight-dependent"
     RUNNER_DEFECT = "runner-defect"
@@ -147,6 +148,18 @@ class OutputCheck:
 
 
 @dataclass(frozen=True)
+class OpCheck:
+    """How far the lowered module's value is from that of one op of the source."""
+
+    op: str
+    origin: str
+    error: float | None
+    """The largest, as a share of the size of the values. None where only one has NaN or an infinity."""
+    matches: bool
+    """False where it is off by more than the tolerance, in a check that is a mismatch."""
+
+
+@dataclass(frozen=True)
 class Check:
     """The comparison of the lowered module's values with TensorFlow's."""
 
@@ -159,6 +172,8 @@ class Check:
     outputs: tuple[OutputCheck, ...] = ()
     is_overrun: bool = False
     """It did not run for lack of time or memory."""
+    ops: tuple[OpCheck, ...] = ()
+    """In the order of execution."""
 
 
 @dataclass(frozen=True)
@@ -183,7 +198,7 @@ class Record:
     """The `spec` of every pass that was asked for, run or not."""
     arguments: dict[str, str | list[str]] = field(default_factory=dict)
     """What the user gave besides source and target, as command-line values: `passes`, `input`,
-    `output` and `signature`."""
+    `output`, `signature`, `tags`, `tool` and `repair-with`."""
     repair: bool = False
     weights: Literal["real", "missing", "none"] = "none"
     """As `Program.weights`."""

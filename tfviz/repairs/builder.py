@@ -16,8 +16,9 @@ from tfviz.targets import Owner, Target
 
 ValueLike = Value | ArrayLike
 
-_PREDICATES = {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"}
-_PREDICATES |= {"IsNan", "IsInf", "IsFinite"}
+_PREDICATES = {"Equal", "NotEqual", "Greater", "GreaterEqual", "IsNan", "IsInf", "IsFinite"}
+# The TOSA legalizer negates the opposite comparison, which is true for NaN.
+_MIRRORED = {"Less": "Greater", "LessEqual": "GreaterEqual"}
 
 
 class Decline(Exception):
@@ -80,6 +81,12 @@ class Builder:
         """The lowest and the highest finite number of its type."""
         info = (ml_dtypes.finfo if self.type(x).is_float else np.iinfo)(DTYPE_OF_ELEMENT[self.element(x)])
         return info.min, info.max
+
+    def neutral(self, reduction: str, x: Value) -> float:
+        """The value of its type that does not change a Sum, Prod, Min, Max, All or Any."""
+        if reduction not in ("Min", "Max"):
+            return reduction in ("Prod", "All")
+        return ((-math.inf, math.inf) if x.is_float else self.limits(x))[reduction == "Min"]
 
     def constant(self, x: Value) -> np.ndarray | None:
         """The value of a constant, or None. Not for weights, which may be stand-ins."""
@@ -224,6 +231,8 @@ class Builder:
 
     def apply(self, name: str, *operands: ValueLike) -> Value:
         """The elementwise op `tf.NAME`, with broadcasting. Numbers take the type of the other operands."""
+        if name in _MIRRORED:
+            name, operands = _MIRRORED[name], operands[::-1]
         values, type = self._aligned(operands)
         return self.op(f"tf.{name}", values, type.with_element("i1") if name in _PREDICATES else type)
 

@@ -20,3 +20,7 @@ def built_in() -> tuple[Repair, ...]:
 
 def defects() -> list[Defect]:
     return list(dict.fromkeys(defect for repair in built_in() for defect in repair.mends))
+
+
+def lossy() -> dict[str, Repair]:
+    return {repair.name: repair for repair in built_in() if repair.is_lossy}

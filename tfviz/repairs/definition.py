@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Op, Value
+from tfviz.pipelines import Pass
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder
 from tfviz.targets import Owner, Target, target_named
@@ -15,6 +16,12 @@ from tfviz.targets import Owner, Target, target_named
 Stage = Literal["early", "main", "late"]
 """On the import, before legalization, or on the final module."""
 OpRewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
+
+
+CANONICALIZER = Pass("canonicalize")
+"""It runs before every legalizer, so its defects are recognised in the import."""
+Culprit = Owner | Pass | None
+"""None for a defect that both legalizers have."""
 
 
 class Order(IntEnum):
@@ -35,18 +42,20 @@ class Defect:
     """A form of an op that lowers with no error, and then gives wrong values."""
 
     name: str
-    owner: Owner
+    owner: Culprit
     is_present: Callable[[Op], bool]
     explanation: str
     examples: tuple[OpSpec, ...]
     """For the sweep, which shows that each goes wrong, is recognised, and is right once repaired."""
     ops: tuple[str, ...]
+    is_edge_case: bool = False
+    """It shows only on NaN, on infinity or at the limits of a type, and leaves the status alone."""
 
     def __call__(self, op: Op) -> bool:
         return op.name in self.ops and self.is_present(op)
 
     def concerns(self, target: Target) -> bool:
-        return self.owner in target.parts
+        return self.owner in (None, CANONICALIZER, *target.parts)
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,8 @@ class Repair:
     order: Order
     tidy: str
     """TensorFlow's passes to run after it has fired."""
+    is_lossy: bool = False
+    """It changes values, and so runs only where it is asked for by name."""
 
     def serves(self, target: Target) -> bool:
         return not self.owners or any(
@@ -75,12 +86,14 @@ def tf_ops(names: str) -> tuple[str, ...]:
     return tuple(f"tf.{name}" for name in names.split())
 
 
-def defect(owner: Owner, ops: str, *examples: OpSpec) -> Callable[[Callable[[Op], bool]], Defect]:
+def defect(
+    owner: Culprit, ops: str, *examples: OpSpec, is_edge_case: bool = False
+) -> Callable[[Callable[[Op], bool]], Defect]:
     """Make a defect of the function that recognises it, whose docstring says what goes wrong."""
 
     def decorate(is_present: Callable[[Op], bool]) -> Defect:
         name, explanation = is_present.__name__.replace("_", " "), " ".join(str(is_present.__doc__).split())
-        return Defect(name, owner, is_present, explanation, examples, tf_ops(ops))
+        return Defect(name, owner, is_present, explanation, examples, tf_ops(ops), is_edge_case)
 
     return decorate
 
@@ -107,6 +120,7 @@ def rule(
     stage: Stage = "main",
     order: Order | None = None,
     tidy: str = "",
+    is_lossy: bool = False,
 ) -> Callable[[Callable[..., Any]], Repair]:
     """Make a built-in repair. With `ops` it is as `repair`. With `mends` alone it is called on just the ops
     that have those defects. With neither it takes a `Patch`, and counts the ops that it rewrote."""
@@ -127,11 +141,12 @@ def rule(
             name or function.__name__.strip("_").replace("_", "-"),
             on_defects if mends and not ops else function,
             called_on,
-            tuple(owners if ops else owners or (one.owner for one in mends)),
+            tuple(owners if ops else owners or (one.owner for one in mends if isinstance(one.owner, Owner))),
             mends,
             stage,
             order if order is not None else Order.PLAIN if called_on else Order.STRUCTURE,
             tidy,
+            is_lossy,
         )
 
     return decorate

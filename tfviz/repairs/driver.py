@@ -31,7 +31,8 @@ def apply(
     stage: Stage, text: str, target: Target, compiler: Compiler, extra: Sequence[Repair] = ()
 ) -> Repaired:
     """Run the `extra` and the built-in repairs of one stage on `text`, to a fixed point."""
-    offered = [replace(repair, order=Order.USER) for repair in extra] + list(built_in())
+    offered = [replace(repair, order=Order.USER) for repair in extra if not repair.is_lossy]
+    offered += [repair for repair in built_in() if not repair.is_lossy or repair in extra]
     active = [repair for repair in offered if repair.stage == stage and repair.serves(target)]
     pending = sorted(active, key=lambda repair: repair.order)
     module = parse(text)

@@ -25,7 +25,7 @@ class Patch:
 
     def before(self, op: Op) -> Builder:
         """A builder whose ops go in front of `op` and take its location."""
-        return Builder(self.rewriter.before(op), op, self.target, self.notes, self._constant)
+        return Builder(self.rewriter.before(op), op, self.target, self.notes, self.constant)
 
     def on(self, module: Module) -> "Patch":
         """A patch of its own, to try edits on or to go on from an earlier result."""
@@ -46,7 +46,7 @@ class Patch:
     def text(self) -> str:
         return self.rewriter.text() if self._text is None else self._text
 
-    def _constant(self, x: Value) -> np.ndarray | None:
+    def constant(self, x: Value) -> np.ndarray | None:
         """Tables of indices are never stand-ins, so a repair must see them beside real weights too."""
         is_table = x.is_constant and x.tensor is not None and x.tensor.element in ("i1", "i32", "i64")
         return (

@@ -9,14 +9,15 @@ from tfviz import limits
 from tfviz.compilation.driver import Plan
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
-from tfviz.errors import InputError, PassFailure
+from tfviz.errors import InputError, PassFailure, unknown
 from tfviz.ir.grafting import EMPTY_MODULE
 from tfviz.pipelines import Pass, pipeline_text, resolve
-from tfviz.repairs import Repair
+from tfviz.repairs import Repair, lossy
 from tfviz.sources import Source, open_source
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.targets import DEFAULT, target_named
 
+RepairChoice = bool | str | Repair | Iterable[str | Repair]
 TOOL_SETTING = "TFVIZ_TF_OPT"
 
 
@@ -28,8 +29,9 @@ class Job:
     inputs: Any = None
     outputs: str | Iterable[str] | None = None
     signature: str | None = None
-    repair: bool | Repair | Iterable[Repair] = False
+    repair: RepairChoice = False
     tool: str | os.PathLike[str] | None = None
+    tags: str | Iterable[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,11 @@ def plan(job: Job) -> PlannedJob:
         "output": list(as_names(job.outputs)),
         "signature": job.signature or "",
         "tool": tool,
+        "tags": ",".join(as_names(job.tags)),
     }
-    arguments = {name: value for name, value in given.items() if value}
     own_repairs = _own_repairs(job.repair)
+    given["repair-with"] = [one.name for one in own_repairs or ()]
+    arguments = {name: value for name, value in given.items() if value}
     if job.passes is not None:
         arguments["passes"] = pipeline_text(pipeline.passes)
         _refuse_bad_options(pipeline.passes)
@@ -65,16 +69,25 @@ def plan(job: Job) -> PlannedJob:
 
 def source_of(job: Job) -> Source:
     fixes_batch = not target_named(job.target).specification.has_unknown_sizes
-    return open_source(job.source, job.inputs, job.outputs, job.signature, fixes_batch)
+    return open_source(job.source, job.inputs, job.outputs, job.signature, fixes_batch, job.tags)
 
 
 def _own_repairs(repair: object) -> tuple[Repair, ...] | None:
     if repair is None or isinstance(repair, int):
         return () if repair else None
-    repairs = tuple(repair) if isinstance(repair, Iterable) else (repair,)
-    if not all(isinstance(one, Repair) for one in repairs):
-        raise InputError("`repair` takes True, False, or a list of functions marked with `@tfviz.repair`.")
-    return repairs
+    chosen = tuple(repair) if isinstance(repair, Iterable) and not isinstance(repair, str) else (repair,)
+    if not all(isinstance(one, Repair | str) for one in chosen):
+        raise InputError(
+            "`repair` takes True, False, or a list of functions marked with `@tfviz.repair` and of these "
+            f"names: {', '.join(lossy())}."
+        )
+    return tuple(one if isinstance(one, Repair) else _lossy_repair(str(one)) for one in chosen)
+
+
+def _lossy_repair(name: str) -> Repair:
+    if (found := lossy().get(name.strip().lower().replace("_", "-"))) is None:
+        raise unknown("optional repair", name, lossy())
+    return found
 
 
 def _refuse_bad_options(passes: Iterable[Pass]) -> None:

@@ -1,6 +1,8 @@
 """A finished run: its record, and what is needed to run it again with real weights."""
 
+import hashlib
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,10 +14,11 @@ from tfviz.engine import versions
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError
 from tfviz.record import saved
-from tfviz.record.model import Check, Finding, Realized, Record
+from tfviz.record.model import Cause, Check, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess
 from tfviz.runner import writing
 from tfviz.runner.job import Job, PlannedJob, plan, source_of
+from tfviz.runner.signature import signature
 from tfviz.sources import Program, Source, logs
 from tfviz.targets import TARGETS
 from tfviz.version import __version__
@@ -29,6 +32,17 @@ class _Origin:
     artifact: Artifact
     findings: tuple[Finding, ...]
     """Those from before any check."""
+    mismatches: dict[Hashable, Finding] = field(default_factory=dict)
+    """What checks have found, by their inputs. Only another check on the same ones can take one back."""
+
+    def all_findings(self, known: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        """Where a check confirms a known miscompile, it adds evidence and no second finding."""
+        new = {(one.cause, one.op): one for one in self.mismatches.values()}
+        merged = []
+        for one in known:
+            confirming = new.pop((one.cause, one.op), None)
+            merged.append(replace(one, evidence=(*confirming.evidence, *one.evidence)) if confirming else one)
+        return (*merged, *new.values())
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,12 @@ class Run:
         return self._origin.artifact.source.program.weight_bytes if self._origin else 0
 
     def checked(
-        self, inputs: object = None, seed: int = 0, on: str | None = None, progress: Progress | None = None
+        self,
+        inputs: object = None,
+        seed: int = 0,
+        on: str | None = None,
+        progress: Progress | None = None,
+        tolerance: float | None = None,
     ) -> "Run":
         """This run, with its values compared with TensorFlow's."""
         if self._origin is None:
@@ -58,13 +77,19 @@ class Run:
                 self if has_result else replace(self, record=replace(self.record, check=Check(reason=reason)))
             )
         artifact = self._origin.artifact
-        runner = artifact.plan.target.runner_named(on)
         record = replace(self.record, findings=self._origin.findings, realized=None, check=Check())
-        check, found = checks.check(record, artifact, runner, inputs, seed, progress or _ignore)
+        settings = checks.Settings.of(record, artifact, inputs, seed, on, tolerance)
+        check, found = checks.check(record, artifact, settings, progress or _ignore)
+        key, mismatches = _inputs_key(settings), dict(self._origin.mismatches)
+        if check.outcome != "not run":
+            mismatches.pop(key, None)
+        if check.outcome == "match" and any(one.cause == Cause.WRONG_VALUES for one in mismatches.values()):
+            check = replace(check, method=f"{check.method} An earlier check on other inputs was a mismatch.")
+        origin = replace(self._origin, mismatches=mismatches | ({key: found} if found else {}))
         record = _with_verdict_of(artifact.record, record)
-        used = record.versions | {one: versions.installed(one) for one in runner.libraries}
-        findings = _merged(record.findings, found)
-        return replace(self, record=replace(record, check=check, findings=findings, versions=used))
+        used = record.versions | {one: versions.installed(one) for one in settings.runner.libraries}
+        record = replace(record, check=check, findings=origin.all_findings(record.findings), versions=used)
+        return replace(self, record=record, _origin=origin)
 
     def realized(self, progress: Progress | None = None) -> "Run":
         """This run, once the module with the real weights has been made and judged."""
@@ -81,19 +106,22 @@ class Run:
         if earlier is not None and artifact.record is None:
             stale = Check(reason="The weights have changed since the last check.")
             check = record.check if record.check.outcome == "not run" else stale
-            record = replace(record, findings=self._origin.findings, realized=None, check=check)
+            findings = self._origin.all_findings(self._origin.findings)
+            record = replace(record, findings=findings, realized=None, check=check)
         report("lowering with the weights", 1, 3)
         return replace(self, record=_with_verdict_of(artifact.lower(record), record))
 
     def write(self, path: files.PathLike) -> str:
-        """Write the module that `realized` made. Gives a notice where there are no weights to write."""
+        """Write the module that `realized` made. Gives a notice where the file is not fit for use."""
         artifact = self._origin.artifact if self._origin and self.record.weights != "missing" else None
+        notice = writing.notice_of(self.verdict)
         if artifact is None or artifact.record is None:
-            notice = {"none": "", "missing": _NO_WEIGHTS, "real": _NO_SOURCE}[self.record.weights]
+            about_weights = {"none": "", "missing": _NO_WEIGHTS, "real": _NO_SOURCE}[self.record.weights]
+            notice = f"{notice} {about_weights}".strip()
             writing.write(self.record, None, path, notice)
-            return notice
-        writing.write(artifact.record, artifact.folder, path)
-        return ""
+        else:
+            writing.write(artifact.record, artifact.folder, path, notice)
+        return notice
 
     def without_repairs(self) -> Record | None:
         """What the passes alone do to the same source, where repairs fired and the source is at hand."""
@@ -105,7 +133,8 @@ class Run:
             return None
         stock = replace(self.job, repair=False)
         artifact = self._origin.artifact
-        planned = PlannedJob(replace(artifact.plan, own_repairs=None), self.record.arguments, ())
+        arguments = {name: value for name, value in self.record.arguments.items() if name != "repair-with"}
+        planned = PlannedJob(replace(artifact.plan, own_repairs=None), arguments, ())
         return _lower(stock, artifact.source, planned, _ignore, time.perf_counter()).record
 
 
@@ -171,13 +200,14 @@ def _lower(job: Job, source: Source, planned: PlannedJob, report: Progress, star
 
 def _record(program: Program, planned: PlannedJob, compilation: Compilation) -> Record:
     libraries = ["tensorflow", "transformers"] if program.kind == "transformers" else ["tensorflow"]
+    inputs, outputs = signature(program, compilation.steps)
     return Record(
         source=program.name,
         source_kind=program.kind,
         target=planned.plan.target.name,
         steps=tuple(compilation.steps),
-        inputs=program.inputs,
-        outputs=program.outputs,
+        inputs=inputs,
+        outputs=outputs,
         pipeline=tuple(one.spec for one in planned.plan.passes),
         arguments=planned.arguments,
         repair=planned.plan.own_repairs is not None,
@@ -190,14 +220,11 @@ def _record(program: Program, planned: PlannedJob, compilation: Compilation) -> 
     )
 
 
-def _merged(known: tuple[Finding, ...], found: tuple[Finding, ...]) -> tuple[Finding, ...]:
-    """Where a check confirms a known miscompile, it adds evidence and no second finding."""
-    new = {(one.cause, one.op): one for one in found}
-    merged = []
-    for one in known:
-        confirming = new.pop((one.cause, one.op), None)
-        merged.append(replace(one, evidence=(*confirming.evidence, *one.evidence)) if confirming else one)
-    return (*merged, *new.values())
+def _inputs_key(settings: checks.Settings) -> Hashable:
+    given = (
+        (name, one.shape, hashlib.sha256(one.tobytes()).digest()) for name, one in settings.given.items()
+    )
+    return settings.runner.name, settings.seed, frozenset(given)
 
 
 def _with_verdict_of(realized: Record | None, shown: Record) -> Record:

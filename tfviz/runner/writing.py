@@ -5,7 +5,7 @@ from pathlib import Path
 from tfviz import files
 from tfviz.errors import InputError, PassFailure, TfvizError
 from tfviz.record.model import Record
-from tfviz.record.verdict import assess, final_module
+from tfviz.record.verdict import Verdict, assess, final_module
 from tfviz.targets import TARGETS, Target
 from tfviz.targets.formats.model import Writer, write_text
 from tfviz.wording import some
@@ -40,13 +40,25 @@ def require_writable(record: Record, path: files.PathLike) -> None:
         )
 
 
+def notice_of(verdict: Verdict) -> str:
+    """What a reader of the file must know. Empty for a complete module."""
+    if verdict.status == "wrong":
+        return "This module is wrong: it computes other values than its source. See the findings."
+    holds = f": it holds {some(verdict.leftover, 3)}" * bool(verdict.leftover)
+    return (
+        "" if verdict.status == "complete" else f"This module is {verdict.status}{holds}. See the findings."
+    )
+
+
 def write(record: Record, folder: Path | None, path: files.PathLike, notice: str = "") -> None:
     """`folder` holds the weights. A text file starts with the `notice`."""
     require_writable(record, path)
     writer = writer_for(path, TARGETS[record.target])
     try:
         with files.replacing(path) as stream:
-            stream.write(f"// {notice}\n".encode() if notice and writer is write_text else b"")
+            stream.write(
+                f"// {' '.join(notice.split())}\n".encode() if notice and writer is write_text else b""
+            )
             stream.writelines(writer(final_module(record), folder))
     except PassFailure as failure:
         reason = failure.diagnostic.partition("\n")[0][:300].rstrip(".")

@@ -63,7 +63,9 @@ def from_traced(
         flat = [part for part in tf.nest.flatten(returned, expand_composites=True) if part is not None]
         return [flat[index].numpy() for index in chosen]
 
-    return FrozenGraph(graph, ends, specs, run, traced.has_weights, fixes_batch)
+    return FrozenGraph(
+        graph, ends, specs, run if graph.is_harmless() else None, traced.has_weights, fixes_batch
+    )
 
 
 def from_callable(function: Any, choices: Choices, fixes_batch: bool = False) -> FrozenGraph:
@@ -73,7 +75,10 @@ def from_callable(function: Any, choices: Choices, fixes_batch: bool = False) ->
     count = len(function.inputs) - len(function.captured_inputs)
     names = tuple(tensor.op.name for tensor in function.inputs[:count])
     return from_traced(
-        Traced(function, names, result_names(function)), specs, choices.outputs, fixes_batch=fixes_batch
+        Traced(function, names, result_names(function.structured_outputs)),
+        specs,
+        choices.outputs,
+        fixes_batch=fixes_batch,
     )
 
 
@@ -87,10 +92,10 @@ def trace(name: str, function: Callable[..., Any], *arguments: Any, **keywords: 
         ) from error
 
 
-def result_names(function: Any) -> tuple[str, ...]:
+def result_names(results: Any) -> tuple[str, ...]:
     """Dictionary keys and field names where the results have them; else `output`, or `output_0` and on."""
     names = []
-    for path, result in private.flatten_with_tuple_paths(function.structured_outputs, True):
+    for path, result in private.flatten_with_tuple_paths(results, True):
         if result is not None:
             is_named = path and isinstance(path[0], str)
             names.append(".".join(map(str, path)) if is_named else "_".join(["output", *map(str, path)]))

@@ -1,5 +1,6 @@
 """Runs in the worker: loads the sources that are named by a path, an id or a text."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -19,11 +20,13 @@ def load_program(request: Request, blob_folder: Path | None, seed: int) -> Progr
     if request.format.startswith("mlir"):
         text = request.location if request.format == "mlir-text" else files.read_text(request.location)
         return read_program(request.name, text, request.choices, blob_folder, seed)
+    request = replace(request, model=request.model and huggingface.pinned(request.model))
     model = _load(request, False, seed) if blob_folder is None else _load_with_values(request, seed)
-    return import_graph(model.for_import(request.name, request.format.removesuffix("-text"), blob_folder))
+    program = import_graph(model.for_import(request.name, request.format.removesuffix("-text"), blob_folder))
+    return replace(program, revision=request.model.revision if request.model else None)
 
 
-def run_source(request: Request, inputs: dict[str, np.ndarray], seed: int) -> list[np.ndarray]:
+def run_source(request: Request, inputs: dict[str, np.ndarray], seed: int) -> list[np.ndarray] | None:
     try:
         return _load_with_values(request, seed).run(inputs)
     finally:

@@ -48,6 +48,8 @@ class Program:
     the source has no values. `none`: `ir` has no stand-ins, so it is the whole model."""
     weight_bytes: int = 0
     """The size of all that the stand-ins stand for."""
+    stand_ins: tuple[float, ...] = ()
+    """The value of each."""
     variable_arguments: tuple[str, ...] = ()
     """The names, among `inputs`, of the variables that had no value and became arguments."""
     notes: tuple[str, ...] = ()
@@ -56,3 +58,5 @@ class Program:
     """False for IR that can be viewed but that TensorFlow cannot read, such as TOSA."""
     domains: dict[str, Domain] = field(default_factory=dict)
     """For the inputs of which the source knows more than the IR shows."""
+    revision: str | None = None
+    """The commit of a model from the Hub."""

@@ -46,7 +46,9 @@ _ADVICE_BY_START = {
 def as_request(source: Any, choices: Choices) -> Request | None:
     """None for a live object."""
     request = _recognise(source, choices)
-    if request is not None and request.format != "saved-model":
+    if request is None or request.format != "saved-model":
+        choices.refuse_tags()
+    if request is not None and not request.format.startswith(("saved-model", "mlir")):
         choices.refuse_signature()
     return request
 

@@ -17,12 +17,18 @@ class Choices:
     signature: str | None = None
     fixes_batch: bool = False
     """Whether a SavedModel or GraphDef that leaves only its batch size open gets one."""
+    tags: tuple[str, ...] = ()
 
     def refuse_signature(self) -> None:
         if self.signature is not None:
             raise InputError(
-                f"Only a SavedModel has signatures, so there is no {self.signature!r}. Leave it out."
+                f"Only a SavedModel or an MLIR module has signatures, so there is no {self.signature!r}. "
+                "Leave it out."
             )
+
+    def refuse_tags(self) -> None:
+        if self.tags:
+            raise InputError("Only a SavedModel's folder has graphs with tags. Leave the tags out.")
 
 
 @dataclass(frozen=True)

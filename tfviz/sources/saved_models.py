@@ -1,9 +1,10 @@
 """SavedModels of TensorFlow 1 and 2. Importing this imports TensorFlow.
 
-The graph and the checkpoint are read as data, so exploring a SavedModel runs none of its ops.
+The graph and the checkpoint are read as data, and never loaded: that would run the model's initializers.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import tensorflow as tf
 
 from tfviz.engine.private import SavedModel
 from tfviz.errors import InputError
-from tfviz.sources import functions, graphdefs
+from tfviz.sources import functions, graphdefs, saved_functions
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.freezing import is_variable
 from tfviz.sources.graphs.frozen import Ends, FrozenGraph
@@ -29,61 +30,70 @@ def from_file(path: str, choices: Choices) -> FrozenGraph:
     saved = graphdefs.read_proto(SavedModel(), path, is_text=path.lower().endswith("txt"))
     if not saved.meta_graphs or not saved.meta_graphs[0].graph_def.node:
         raise InputError(f"{path} holds no graph: it is not a SavedModel, or is cut short. Save it again.")
-    meta = min(saved.meta_graphs, key=lambda meta: list(meta.meta_info_def.tags) != ["serve"])
+    meta, notes = _meta_graph(saved.meta_graphs, choices.tags)
+    read = _checkpoint_reader(folder)
+
+    def frozen(graph: Graph, ends: Ends, *more: str) -> FrozenGraph:
+        noted = replace(ends, notes=(*notes, *filter(None, more), *ends.notes))
+        return FrozenGraph(graph, noted, choices.inputs, None, fixes_batch=choices.fixes_batch)
+
     signatures = sorted(name for name in meta.signature_def if not name.startswith("__saved_model_"))
     is_version_2 = meta.HasField("object_graph_def")
     if is_version_2 and not signatures:
-        return _from_saved_function(folder, meta, choices)
+        refusals = []
+        # The first that takes the user's inputs.
+        for trace, note in saved_functions.traces(meta, choices):
+            try:
+                graph = Graph(meta.graph_def)
+                return frozen(graph, saved_functions.trace_ends(graph, meta, trace, choices, read), note)
+            except InputError as refusal:
+                refusals.append(refusal)
+        advice = "Save it again with tf.saved_model.save(model, path, signatures=...)."
+        raise next(iter(refusals), InputError(f"{folder} has no signature and no traced function. {advice}"))
 
     graph = Graph(meta.graph_def)
-    _attach_checkpoint(graph, meta, folder)
+    _attach_checkpoint(graph, meta, read)
     if is_version_2:
         _share_with_twins(graph)
     if not signatures and choices.signature is None:
-        return FrozenGraph(
-            graph, graphdefs.find_ends(graph, choices), choices.inputs, None, fixes_batch=choices.fixes_batch
-        )
+        return frozen(graph, graphdefs.find_ends(graph, choices))
     name = functions.choose_signature(signatures, choices.signature)
-    signature = meta.signature_def[name]
-    ends = _signature_ends(graph, signature, choices.outputs)
-    if choices.signature is None and len(signatures) > 1:
-        ends = replace(ends, notes=(f"The signature is {name}, of {', '.join(signatures)}.", *ends.notes))
-
-    def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
-        feeds = dict(zip(ends.input_names, arrays, strict=True))
-        tags = list(meta.meta_info_def.tags)
-        if is_version_2:
-            loaded = tf.saved_model.load(str(folder), tags)
-            results = loaded.signatures[name](**{key: tf.constant(array) for key, array in feeds.items()})
-            return [results[key].numpy() for key in ends.output_names]
-        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            tf.compat.v1.saved_model.load(session, tags, str(folder))
-            names = {key: described.name for key, described in signature.inputs.items()}
-            fetches = [signature.outputs[key].name for key in ends.output_names]
-            return session.run(fetches, {names.get(key, f"{key}:0"): array for key, array in feeds.items()})
-
-    return FrozenGraph(graph, ends, choices.inputs, run, fixes_batch=choices.fixes_batch)
+    is_guess = choices.signature is None and len(signatures) > 1
+    ends = _signature_ends(graph, meta.signature_def[name], choices.outputs)
+    return frozen(graph, ends, f"The signature is {name}, of {', '.join(signatures)}." * is_guess)
 
 
-def _from_saved_function(folder: Path, meta: Any, choices: Choices) -> FrozenGraph:
-    """A model saved without signatures still has the traces of its `tf.function`s."""
-    objects = meta.object_graph_def.nodes
-    names = [
-        child.local_name
-        for child in objects[0].children
-        if objects[child.node_id].function.concrete_functions
-    ]
-    if not names:
-        raise InputError(
-            f"{folder} has no signature and no traced function. "
-            "Save it again with tf.saved_model.save(model, path, signatures=...)."
-        )
-    name = functions.choose_signature(sorted(names), choices.signature)
-    try:
-        loaded = tf.saved_model.load(str(folder))
-    except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
-        raise InputError(f"TensorFlow cannot load {folder}: {complaint(error)} Save it again.") from None
-    return functions.from_callable(getattr(loaded, name).concrete_functions[0], choices, choices.fixes_batch)
+def _meta_graph(graphs: Any, wanted: tuple[str, ...]) -> tuple[Any, tuple[str, ...]]:
+    """The one with the wanted tags, or else the one for inference, with a note where that is a choice."""
+    by_tags = {",".join(sorted(one.meta_info_def.tags)): one for one in graphs}
+    if wanted:
+        if (found := by_tags.get(",".join(sorted(wanted)))) is None:
+            raise InputError(f"No graph has the tags {','.join(wanted)}. Choose from: {'; '.join(by_tags)}.")
+        return found, ()
+    tags = min(
+        by_tags, key=lambda text: ("serve" not in text.split(","), "train" in text.split(","), len(text))
+    )
+    note = f"The graph is the one tagged {tags}, of: {'; '.join(by_tags)}. `tags` (`--tags`) takes another."
+    is_only = (
+        f"The SavedModel's only graph is tagged {tags}, and not serve: it may not be meant for inference."
+    )
+    return by_tags[tags], (note,) if len(by_tags) > 1 else () if "serve" in tags.split(",") else (is_only,)
+
+
+def _checkpoint_reader(folder: Path) -> Callable[..., np.ndarray]:
+    open_checkpoint = cache(partial(tf.train.load_checkpoint, str(folder / "variables" / "variables")))
+
+    def read(key: str, part: str = "") -> np.ndarray:
+        try:
+            found = open_checkpoint().get_tensor(key)
+            return np.asarray(found, object if isinstance(found, bytes) else None)[_slices(part)]
+        except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+            raise InputError(
+                f"Cannot read the weights in {folder / 'variables'}: {complaint(error)} "
+                "Copy or save the whole SavedModel again."
+            ) from None
+
+    return read
 
 
 def _signature_ends(graph: Graph, signature: Any, wanted: tuple[str, ...]) -> Ends:
@@ -114,24 +124,13 @@ def _natural_order(name: str) -> list[int | str]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def _attach_checkpoint(graph: Graph, meta: Any, folder: Path) -> None:
+def _attach_checkpoint(graph: Graph, meta: Any, read: Callable[..., np.ndarray]) -> None:
     """Give each variable the entry of the checkpoint that the graph's restore op would assign to it."""
     restore = graph.nodes.get(meta.saver_def.restore_op_name.partition(":")[0])
     if restore is None:
         return
     body = Body("restore", [], [], [restore])
     graph.inline(body)
-    open_checkpoint = cache(partial(tf.train.load_checkpoint, str(folder / "variables" / "variables")))
-
-    def read(key: str, part: str) -> np.ndarray:
-        try:
-            return np.asarray(open_checkpoint().get_tensor(key))[_slices(part)]
-        except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
-            raise InputError(
-                f"Cannot read the weights in {folder / 'variables'}: {complaint(error)} "
-                "Copy or save the whole SavedModel again."
-            ) from None
-
     entries = cache(lambda node: [tf.make_ndarray(n.attribute("value").tensor) for n, _ in node.inputs[1:3]])
     for node in body.nodes():
         if node.op in ("Assign", "AssignVariableOp"):

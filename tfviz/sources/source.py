@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import lru_cache
@@ -13,6 +14,8 @@ import psutil
 
 from tfviz import engine, limits
 from tfviz.errors import InputError, WorkerError
+from tfviz.ir import parse
+from tfviz.sources.decisions import deciding_ops
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Program
 from tfviz.sources.recognition import SOURCES, as_request, require_unchanged
@@ -32,14 +35,36 @@ class Source(ABC):
         """The module as light IR with real weights, or with seeded random ones where the source has none."""
 
     @abstractmethod
-    def reference(self, inputs: _Arrays, folder: Path, seed: int = 0) -> list[np.ndarray] | None:
-        """The results of TensorFlow running the source with the weights of `materialize`. None for MLIR."""
+    def reference(self, inputs: _Arrays, seed: int = 0) -> list[np.ndarray] | None:
+        """The results of TensorFlow running the source with the weights of `materialize`.
+
+        None for MLIR, and for a graph that does more than compute.
+        """
+
+    def _settled(self, program: Program) -> Program:
+        self.program = program
+        if not deciding_ops(parse(program.ir), program.stand_ins):
+            return program
+        with tempfile.TemporaryDirectory(prefix="tfviz-weights-") as name:
+            real = self.materialize(Path(name))
+            text = _call(
+                program.name, "decisions:settle", str, program.ir, program.stand_ins, real, Path(name)
+            )
+        weights = "real" if program.weights == "real" else "seeded random"
+        note = f"Values that may decide a branch or a shape were computed from the {weights} weights."
+        return replace(
+            program, ir=text, notes=(*program.notes, note) if text != program.ir else program.notes
+        )
 
 
 class _LoadedInWorker(Source):
     def __init__(self, request: Request) -> None:
         self._request = request
-        self.program = self._import(None, 0)
+        program = self._import(None, 0)
+        self._request = replace(
+            request, model=request.model and replace(request.model, revision=program.revision)
+        )
+        self.program = self._settled(program)
 
     def materialize(self, folder: Path, seed: int = 0) -> str:
         if self.program.weights == "none":
@@ -48,11 +73,13 @@ class _LoadedInWorker(Source):
         require_unchanged(self._request)
         return self._import(folder, seed).ir
 
-    def reference(self, inputs: _Arrays, folder: Path, seed: int = 0) -> list[np.ndarray] | None:
+    def reference(self, inputs: _Arrays, seed: int = 0) -> list[np.ndarray] | None:
         if self.program.kind == "mlir":
             return None
         require_unchanged(self._request)
-        return _call(self.program.name, "loading:run_source", list[np.ndarray], self._request, inputs, seed)
+        return _call(
+            self.program.name, "loading:run_source", list[np.ndarray] | None, self._request, inputs, seed
+        )
 
     def _import(self, blob_folder: Path | None, seed: int) -> Program:
         return _call(self._request.name, "loading:load_program", Program, self._request, blob_folder, seed)
@@ -71,14 +98,14 @@ class _Live(Source):
         from tfviz.sources import live
 
         self._name, self._kind, self._model = live.load(source, choices)
-        self.program = self._import(None)
+        self.program = self._settled(self._import(None))
 
     def materialize(self, folder: Path, seed: int = 0) -> str:
         _require_room(self.program, folder)
         # Even without stand-ins: training may have changed the variables since.
         return self._import(folder).ir
 
-    def reference(self, inputs: _Arrays, folder: Path, seed: int = 0) -> list[np.ndarray] | None:
+    def reference(self, inputs: _Arrays, seed: int = 0) -> list[np.ndarray] | None:
         return self._model.run(inputs)
 
     def _import(self, blob_folder: Path | None) -> Program:
@@ -92,9 +119,10 @@ def open_source(
     outputs: Any = None,
     signature: str | None = None,
     fixes_batch: bool = False,
+    tags: Any = None,
 ) -> Source:
     """Import `source` with stand-in weights. A path, id or text that is unchanged is imported only once."""
-    choices = Choices(as_specs(inputs), as_names(outputs), signature)
+    choices = Choices(as_specs(inputs), as_names(outputs), signature, tags=as_names(tags))
     request = as_request(source, choices)
     if request is None:
         return _Live(source, replace(choices, fixes_batch=fixes_batch))

@@ -2,14 +2,17 @@
 
 import hashlib
 import math
+from collections.abc import Collection
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
+from tfviz.ir import Op
+
 # Up to these sizes a constant keeps its values. Integers get more room, as passes read them as indices.
 MOST_FLOATS_KEPT = 256
-_MOST_INTEGERS_KEPT = 65_536
+MOST_INTEGERS_KEPT = 65_536
 LEAST_BLOB_BYTES = 65_536
 # The bit patterns of 16-bit floats that lie between this one and that of 1 are all normal numbers.
 _LEAST_HALF_BITS = 0x0400
@@ -31,7 +34,21 @@ def is_weight(values: np.ndarray) -> bool:
     """Whether a constant is worth keeping out of the IR."""
     if is_float(values.dtype):
         return values.size > MOST_FLOATS_KEPT and not is_splat(values)
-    return values.dtype.kind in "iu" and values.size > _MOST_INTEGERS_KEPT and not is_splat(values)
+    return values.dtype.kind in "iu" and values.size > MOST_INTEGERS_KEPT and not is_splat(values)
+
+
+def is_stand_in(op: Op, stand_ins: Collection[float]) -> bool:
+    """`stand_ins` has the values that were handed out."""
+    if not stand_ins or not op.is_constant or not op.results or math.prod(op.results[0].sizes) < 2:
+        return False
+    values = op.results[0].constant
+    return (
+        values is not None
+        and not any(values.strides)
+        and values.dtype.kind != "b"
+        and values.item(0) in stand_ins
+        and bool(values.item(0))
+    )
 
 
 class StandIns:
@@ -40,6 +57,7 @@ class StandIns:
     def __init__(self) -> None:
         self.count = 0
         self.total_bytes = 0
+        self.values: list[float] = []
         self._by_content: dict[bytes, Any] = {}
 
     def for_weight(self, values: np.ndarray) -> Any:
@@ -51,9 +69,12 @@ class StandIns:
         else:
             value = self.for_unread(values.shape, values.dtype)
             if not is_float(values.dtype):
-                # Within the real range, so that it is a valid index wherever the real values are.
+                # Within the real range, so that it is a valid index wherever the real values are, and near
+                # the end that is farthest from 0, so that it fits a narrower type where they do.
                 least, most = int(values.min()), int(values.max())
-                value = values.dtype.type(most - self.count % (most - least))
+                inward = self.count % (most - least)
+                value = values.dtype.type(most - inward if most >= -least else least + inward)
+                self.values.append(value.item())
             self._by_content[key] = value
         return self._by_content[key]
 
@@ -63,6 +84,9 @@ class StandIns:
         if not is_float(dtype):
             return dtype.type(0)
         if dtype.itemsize > 2:
-            return dtype.type(0.10005 + self.count / 10_000)
-        one = int(np.ones((), dtype).view(np.uint16))
-        return np.array(one - 1 - self.count % (one - _LEAST_HALF_BITS), np.uint16).view(dtype)[()]
+            value = dtype.type(0.10005 + self.count / 10_000)
+        else:
+            one = int(np.ones((), dtype).view(np.uint16))
+            value = np.array(one - 1 - self.count % (one - _LEAST_HALF_BITS), np.uint16).view(dtype)[()]
+        self.values.append(float(value))
+        return value

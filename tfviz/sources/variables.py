@@ -3,12 +3,20 @@
 from collections.abc import Mapping
 
 from tfviz.ir import Op, Value
+from tfviz.ir.flow import flow_of
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 
 _READ = "tf.ReadVariableOp"
 _ARITHMETIC_OF_WRITE = {"tf.AssignAddVariableOp": "tf.AddV2", "tf.AssignSubVariableOp": "tf.Sub"}
 WRITES = ("tf.AssignVariableOp", *_ARITHMETIC_OF_WRITE)
+
+
+def written(entry: Op) -> list[int]:
+    """The positions of the resource arguments that the function changes."""
+    flow = flow_of(entry.module)
+    handles = (argument for argument in entry.arguments if argument.holds("resource"))
+    return [one.position for one in handles if any(not op.results for op, _ in flow.uses(one))]
 
 
 def value_type(handle: Value, accesses: list[Op] | None = None) -> TensorType | None:

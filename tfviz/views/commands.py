@@ -1,13 +1,19 @@
 """A record's request, spelled as Python and as a shell command."""
 
 import json
+import re
 import shlex
 from pathlib import PurePath
 
 from tfviz.record.model import Record
+from tfviz.repairs import lossy
 from tfviz.sources.inputs import parse_input
 
 _LONGEST_CALL = 88
+
+
+class _Variable(str):
+    """A name from the user's own program."""
 
 
 def as_python(record: Record) -> str:
@@ -19,7 +25,8 @@ def as_python(record: Record) -> str:
         "inputs": dict(map(_input, given.get("input", []))) or None,
         "outputs": given.get("output"),
         "signature": given.get("signature"),
-        "repair": record.repair or None,
+        "tags": given.get("tags"),
+        "repair": _repairs(record) or record.repair or None,
         "tool": given.get("tool"),
     }
     arguments = [_literal(record.source) if _can_be_typed(record) else "model", _literal(record.target)]
@@ -36,9 +43,15 @@ def as_command(record: Record) -> str:
     if record.source_kind == "log":
         return shlex.join(["tfviz", "show", source])
     words = ["tfviz", "lower", source if _can_be_typed(record) else "MODEL", "--to", record.target]
-    for flag, values in record.arguments.items():
+    chosen = [one if one in lossy() else "REPAIRS.py" for one in record.arguments.get("repair-with", ())]
+    for flag, values in (record.arguments | {"repair-with": list(dict.fromkeys(chosen))}).items():
         words += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
     return shlex.join(words + ["--repair"] * record.repair + ["--check"] * _was_checked(record))
+
+
+def _repairs(record: Record) -> list[object]:
+    names = record.arguments.get("repair-with", ())
+    return [name if name in lossy() else _Variable(re.sub(r"\W", "_", name)) for name in names]
 
 
 def _can_be_typed(record: Record) -> bool:
@@ -59,4 +72,6 @@ def _input(text: str) -> tuple[str, object]:
 def _literal(value: object) -> str:
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_literal(key)}: {_literal(item)}' for key, item in value.items())}}}"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else repr(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return json.dumps(value, ensure_ascii=False) if type(value) is str else str(value)

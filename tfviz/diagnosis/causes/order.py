@@ -11,6 +11,7 @@ from tfviz.diagnosis.causes import (
     stops,
     structures,
     variables,
+    wide_types,
     wrong_shapes,
     wrong_values,
 )
@@ -62,6 +63,7 @@ def diagnose(record: Record, compiler: Compiler | None) -> tuple[Finding, ...]:
         for explain in _OF_THE_LOWERING:
             findings += explain(diagnosis)
         findings = outside_spec.explain_rejections(diagnosis, findings)
+        findings = wide_types.with_narrowing(diagnosis, findings)
         findings = stops.explain_stop(diagnosis, findings)
     except Exception as error:
         # IR of any shape comes through here, and a slip in explaining it must not cost the user the run.

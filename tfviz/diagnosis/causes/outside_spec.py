@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tfviz.compilation.driver import Compilation, Plan
 from tfviz.diagnosis.causes.shapes import advice_on_sizes
+from tfviz.diagnosis.causes.wide_types import wide_elements
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
@@ -46,7 +47,10 @@ def explain_rejections(diagnosis: Diagnosis, findings: list[Finding]) -> list[Fi
         assert failed.left is not None
         if _is_unsized(failed.left, diagnosis):
             return ()
-        return failed.name, _NUMBER.sub("#", reasons[failed.left])
+        return tuple(wide_elements(failed.left, diagnosis)[:1]) or (
+            failed.name,
+            _NUMBER.sub("#", reasons[failed.left]),
+        )
 
     groups = enumerate(grouped(own, kind).items())
     return [
@@ -67,7 +71,7 @@ def _is_unsized(op: Op, diagnosis: Diagnosis) -> bool:
 def _follows_from(finding: Finding, op: Op, diagnosis: Diagnosis) -> bool:
     if finding.cause in _OF_UNKNOWN_SIZES and _is_unsized(op, diagnosis):
         return True
-    return finding.cause != Cause.NOT_PORTABLE and op.origin in finding.origins
+    return finding.cause not in (Cause.NOT_PORTABLE, Cause.EDGE_CASE) and op.origin in finding.origins
 
 
 def _with_effects(finding: Finding, effects: list[FailedOp], reasons: dict[Op, str]) -> Finding:

@@ -4,7 +4,6 @@ A handle is followed through control flow into every function that gets it, and 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,17 +107,9 @@ def freeze(body: Body) -> Frozen:
 _Users = dict[Output, list[tuple[Node | Body, int]]]
 
 
-def _bodies(body: Body) -> Iterator[Body]:
-    yield body
-    for node in body.nodes():
-        for functions in node.bodies.values():
-            for function in functions:
-                yield from _bodies(function)
-
-
 def _users(top: Body) -> _Users:
     users: _Users = defaultdict(list)
-    for body in _bodies(top):
+    for body in top.bodies():
         for node in body.nodes():
             for position, output in enumerate(node.inputs):
                 users[output].append((node, position))
@@ -233,7 +224,7 @@ def _drop_references(variable: Node, users: _Users) -> None:
 
 def _drop_idle_waits(top: Body) -> None:
     """Remove the NoOps that waited only for reads of variables."""
-    for body in _bodies(top):
+    for body in top.bodies():
         for node in body.nodes():
             node.settle()
             if node.op == "NoOp" and not node.controls:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfviz.engine.private import DataType
+from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
 from tfviz.ir import blobs
 from tfviz.ir.types import Shape
@@ -102,6 +103,7 @@ class FrozenGraph:
             outputs=tuple(map(Tensor, self._ends.output_names, shapes, dtypes)),
             weights=("real" if self._has_weights else "missing") if stand_ins.count else "none",
             weight_bytes=stand_ins.total_bytes,
+            stand_ins=tuple(stand_ins.values),
             variable_arguments=self._variables,
             notes=self._notes,
             domains=self._ends.domains,
@@ -117,7 +119,12 @@ class FrozenGraph:
             tuple(map(body.arguments.index, self._states)),
         )
 
-    def run(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    def run(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray] | None:
+        """None where that would do more than compute, or needs a variable that could not be frozen."""
+        ops = (node.op for body in self._ends.body.bodies() for node in body.nodes())
+        has_handles = any(one.dtype == "resource" for one in self._inputs)
+        if self._original is None and (has_handles or not all(map(is_harmless, ops))):
+            return None
         arrays = [inputs[tensor.name] for tensor in self._inputs]
         try:
             return [np.asarray(result) for result in (self._original or self._run_frozen)(arrays)]

@@ -14,6 +14,7 @@ from tfviz.record.model import Tensor
 from tfviz.sources import variables
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs import loops, switches
+from tfviz.sources.lookups import require_rows_in_range
 from tfviz.sources.mlir.arguments import set_names
 from tfviz.sources.program import Program
 
@@ -68,7 +69,9 @@ def import_graph(graph: GraphImport) -> Program:
     for op in main.module.ops if BLOB_ATTRIBUTE in text else ():
         if op.is_constant and (blob := op.attribute(BLOB_ATTRIBUTE)):
             rewriter.modify(op, attributes={"value": blob})
-    return replace(program, ir=rewriter.text(), outputs=outputs)
+    program = replace(program, ir=rewriter.text(), outputs=outputs)
+    require_rows_in_range(program)
+    return program
 
 
 def _main(text: str) -> Op:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -131,6 +131,14 @@ class Body:
                     (needed, False) for needed in reversed([*(n for n, _ in node.inputs), *node.controls])
                 ]
         return ordered
+
+    def bodies(self) -> Iterator[Body]:
+        """This one, and the functions of its nodes at any depth."""
+        yield self
+        for node in self.nodes():
+            for functions in node.bodies.values():
+                for function in functions:
+                    yield from function.bodies()
 
 
 def placeholder(name: str, shape: Shape | None, dtype: int) -> Node:

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfviz import limits
+from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
 from tfviz.sources.graphs.nodes import AttrValue, Body, Content, Node, Output, placeholder, shape_from
 from tfviz.sources.standins import MOST_FLOATS_KEPT
@@ -48,6 +49,11 @@ class Graph:
             return None
         return node, int(index or 0)
 
+    def is_harmless(self) -> bool:
+        """Whether no op of the graph or its functions reaches outside the model."""
+        inner = (node.op for function in self._library.values() for node in function.node_def)
+        return all(map(is_harmless, {*inner, *(node.op for node in self.nodes.values())}))
+
     def forwarded_inputs(self, call: Node) -> list[Node]:
         """The inputs of a call to a mere wrapper, in the order in which it hands them on."""
         wrapper = self._library.get(call.attribute("f").func.name) if call.op in _CALLS else None
@@ -62,14 +68,14 @@ class Graph:
         """Replace each call by its function's nodes, and give other ops their own copies of functions."""
         for node in body.nodes():
             if node.op in _CALLS:
-                _splice(node, self._read_function(node.attribute("f").func.name, callers))
+                _splice(node, self.function(node.attribute("f").func.name, callers))
                 continue
             for key, value in node.attributes.items():
                 functions = [value.func] if value.HasField("func") else value.list.func
                 if functions:
-                    node.bodies[key] = [self._read_function(function.name, callers) for function in functions]
+                    node.bodies[key] = [self.function(function.name, callers) for function in functions]
 
-    def _read_function(self, name: str, callers: tuple[str, ...]) -> Body:
+    def function(self, name: str, callers: tuple[str, ...] = ()) -> Body:
         function = self._library.get(name)
         if function is None:
             raise InputError(f"The graph calls the function {name!r}, but does not hold it. Export it again.")

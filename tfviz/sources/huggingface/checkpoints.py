@@ -1,7 +1,7 @@
 """Pretrained weights from safetensors and HDF5 files. Neither PyTorch nor pickle is involved."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,12 +87,55 @@ def _shards(source: ModelRef, index: Path) -> list[Path]:
 
 
 def _load_hdf5(model: Any, paths: list[Path]) -> None:
+    import h5py
     from transformers import modeling_tf_utils
 
+    for path in paths:
+        with h5py.File(path) as file:
+            names: list[str] = []
+            file.visit(names.append)
+            _require_same_shapes(
+                model, {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+            )
     if paths[0].name in _WEIGHT_FILES:
         modeling_tf_utils.load_tf_weights_from_h5(model, paths[0])
     else:
         modeling_tf_utils.load_tf_sharded_weights(model, paths)
+
+
+def _require_same_shapes(model: Any, stored: Mapping[str, Any]) -> None:
+    """For TensorFlow's layouts, whose names end as the variables' do, less the model's own."""
+    by_ending = {weight.name.partition("/")[2] or weight.name: weight for weight in model.weights}
+    for name, tensor in stored.items():
+        parts = name.split("/")
+        endings = ("/".join(parts[at:]) for at in range(len(parts)))
+        if (weight := next((by_ending[one] for one in endings if one in by_ending), None)) is not None:
+            _require_fit(name, tensor, tuple(weight.shape))
+            _require_float(name, tensor, weight.dtype.is_floating)
+
+
+def _require_fit(name: str, tensor: Any, shape: Sequence[int]) -> None:
+    if [size for size in tensor.shape if size != 1] != [size for size in shape if size != 1]:
+        raise ValueError(f"`{name}` has another shape than the model's {tuple(shape)}")
+
+
+def _require_float(name: str, tensor: Any, is_wanted: bool) -> None:
+    if is_wanted and (tensor.dtype.kind in "iu" or tensor.dtype.itemsize == 1):
+        raise ValueError(f"`{name}` is {tensor.dtype.name}, and would be cast without its scales")
+
+
+class _Unreshaped(np.ndarray):
+    """transformers reshapes any tensor that has as many elements as the variable. This one refuses."""
+
+    name: str
+
+    def __array_finalize__(self, other: Any) -> None:
+        self.name = getattr(other, "name", "")
+
+    def reshape(self, shape: Any, *others: Any, **settings: Any) -> Any:
+        if np.ndim(shape):
+            _require_fit(self.name, self, list(shape))
+        return super().reshape(shape, *others, **settings)
 
 
 class _Shards:
@@ -105,12 +148,17 @@ class _Shards:
         opened = [safe_open(path, framework="np") for path in paths]
         self.format = (opened[0].metadata() or {}).get("format", "pt")
         self._file_of = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
+        self.read: set[str] = set()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._file_of)
 
     def get_tensor(self, name: str) -> np.ndarray:
-        return self._file_of[name].get_tensor(name)
+        tensor = self._file_of[name].get_tensor(name).view(_Unreshaped)
+        _require_float(name, tensor, name.endswith(".weight"))
+        tensor.name = name
+        self.read.add(name)
+        return tensor
 
 
 def _load_safetensors(model: Any, paths: list[Path]) -> None:
@@ -119,6 +167,8 @@ def _load_safetensors(model: Any, paths: list[Path]) -> None:
 
     shards = _Shards(paths)
     if shards.format == "tf":
+        for name in shards:
+            _require_same_shapes(model, {name: shards.get_tensor(name)})
         for path in paths:
             load_tf_weights_from_safetensors(model, path)
         return
@@ -131,6 +181,11 @@ def _load_safetensors(model: Any, paths: list[Path]) -> None:
         tf_to_pt_weight_rename=getattr(model, "tf_to_pt_weight_rename", None),
         skip_logger_warnings=True,
     )
+    # A layer's other tensors, such as a bias or a scale, change what its weight means.
+    layers = {name.removesuffix(".weight") for name in shards.read if name.endswith(".weight")}
+    for name in sorted(set(shards) - shards.read):
+        if name.rpartition(".")[0] in layers and not name.endswith(("num_batches_tracked", "decoder.bias")):
+            raise ValueError(f"{type(model).__name__} has no place for `{name}`")
 
 
 def _compute(variable: "EmptyVariable", model: Any) -> bool:

@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import sys
+from dataclasses import replace
 from typing import Any
 
 from tfviz.engine import versions
@@ -12,17 +13,28 @@ from tfviz.errors import InputError, nearest, unknown
 from tfviz.sources.huggingface import repository
 from tfviz.sources.huggingface.architectures import ARCHITECTURES, REQUIRED_SETTINGS
 from tfviz.sources.huggingface.references import CLASS_NAME, CONFIG_FILE, ModelRef
+from tfviz.sources.huggingface.settings import in_old_spelling, require_honoured
 from tfviz.sources.huggingface.shrinking import shrink
 from tfviz.sources.huggingface.signature import image_shape
+
+
+def pinned(model: ModelRef) -> ModelRef:
+    """At the commit that it has now, so that its config and its weights belong together."""
+    _import_transformers()
+    from transformers.models.auto.configuration_auto import CONFIG_MAPPING
+
+    if model.kind != "hub":
+        return model
+    if model.location.lower() in CONFIG_MAPPING:
+        raise _no_tensorflow_version(model.name, model.location.lower())
+    return replace(model, revision=repository.fetch_config(model).parent.name)
 
 
 def load_config(model: ModelRef) -> Any:
     _import_transformers()
     from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
-    if model.kind == "hub" and model.location.lower() in CONFIG_MAPPING:
-        raise _no_tensorflow_version(model.name, model.location.lower())
-    settings = _read_settings(model)
+    settings = in_old_spelling(_read_settings(model), model.name)
     model_type = settings.get("model_type")
     if not isinstance(settings.get("architectures") or [], list):
         raise InputError(f"`architectures` in the config of {model.name} is not a list. Correct it.")
@@ -48,6 +60,8 @@ def load_config(model: ModelRef) -> Any:
             config = type(config).from_dict(shrink(config.to_dict(), model_type))
     except Exception as error:
         raise InputError(f"transformers rejects the config of {model.name}: {error}. Correct it.") from None
+    if not model.shrunken:
+        require_honoured(model.name, config)
     vision = getattr(config, "vision_config", config)
     # A TensorFlow model asks for both, but BLIP's config has no channels and CvT's no size.
     if hasattr(vision, "image_size") != hasattr(vision, "num_channels"):

@@ -31,6 +31,8 @@ class ModelRef:
     """The architecture's or class's name, the Hub id, the folder's absolute path, or the config as JSON."""
     shrunken: bool = False
     """Cut down to a few narrow layers, which leaves it without pretrained weights."""
+    revision: str | None = None
+    """The Hub's commit, branch or tag."""
 
 
 def recognise(source: Any) -> ModelRef | None:

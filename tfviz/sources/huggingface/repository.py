@@ -22,7 +22,7 @@ def fetch(model: ModelRef, file_name: str) -> Path | None:
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(model.location, file_name))
+        return Path(hf_hub_download(model.location, file_name, revision=model.revision))
     except errors.GatedRepoError:
         raise InputError(
             f"{model.name} is a gated model. Accept its terms on the Hub, then run `hf auth login`."

@@ -7,9 +7,10 @@ from tfviz.errors import InputError, unknown
 from tfviz.record.model import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.huggingface import checkpoints
-from tfviz.sources.huggingface.configs import choose_class, load_config
+from tfviz.sources.huggingface.configs import choose_class, load_config, pinned
 from tfviz.sources.huggingface.domains import domain_of
 from tfviz.sources.huggingface.references import ModelRef
+from tfviz.sources.huggingface.settings import require_honoured_in_call
 from tfviz.sources.huggingface.signature import choose_inputs, default_inputs, describe, fit_to_shrunken
 from tfviz.sources.traced import Traced, trace_python
 
@@ -43,6 +44,7 @@ def trace(
         chosen, notes = choose_inputs(model, inputs)
         return _trace_model(model, model, chosen, outputs, has_weights=True, notes=notes)
 
+    model = pinned(model)
     config = load_config(model)
     model_class, notes = choose_class(model, config)
 
@@ -61,6 +63,8 @@ def trace(
                 # Such a checkpoint has no pooler, though the TensorFlow class may.
                 outputs = outputs or ("last_hidden_state",)
             notes += ("Its head serves only pre-training, so it is left out. The output `logits` keeps it.",)
+        if model.kind in ("hub", "folder", "config") and not model.shrunken:
+            require_honoured_in_call(model.name, built, called is built, chosen)
         traced = _trace_model(
             built, called, chosen, outputs, checkpoints.has_weights(model), notes + input_notes
         )

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from tfviz import limits
 from tfviz.engine.private import run_pipeline
-from tfviz.errors import InputError
-from tfviz.ir import parse
+from tfviz.errors import InputError, unknown
+from tfviz.ir import Module, parse
+from tfviz.ir.isolation import called
 from tfviz.ir.old_syntax.upgrade import upgrade
+from tfviz.ir.rewriter import Rewriter
 from tfviz.sources.inputs import shape_notes
 from tfviz.sources.mlir.arguments import EntryFunction, settle_entry, without_references
 from tfviz.sources.mlir.constants import Constants
@@ -30,6 +32,8 @@ def read_program(
     constants = Constants(text, blob_folder, seed)
     text = constants.text
     _require_one_module(name, text)
+    if choices.signature is not None:
+        text = _with_only(parse(text), choices.signature)
     written = parse(without_references(parse(text)))
     printed = _reprinted(name, written.text, blob_folder)
     module = parse(printed or written.text)
@@ -68,10 +72,23 @@ def read_program(
         outputs,
         weights="missing" if constants.elided else "real" if constants.stand_ins.count else "none",
         weight_bytes=constants.stand_ins.total_bytes,
+        stand_ins=tuple(constants.stand_ins.values),
         variable_arguments=entry.variables,
         notes=notes,
         parseable=printed is not None,
     )
+
+
+def _with_only(module: Module, symbol: str) -> str:
+    """With just that function, and those that it calls."""
+    public = {name: one for name, one in module.functions.items() if one.regions and not one.is_private}
+    if (chosen := public.pop(symbol.removeprefix("@"), None)) is None:
+        raise unknown("signature", symbol, public)
+    rewriter, needed = Rewriter(module), called(module, chosen.walk())
+    for function in module.functions.values():
+        if function is not chosen and function not in needed:
+            rewriter.erase(function)
+    return rewriter.text()
 
 
 def _require_one_module(name: str, text: str) -> None:

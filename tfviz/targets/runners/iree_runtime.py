@@ -111,4 +111,4 @@ class _Executable:
         unsigned = getattr(runtime.HalElementType, f"UINT_{8 * dtype.itemsize}")
         raw = runtime.HalBufferView(view.get_buffer(), view.shape, unsigned)
         bits = runtime.DeviceArray(self._device, raw).to_host()
-        return (bits & 1 if dtype.kind == "b" else bits).view(dtype).astype(type.dtype)
+        return (bits & 1 if dtype.kind == "b" else bits).view(dtype)

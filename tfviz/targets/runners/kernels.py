@@ -6,18 +6,24 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfviz.engine import private
+from tfviz.engine import private, purity
 from tfviz.ir import Op
 from tfviz.ir.attributes import decode
 from tfviz.ir.syntax import split_list
 from tfviz.ir.types import DTYPE_OF_ELEMENT, tensor_type
 from tfviz.targets.runners.model import NotRun
 
+_RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial")
+
 
 def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     definition = private.op_definition(op.name.removeprefix("tf."))
     if definition is None or op.dialect != "tf":
         raise NotRun(f"TensorFlow has no kernel for {op.name}, so there is nothing to compare with.")
+    if definition.is_stateful and definition.name.startswith(_RANDOM_OPS):
+        raise NotRun(f"The model draws random numbers with {op.name}, so no two runs of it agree.")
+    if not purity.is_harmless(definition.name):
+        raise NotRun(f"The result depends on {op.name}, which reaches outside the model and so is never run.")
     # MLIR leaves out the attributes that follow from the types and the number of operands and results.
     attributes = _implied(definition.output_arg, [_dtype(value.type) for value in op.results])
     attributes |= _implied(definition.input_arg, [operand.dtype for operand in operands])
@@ -40,8 +46,12 @@ def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
 
 def is_pure(op: Op) -> bool:
     """Whether a kernel computes the op from its operands alone, and does nothing else."""
-    definition = private.op_definition(op.name.removeprefix("tf."))
-    return definition is not None and not definition.is_stateful and not op.callees and bool(op.results)
+    return (
+        op.dialect == "tf"
+        and purity.is_pure(op.name.removeprefix("tf."))
+        and not op.callees
+        and bool(op.results)
+    )
 
 
 def _needs_xla(attributes: dict[str, Any]) -> bool:

@@ -116,18 +116,13 @@ def as_arguments(inputs: Arrays, entry: Op) -> Arrays:
     return [np.asarray(array, type.dtype, order="C") for array, type in zip(inputs, types, strict=True)]
 
 
-def with_weights_as_arguments(
-    text: str, folder: Path | None, also: Callable[[Op], bool] = lambda op: False
-) -> tuple[str, Arrays]:
-    """The module, and its last arguments. A compiler would take minutes to build them into its program.
-
-    `also` picks further constants to keep from the compiler.
-    """
+def with_weights_as_arguments(text: str, folder: Path | None) -> tuple[str, Arrays]:
+    """The module, and its last arguments. A compiler would take minutes to build them into its program."""
     entry = entry_of(parse(text))
     rewriter = Rewriter(entry.module)
     # Integers may be shapes or indices that have to stay constant.
     floats = (op for op in entry.terminator.block.ops if op.is_constant and op.results[0].is_float)
-    weights = [op for op in floats if blobs.is_blob(op) or also(op)]
+    weights = [op for op in floats if blobs.is_blob(op)]
     for op in weights:
         rewriter.replace(op, [rewriter.add_argument(entry, op.results[0].type)])
     text = "".join(blobs.expand(rewriter.text(), folder)) if folder else rewriter.text()

@@ -39,7 +39,6 @@ _COMPLAINT = re.compile(r"^(?:REQUIRE|ERROR_IF|LEVEL_CHECK|ASSERTION|FATAL).* AT
 
 def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     entry = entry_of(parse(_entry_alone(for_other_tools(respell(invocation.text)))))
-    inputs, outputs = tosa_files.tensor_names(entry.module.text)
     with tempfile.TemporaryDirectory(prefix="tfviz-") as name:
         folder = Path(name)
         try:
@@ -47,15 +46,7 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
                 stream.writelines(tosa_files.write_flatbuffer(entry.module.text, blob_folder))
         except TfvizError as error:
             raise NotRun(f"The module cannot be serialized: {brief(str(error))}") from None
-        description = {
-            "tosa_file": "model.tosa",
-            "ifm_name": inputs,
-            "ifm_file": [f"input{at}.npy" for at in range(len(inputs))],
-            "ofm_name": outputs,
-            "ofm_file": [f"output{at}.npy" for at in range(len(outputs))],
-        }
-        (folder / "test.json").write_text(json.dumps(description))
-        return [_call(entry, arrays, folder) for arrays in invocation.calls]
+        return [run_file(folder / "model.tosa", entry, arrays) for arrays in invocation.calls]
 
 
 def _entry_alone(text: str) -> str:
@@ -66,7 +57,17 @@ def _entry_alone(text: str) -> str:
     return rewriter.text()
 
 
-def _call(entry: Op, inputs: Arrays, folder: Path) -> Arrays:
+def run_file(file: Path, entry: Op, inputs: Arrays) -> Arrays:
+    """`entry` is the function that the flatbuffer was made of. The file's folder gets the arrays too."""
+    folder, (input_names, output_names) = file.parent, tosa_files.tensor_names(entry.module.text)
+    description = {
+        "tosa_file": file.name,
+        "ifm_name": input_names,
+        "ifm_file": [f"input{at}.npy" for at in range(len(input_names))],
+        "ofm_name": output_names,
+        "ofm_file": [f"output{at}.npy" for at in range(len(output_names))],
+    }
+    (folder / "test.json").write_text(json.dumps(description))
     for at, array in enumerate(as_arguments(inputs, entry)):
         np.save(folder / f"input{at}.npy", array)
     command = [tosa_tools.program("tosa_reference_model"), f"--test_desc={folder / 'test.json'}"]

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfviz.engine import private
-from tfviz.ir import Op, Value, parse
+from tfviz.ir import parse
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.signatures import for_other_tools
 from tfviz.targets.runners.model import (
@@ -23,10 +23,6 @@ from tfviz.targets.runners.model import (
     with_weights_as_arguments,
 )
 
-_SPREADING = {
-    f"stablehlo.{name}" for name in ("broadcast_in_dim", "dynamic_broadcast_in_dim", "convert", "reshape")
-}
-
 
 def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
     return as_replies(one_by_one(_execute, invocations, blob_folder))
@@ -34,7 +30,7 @@ def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> lis
 
 def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     entry = entry_of(parse(invocation.text))
-    text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder, _is_divisor)
+    text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder)
     artifact, complaint = private.serialize_portable(_callable(text))
     if complaint:
         raise NotRun(f"The module cannot be serialized: {complaint}.")
@@ -48,22 +44,6 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     except (tf.errors.OpError, ValueError, TypeError) as error:
         reason = re.sub(r"{{.*?}} *", "", getattr(error, "message", str(error)))
         raise NotRun(f"XLA cannot run the module: {brief(reason)}") from None
-
-
-def _is_divisor(constant: Op) -> bool:
-    """XLA would multiply by its reciprocal, and so give 0 for a `41.0 // 41.0` that the module has right."""
-    [value] = constant.results
-    # The region of a reduction can capture a constant, but no argument.
-    return all(user.block is constant.block for user in value.users) and _divides(value)
-
-
-def _divides(value: Value) -> bool:
-    return any(
-        _divides(user.results[0])
-        if user.name in _SPREADING
-        else user.name == "stablehlo.divide" and user.operands[1] is value
-        for user in value.users
-    )
 
 
 def _callable(text: str) -> str:

@@ -1,19 +1,33 @@
 """Rounding, whole quotients and remainders, which TOSA gets wrong or does not have.
 
-TOSA divides floats by multiplying with a reciprocal, so 41 / 41 is just below 1. That is harmless until
-the quotient is rounded down. Its integer division rounds toward zero.
+Its integer division rounds toward zero, and it divides floats by multiplying with a reciprocal.
 """
 
+import math
+from functools import partial
+
+import ml_dtypes
 import numpy as np
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
+from tfviz.repairs.analysis.ranges import bounds_of
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import defect, rule, tf_ops
-from tfviz.repairs.rules.arithmetic.formulas import negated_where, residual, rounded_quotient, widened
+from tfviz.repairs.rules.arithmetic.formulas import (
+    is_finite,
+    is_power_of_two,
+    moderated,
+    negated_where,
+    residual,
+    rounded_quotient,
+    widened,
+)
 from tfviz.targets.legalizers import TOSA_LEGALIZER, XLA_LEGALIZER
 
 _VECTOR = "63xf32"
+# One round of a remainder takes off a quotient of so many bits.
+_BITS = 21
 
 
 @defect(TOSA_LEGALIZER, "Round", OpSpec.of("Round", _VECTOR, gives=_VECTOR))
@@ -45,9 +59,7 @@ def truncated_quotient(op: Op) -> bool:
 @defect(TOSA_LEGALIZER, "FloorDiv", OpSpec.of("FloorDiv", _VECTOR, 41.0, gives=_VECTOR))
 def inexact_quotient(op: Op) -> bool:
     """The lowering rounds down a product with a rounded reciprocal: 41.0 // 41.0 is 0."""
-    divisor = op.operands[1].constant
-    is_power_of_two = divisor is not None and (np.abs(np.frexp(divisor.astype(float))[0]) == 0.5).all()
-    return op.results[0].is_float and not is_power_of_two
+    return op.results[0].is_float and not is_power_of_two(op.operands[1].constant)
 
 
 @rule(*tf_ops("FloorDiv Div TruncateDiv"), owner=TOSA_LEGALIZER, mends=[truncated_quotient, inexact_quotient])
@@ -59,7 +71,7 @@ def quotient(op: Op, build: Builder) -> Value:
         if op.name != "tf.FloorDiv":
             return whole
         rest = build.sub(x, build.mul(whole, y))
-        return build.select(_differ_in_sign(build, rest, y), build.sub(whole, 1), whole)
+        return build.sub(whole, build.cast(_differ_in_sign(build, rest, y), whole.element))
     if op.name == "tf.Div":
         return build.div(x, y)
     rounded = widened(build, rounded_quotient, x, y)
@@ -78,10 +90,14 @@ def fraction_for_remainder(op: Op) -> bool:
 
 @rule(*tf_ops("FloorMod Mod TruncateMod"), owner=TOSA_LEGALIZER, mends=[fraction_for_remainder])
 def remainder(op: Op, build: Builder) -> Value:
-    """`x - q y` for the whole quotient `q`, with the product taken exactly."""
+    """`x - q y` for the whole quotient `q`, with the product taken exactly, 21 bits of `q` at a time."""
     x, y = op.operands
     if build.type(x).is_float:
-        rest = widened(build, _truncated_remainder, x, y)
+        limits, (low, high) = ml_dtypes.finfo(str(build.type(x).dtype)), bounds_of(y)
+        least = max(low, -high, float(limits.smallest_subnormal), 2.0**-126)
+        bits = math.log2(min(max(bounds_of(x).size, least), float(limits.max))) - math.log2(least)
+        rounds = int(bits // _BITS) + 1 if math.isfinite(bits) else 1
+        rest = widened(build, partial(_truncated_remainder, rounds=rounds), x, y)
     else:
         rest = build.sub(x, build.mul(_divide_integers(build, x, y), y))
     if op.name != "tf.FloorMod":
@@ -109,11 +125,29 @@ def _differ_in_sign(build: Builder, rest: Value, y: Value) -> Value:
     )
 
 
-def _truncated_remainder(build: Builder, x: Value, y: Value) -> Value:
-    build.note("A float remainder is exact only while the quotient is below 2**22.")
-    size, step = build.apply("Abs", x), build.apply("Abs", y)
-    nearest = build.apply("Floor", build.add(build.div(size, step), 0.5))
-    rest = residual(build, size, nearest, step)
-    rest = build.select(build.apply("Less", rest, 0), build.add(rest, step), rest)
-    rest = build.select(build.apply("Less", size, step), size, rest)
+def _truncated_remainder(build: Builder, x: Value, y: Value, rounds: int) -> Value:
+    known, rest = build.constant(y), build.apply("Abs", x)
+    if known is not None and is_power_of_two(known):
+        step = np.abs(known)
+        whole = build.mul(build.apply("Floor", build.mul(rest, 1 / step)), step)
+        # Where the quotient overflows, `x` is a multiple, or else not finite.
+        rest = build.sub(rest, build.select(is_finite(build, whole), whole, rest))
+    else:
+        steps = [build.apply("Abs", y)]
+        while len(steps) < rounds:
+            steps.append(build.mul(steps[-1], 2.0**_BITS))
+        for step in reversed(steps):
+            rest = _reduced(build, rest, step)
     return negated_where(build, build.apply("Less", x, 0), rest)
+
+
+def _reduced(build: Builder, size: Value, step: Value) -> Value:
+    """`size mod step`, where the quotient has no more than `_BITS` bits."""
+    scale = moderated(build, step)
+    x, y = build.mul(size, scale), build.mul(step, scale)
+    nearest = build.apply("Floor", build.add(build.mul(x, build.apply("Reciprocal", y)), 0.5))
+    rest = residual(build, x, nearest, y)
+    rest = build.select(build.apply("Less", rest, 0), build.add(rest, y), rest)
+    return build.select(
+        build.apply("Less", size, step), size, build.mul(rest, build.apply("Reciprocal", scale))
+    )

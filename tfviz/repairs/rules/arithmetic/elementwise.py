@@ -3,8 +3,10 @@
 import math
 
 from tfviz.ir import Op, Value
+from tfviz.ir.flow import flow_of
+from tfviz.repairs.analysis.moves import moves
 from tfviz.repairs.builder import Builder
-from tfviz.repairs.definition import rule
+from tfviz.repairs.definition import rule, tf_ops
 from tfviz.repairs.rules.arithmetic.formulas import (
     exp_minus_one,
     fitted,
@@ -20,6 +22,7 @@ from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 # Past this, erfc is below the smallest float32.
 _ERFC_VANISHES = 10.1
+_PRODUCTS = tf_ops("MatMul BatchMatMulV2 Einsum Conv2D Conv3D DepthwiseConv2dNative")
 
 
 @rule("tf.Sqrt", owner=TOSA_LEGALIZER)
@@ -50,8 +53,9 @@ def log1p(build: Builder, x: Value) -> Value:
 
 @rule("tf.Erfc", owner=TOSA_LEGALIZER)
 def erfc(op: Op, build: Builder) -> Value:
-    """`1 - erf(x)` as a factor, as in GELU; elsewhere a polynomial that keeps the tail's digits."""
-    if all(user.name == "tf.Mul" for user in op.results[0].users):
+    """`1 - erf(x)` where it only scales the terms of a matrix product, as in GELU; else a polynomial."""
+    ends = flow_of(op.module).ends(op.results[0], lambda user, at: user.name == "tf.Mul" or moves(user, at))
+    if all(user.name in _PRODUCTS for user, _ in ends):
         return build.sub(1, build.apply("Erf", op.operands[0]))
     return widened(build, _erfc_with_tail, op.operands[0])
 

@@ -73,12 +73,15 @@ def log_one_plus(build: Builder, x: Value) -> Value:
 
 
 def is_finite(build: Builder, x: Value) -> Value:
-    # `Less` would be true for NaN: its lowering negates the opposite comparison.
-    return build.apply("Greater", math.inf, build.apply("Abs", x))
+    return build.apply("Less", build.apply("Abs", x), math.inf)
 
 
 def negated_where(build: Builder, condition: Value, x: Value) -> Value:
     return build.select(condition, build.apply("Neg", x), x)
+
+
+def is_power_of_two(values: np.ndarray | None) -> bool:
+    return values is not None and bool((np.abs(np.frexp(values.astype(float))[0]) == 0.5).all())
 
 
 def residual(build: Builder, x: Value, quotient: Value, y: Value) -> Value:
@@ -94,8 +97,32 @@ def _halves(build: Builder, x: Value) -> tuple[Value, Value]:
     return high, build.sub(x, high)
 
 
+def moderated(build: Builder, y: Value) -> Value:
+    """A power of two that takes `y` far enough from both ends of float32 for `residual`."""
+    size = build.apply("Abs", y)
+    upward = build.select(build.apply("Less", size, 2.0**-64), 2.0**64, 1, "f32")
+    return build.select(build.apply("Greater", size, 2.0**64), 2.0**-64, upward)
+
+
 def rounded_quotient(build: Builder, x: Value, y: Value) -> Value:
     """`x / y` to the last bit, which a product with the reciprocal is not."""
-    rough = build.div(x, y)
-    correction = build.div(residual(build, x, rough, y), y)
+    known = build.constant(y)
+    if known is None or not (np.abs(np.frexp(known.astype(float))[1]) < 64).all():
+        scale = moderated(build, y)
+        x, y = build.mul(x, scale), build.mul(y, scale)
+    inverse = build.apply("Reciprocal", y)
+    rough = build.mul(x, inverse)
+    quotient = _corrected(build, rough, build.mul(residual(build, x, rough, y), inverse))
+    # As in TensorFlow's kernels, or the floor of a tiny negative quotient would be -1.
+    return build.select(build.apply("Less", build.apply("Abs", quotient), 2.0**-126), 0, quotient)
+
+
+def rounded_root(build: Builder, x: Value) -> Value:
+    """`sqrt(x)` to the last bit, by one step of Newton's method."""
+    inverse = build.apply("Rsqrt", x)
+    rough = build.apply("Reciprocal", inverse)
+    return _corrected(build, rough, build.mul(residual(build, x, rough, rough), build.mul(inverse, 0.5)))
+
+
+def _corrected(build: Builder, rough: Value, correction: Value) -> Value:
     return build.select(is_finite(build, correction), build.add(rough, correction), rough)

@@ -31,8 +31,8 @@ def transposed_operand(op: Op) -> bool:
 )
 def broadcast_batch(op: Op) -> bool:
     """The lowering multiplies batches of different sizes without broadcasting them."""
-    left, right = (x.sizes[:-2] for x in op.operands)
-    return len(left) == len(right) and left != right
+    left, right = ((x.shape or (None,) * 3)[:-2] for x in op.operands)
+    return len(left) == len(right) and (left != right or None in left)
 
 
 def _flags(op: Op) -> list[bool]:

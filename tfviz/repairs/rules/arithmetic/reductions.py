@@ -7,7 +7,8 @@ import math
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
-from tfviz.repairs.builder import Builder
+from tfviz.repairs.analysis.ranges import bounds_of
+from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
 from tfviz.targets.legalizers import TOSA_LEGALIZER, XLA_LEGALIZER
 
@@ -40,17 +41,37 @@ def wrapping_sum(op: Op) -> bool:
     return op.results[0].element in ("i8", "i16", "ui8", "ui16")
 
 
-@rule("tf.Mean", mends=[wrapping_sum], order=Order.COMPOSITE)
-def integer_mean(op: Op, build: Builder) -> Value | None:
-    """Divides the sum of integers by their number."""
+@defect(XLA_LEGALIZER, "Mean", OpSpec.of("Mean", "9x3xi32", 1, gives="9xi32"), is_edge_case=True)
+def overflowing_total(op: Op) -> bool:
+    """The lowering adds `int32` in 32 bits, where TensorFlow takes 64."""
     x = op.operands[0]
-    if build.type(x).is_float or not (wrapping_sum(op) or build.is_for(TOSA_LEGALIZER)):
+    return x.element == "i32" and bounds_of(x).size * math.prod(x.sizes or [2**31]) >= 2**31
+
+
+@rule("tf.Mean", mends=[wrapping_sum, overflowing_total], order=Order.COMPOSITE)
+def integer_mean(op: Op, build: Builder) -> Value | None:
+    """Divides the sum of integers by their number, with no overflow on the way."""
+    x, keepdims = op.operands[0], build.attribute("keep_dims", False)
+    if not build.is_for(TOSA_LEGALIZER):
+        if not (wrapping_sum(op) or overflowing_total(op)):
+            return None
+        type = build.type(op.results[0]).with_element("i64")
+        return build.cast(build.like([build.cast(x, "i64"), op.operands[1]], [type])[0], x.element)
+    if x.is_float:
         return None
-    axes = _axes(op, build)
-    wide = x if build.element(x) == "i64" else build.cast(x, "i32")
-    total = build.reduce("Sum", wide, axes, build.attribute("keep_dims", False))
+    axes, wide = _axes(op, build), x if x.element == "i64" else build.cast(x, "i32")
     count = math.prod(build.shape(x)[axis] for axis in axes)
-    return build.cast(build.apply("Div", total, count), build.element(x))
+    if bounds_of(x).size * count < 2**31:
+        return build.cast(build.apply("Div", build.reduce("Sum", wide, axes, keepdims), count), x.element)
+    if count * count >= 2**31:
+        raise Decline(f"the sum of {count:,} such integers may need more than TOSA's 32 bits")
+    rests = build.reduce("Sum", build.apply("FloorMod", wide, count), axes, keepdims)
+    below = build.reduce("Sum", build.apply("FloorDiv", wide, count), axes, keepdims)
+    below = build.add(below, build.apply("FloorDiv", rests, count))
+    # TensorFlow rounds toward zero.
+    is_cut = build.apply("NotEqual", build.apply("FloorMod", rests, count), 0)
+    is_raised = build.apply("LogicalAnd", is_cut, build.apply("Less", below, 0))
+    return build.cast(build.add(below, build.cast(is_raised, wide.element)), x.element)
 
 
 @rule("tf.EuclideanNorm", order=Order.COMPOSITE)

@@ -36,9 +36,8 @@ _SAME: dict[str, Any] = {"padding": "SAME", "strides": [1] * 4, "dilations": [1]
 )
 def grouped_channels(op: Op) -> bool:
     """The lowering ignores groups: its filter has fewer channels than its input."""
-    image, filter = (x.sizes for x in op.operands)
-    is_channels_last = not op.attribute("data_format", "").startswith("NC")
-    return bool(image and filter) and is_channels_last and image[-1] != filter[-2]
+    channels, taken = ((x.shape or (None, None))[axis] for x, axis in zip(op.operands, (-1, -2), strict=True))
+    return not op.attribute("data_format", "").startswith("NC") and (channels != taken or channels is None)
 
 
 @defect(
@@ -52,9 +51,12 @@ def padded_transposed_convolution(op: Op) -> bool:
     """The lowering adds the padding that it should crop, which shifts the image."""
     if op.attribute("padding") != "SAME":
         return any(op.attribute("explicit_paddings", [])[::2])
-    filter, image, result = (x.sizes for x in (*op.operands[1:], op.results[0]))
+    filter, image, result = (x.shape or (None,) * 4 for x in (*op.operands[1:], op.results[0]))
     axes = zip(filter[:2], image[1:], result[1:], op.attribute("strides")[1:], strict=False)
-    return any((small - 1) * stride + kernel - large >= 2 for kernel, small, large, stride in axes)
+    return any(
+        not (kernel and small and large) or (small - 1) * stride + kernel - large >= 2
+        for kernel, small, large, stride in axes
+    )
 
 
 @rule(

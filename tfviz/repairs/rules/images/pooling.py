@@ -53,7 +53,7 @@ def pooling(op: Op, build: Builder) -> Value | None:
     along = slides(build, build.shape(x), reordered(build, kernel), reordered(build, strides))
     padding = build.attribute("padding")
     if padding == "EXPLICIT":
-        x, padding = padded(build, x, along, _lowest(build, x)), "VALID"
+        x, padding = padded(build, x, along, build.neutral("Max", x)), "VALID"
     name = "tf.MaxPool" if op.name.startswith("tf.Max") else "tf.AvgPool"
     # The height and width go together, and whatever else there is goes alone.
     plane = (len(along) - 3, len(along) - 2)
@@ -70,7 +70,7 @@ def integer_pooling(op: Op, build: Builder) -> Value | None:
         return None
     x = channels_last(build, op.operands[0])
     along = slides(build, build.shape(x), reordered(build, build.attribute("ksize")))
-    seen = taps(build, x, along, _lowest(build, x))
+    seen = taps(build, x, along, build.neutral("Max", x))
     return in_own_layout(build, reduce(lambda best, other: build.apply("Maximum", best, other), seen))
 
 
@@ -85,7 +85,7 @@ def max_pool_with_argmax(op: Op, build: Builder) -> list[Value]:
         build.mul(build.iota(shape, axis), math.prod(shape[axis + 1 :])) for axis in range(first_axis, 4)
     ]
     places = build.broadcast(reduce(build.add, steps), shape)
-    candidates = zip(taps(build, x, along, _lowest(build, x)), taps(build, places, along), strict=True)
+    candidates = zip(taps(build, x, along, build.neutral("Max", x)), taps(build, places, along), strict=True)
     best, place = next(candidates)
     for value, other in candidates:
         is_better = build.apply("Greater", value, best)
@@ -99,7 +99,7 @@ def grey_dilation(op: Op, build: Builder) -> Value:
     x, filter = op.operands
     height, width, channels = build.shape(filter)
     rows = build.reshape(filter, (height * width, channels))
-    seen = taps(build, x, slides(build, build.shape(x), (1, height, width, 1)), _lowest(build, x))
+    seen = taps(build, x, slides(build, build.shape(x), (1, height, width, 1)), build.neutral("Max", x))
     sums = [build.add(tap, build.slice(rows, 0, index, index + 1)) for index, tap in enumerate(seen)]
     return reduce(lambda best, other: build.apply("Maximum", best, other), sums)
 
@@ -114,10 +114,6 @@ def local_response_norm(op: Op, build: Builder) -> Value:
     sums = build.reshape(build.matmul(build.reshape(build.mul(x, x), (-1, shape[-1])), band), shape)
     norm = build.add(build.mul(sums, build.attribute("alpha", 1.0)), build.attribute("bias", 1.0))
     return build.mul(x, build.apply("Pow", norm, -build.attribute("beta", 0.5)))
-
-
-def _lowest(build: Builder, x: Value) -> float:
-    return -math.inf if x.is_float else build.limits(x)[0]
 
 
 def _pooled(build: Builder, name: str, x: Value, axis: int, along: list[Slide], padding: str) -> Value:

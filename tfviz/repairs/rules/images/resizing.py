@@ -12,8 +12,6 @@ from tfviz.repairs.definition import Order, defect, rule
 from tfviz.targets.legalizers import TOSA_LEGALIZER, XLA_LEGALIZER
 
 _NEAREST = "ResizeNearestNeighbor"
-# The limits of `resize` in TOSA 1.0, at level 8k.
-_LEAST_SCALE, _LARGEST_SCALE, _LARGEST_NUMERATOR, _LARGEST_IMAGE = Fraction(1, 16), 256, 2048, 16384
 
 
 @defect(
@@ -37,7 +35,11 @@ def shifted_samples(op: Op) -> bool:
     """The lowering samples half a pixel too far, so it picks other neighbours."""
     is_aligned, is_centred = op.attribute("align_corners"), op.attribute("half_pixel_centers")
     half = Fraction(1, 2)
-    for old, new in zip(op.operands[0].sizes[1:3], op.results[0].sizes[1:3], strict=False):
+    for old, new in zip(
+        *((x.shape or [None] * 4)[1:3] for x in (op.operands[0], op.results[0])), strict=True
+    ):
+        if not (old and new):
+            return True
         step = Fraction(old - 1, new - 1) if is_aligned and new > 1 else Fraction(old, new)
         places = (
             (at + half) * step if is_centred else at * step + half * bool(is_aligned) for at in range(new)
@@ -57,7 +59,7 @@ def resize_nearest(op: Op, build: Builder) -> Value | None:
         build.attribute(name, False) for name in ("align_corners", "half_pixel_centers")
     )
     for axis, new in enumerate(build.known(op.operands[1], "size").tolist(), 1):
-        old = _size(build, x, axis)
+        old = image_size(build, x, axis)
         ends = int(is_aligned and new > 1)
         # Positions are float32, as in the kernel.
         places = (np.arange(new, dtype=np.float32) + 0.5 * is_centred) * (
@@ -67,18 +69,27 @@ def resize_nearest(op: Op, build: Builder) -> Value | None:
     return x
 
 
-@rule("tf.ResizeBilinear", order=Order.COMPOSITE)
-def resize_bilinear(op: Op, build: Builder) -> Value | None:
-    """Casts to float32 first, and blends gathered rows where TOSA forbids the scale or the batch is open."""
-    x, size = op.operands
-    if build.is_for(TOSA_LEGALIZER) and x.sizes and _is_within_limits(op):
-        return None if x.element == "f32" else build.like([build.cast(x, "f32"), size], op.result_types)[0]
-    if not build.is_for(TOSA_LEGALIZER) and x.sizes:
-        return None
-    x = build.cast(x, "f32")
+@defect(
+    None,
+    "ResizeBilinear",
+    OpSpec.of("ResizeBilinear", "1x3x5x2xf32", [6, 10], gives="1x6x10x2xf32"),
+    is_edge_case=True,
+)
+def spreading_pixels(op: Op) -> bool:
+    """The lowering weighs pixels with 0 that TensorFlow does not read, so NaN and infinity spread."""
+    return op.operands[0].is_float
+
+
+@rule("tf.ResizeBilinear", mends=[spreading_pixels], order=Order.COMPOSITE)
+def resize_bilinear(op: Op, build: Builder) -> Value:
+    """Blends the rows and columns that TensorFlow reads."""
+    x, size = build.cast(op.operands[0], "f32"), op.operands[1]
     # Columns first, and positions in float32, as in the kernel.
     for axis, new in reversed(list(enumerate(build.known(size, "size").tolist(), 1))):
-        old, centre = _size(build, x, axis), np.float32(0.5 * build.attribute("half_pixel_centers", False))
+        old, centre = (
+            image_size(build, x, axis),
+            np.float32(0.5 * build.attribute("half_pixel_centers", False)),
+        )
         ends = int(build.attribute("align_corners", False) and new > 1)
         places = (np.arange(new, dtype=np.float32) + centre) * (
             np.float32(old - ends) / np.float32(new - ends)
@@ -91,21 +102,7 @@ def resize_bilinear(op: Op, build: Builder) -> Value | None:
     return x
 
 
-def _size(build: Builder, x: Value, axis: int) -> int:
+def image_size(build: Builder, x: Value, axis: int) -> int:
     if (size := (build.type(x).shape or [None] * 4)[axis]) is None:
         raise Decline("the size of its image is not fixed")
     return size
-
-
-def _is_within_limits(op: Op) -> bool:
-    """Whether TOSA allows the fraction that the legalizer makes of each scale, which it doubles."""
-    for old, new in zip(op.operands[0].sizes[1:3], op.results[0].sizes[1:3], strict=False):
-        ends = int(bool(op.attribute("align_corners")) and new > 1)
-        scale = Fraction(new - ends, max(old - ends, 1))
-        if (
-            2 * scale.numerator > _LARGEST_NUMERATOR
-            or not _LEAST_SCALE < scale <= _LARGEST_SCALE
-            or max(old, new) >= _LARGEST_IMAGE
-        ):
-            return False
-    return True

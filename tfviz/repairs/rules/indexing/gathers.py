@@ -16,19 +16,27 @@ from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 
 def flat_indices(build: Builder, indices: Value, shape: tuple[int, ...]) -> Value:
-    """For coordinates along the last axis of `indices`, a vector of positions in the flattened `shape`."""
+    """For coordinates along the last axis of `indices`, a vector of positions in the flattened `shape`.
+
+    Where the op under repair ignores coordinates that are out of range, those give -1.
+    """
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     count = math.prod(build.shape(indices)[:-1])
     if not shape:
         return build.const(np.zeros(count))
     if (numbers := build.constant(indices)) is not None:
-        return build.const(numbers.reshape(count, -1) @ strides)
+        numbers = numbers.reshape(count, -1)
+        return build.const(np.where(((numbers >= 0) & (numbers < shape)).all(1), numbers @ strides, -1))
     rows = build.reshape(build.cast(indices, "i32"), (count, -1))
-    return (
-        build.reshape(rows, [count])
-        if len(shape) == 1
-        else build.reduce("Sum", build.mul(rows, strides), [1])
-    )
+    if build.attribute("bad_indices_policy") != "IGNORE":
+        return _flattened(build, rows, strides)
+    nearest = build.apply("Minimum", build.apply("Maximum", rows, 0), np.subtract(shape, 1))
+    is_valid = build.reduce("All", build.apply("Equal", rows, nearest), [1])
+    return build.select(is_valid, _flattened(build, nearest, strides), -1)
+
+
+def _flattened(build: Builder, rows: Value, strides: list[int]) -> Value:
+    return build.reduce("Sum", build.mul(rows, strides), [1]) if strides[1:] else build.reshape(rows, [-1])
 
 
 @rule("tf.GatherV2", owner=TOSA_LEGALIZER)
@@ -61,15 +69,33 @@ def _is_plain(build: Builder, x: Value, indices: Value, axis: int) -> bool:
     )
 
 
-@rule("tf.GatherNd", owner=TOSA_LEGALIZER, order=Order.COMPOSITE)
-def gather_nd(op: Op, build: Builder) -> Value:
+@defect(
+    None,
+    "GatherNd",
+    OpSpec.of("GatherNd", "2x3xf32", [[0, 4], [1, -1], [1, 1]], gives="3xf32", bad_indices_policy="IGNORE"),
+)
+def ignored_policy(op: Op) -> bool:
+    """The lowering reads another element for an index that `bad_indices_policy` says to ignore."""
+    return bool(op.attribute("bad_indices_policy") == "IGNORE")
+
+
+@rule("tf.GatherNd", mends=[ignored_policy], order=Order.COMPOSITE)
+def gather_nd(op: Op, build: Builder) -> Value | None:
     """Gathers by coordinates from the flattened tensor."""
+    if not build.is_for(TOSA_LEGALIZER) and not ignored_policy(op):
+        return None
     x, indices = op.operands
     shape, (*positions, depth) = build.shape(x), build.shape(indices)
-    table = build.reshape(x, (math.prod(shape[:depth]), -1))
-    return build.reshape(
-        build.take(table, flat_indices(build, indices, shape[:depth])), (*positions, *shape[depth:])
+    table, flat = (
+        build.reshape(x, (math.prod(shape[:depth]), -1)),
+        flat_indices(build, indices, shape[:depth]),
     )
+    if ignored_policy(op):
+        rows = build.take(table, build.apply("Maximum", flat, 0))
+        rows = build.select(build.reshape(build.apply("Less", flat, 0), (-1, 1)), 0, rows)
+    else:
+        rows = build.take(table, flat)
+    return build.reshape(rows, (*positions, *shape[depth:]))
 
 
 @defect(TOSA_LEGALIZER, "OneHot", OpSpec.of("OneHot", [2, -1, 0], 4, "f32", 0.0, gives="3x4xf32", axis=-1))

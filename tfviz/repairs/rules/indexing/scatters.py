@@ -29,7 +29,11 @@ def unsorted_segments(op: Op, build: Builder) -> Value:
     """Reduces each segment under a mask."""
     data, ids, count = op.operands
     slots = build.known(count, "num_segments").item()
-    result = _reduced(build, op.name.removeprefix("tf.UnsortedSegment"), data, ids, slots)
+    name = op.name.removeprefix("tf.UnsortedSegment")
+    result = _reduced(build, name, data, ids, slots)
+    if name in ("Min", "Max") and data.is_float:
+        # These kernels start from the end of the finite range.
+        result = build.apply(f"{name}imum", result, build.limits(data)[name == "Min"])
     return build.reshape(result, (slots, *build.shape(data)[build.rank(ids) :]))
 
 
@@ -108,7 +112,7 @@ def _reduced(build: Builder, name: str, data: Value, ids: Value, slots: int) -> 
     count, element = math.prod(build.shape(ids)), build.element(data)
     if element == "i1":
         return build.cast(_reduced(build, name, build.cast(data, "i32"), ids, slots), "i1")
-    neutral = {"Sum": 0, "Prod": 1, "Min": build.limits(data)[1], "Max": build.limits(data)[0]}[name]
+    neutral = build.neutral(name, data)
     numbers = build.constant(ids)
     if numbers is not None and len(np.unique(numbers)) == count:
         rows, is_written = _last_rows(build, data, ids, slots)

@@ -17,8 +17,10 @@ _COLUMNS = OpSpec.of("ExpandDims", "3x3xf32", -1, gives="3x3x1xf32")
 @defect(TOSA_LEGALIZER, "ExpandDims", OpSpec.of("AddV2", _COLUMNS, "3x3x3xf32", gives="3x3x3xf32"))
 def negative_axis(op: Op) -> bool:
     """The lowering puts the new axis one place too early, so later ops broadcast wrongly."""
-    axis, shape = op.operands[1].constant, op.operands[0].sizes
-    return axis is not None and -len(shape) <= axis.item() < 0 and shape[axis.item()] != 1
+    axis, shape = op.operands[1].constant, op.operands[0].shape
+    if axis is None or axis.item() >= 0:
+        return False
+    return shape is None or (-len(shape) <= axis.item() and shape[axis.item()] != 1)
 
 
 @rule("tf.ExpandDims", owner=TOSA_LEGALIZER, mends=[negative_axis])

@@ -40,8 +40,10 @@ def misplaced_bounds(op: Op) -> bool:
     if begin is None or end is None or strides is None or op.attribute("new_axis_mask"):
         return False
     return any(
-        not op.attribute(mask, 0) >> axis & 1 and (stride < 0 or abs(bounds[axis]) > size)
-        for axis, (size, stride) in enumerate(zip(op.operands[0].sizes, strides, strict=False))
+        not op.attribute(mask, 0) >> axis & 1 and (stride < 0 or abs(bounds[axis]) > (size or 0))
+        for axis, (size, stride) in enumerate(
+            zip(op.operands[0].shape or [0] * len(strides), strides, strict=False)
+        )
         for bounds, mask in ((begin, "begin_mask"), (end, "end_mask"))
     )
 

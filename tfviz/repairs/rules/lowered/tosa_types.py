@@ -31,7 +31,9 @@ def boolean_casts(op: Op, build: Builder) -> Value | None:
 
 
 @rule(
-    *_tosa_ops("abs add sub mul int_div maximum minimum equal greater greater_equal reduce_sum reduce_prod"),
+    *_tosa_ops(
+        "abs negate add sub mul int_div maximum minimum equal greater greater_equal reduce_sum reduce_prod"
+    ),
     stage="late",
     owner=TOSA,
 )

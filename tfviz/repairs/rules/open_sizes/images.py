@@ -18,8 +18,9 @@ _STRIDED: dict[str, Any] = {"ksize": [1, 3, 3, 1], "strides": [1, 2, 2, 1], "pad
 )
 def guessed_padding(op: Op) -> bool:
     """The lowering pads an image of unknown size as if the stride divided that size."""
-    shape = op.operands[0].tensor.shape if op.operands[0].tensor else None
-    axes = zip(shape or (), op.attribute("ksize"), op.attribute("strides"), strict=False)
+    axes = zip(
+        op.operands[0].shape or [None] * 5, op.attribute("ksize"), op.attribute("strides"), strict=False
+    )
     return op.attribute("padding") == "SAME" and any(
         size is None and min(window) > 1 for size, *window in axes
     )
@@ -48,7 +49,7 @@ def open_padding(op: Op, sizes: Sizes) -> Value | None:
         widths[axis] = before, sizes.apply("subtract", total, before)
 
     def windowed(image: Value, type: object) -> Value:
-        fill = (-math.inf if x.is_float else build.limits(x)[0]) if op.name.startswith("tf.Max") else 0
+        fill = build.neutral("Max", x) if op.name.startswith("tf.Max") else 0
         return build.like([sizes.pad(image, widths, fill), *others], [str(type)], padding="VALID")[0]
 
     result = windowed(x, op.results[0].type)

@@ -76,7 +76,7 @@ class _Rows:
             x, name = operands[0], op.name.removeprefix("tf.")
             axes, keepdims = _axes(op, build), build.attribute("keep_dims", False)
             if name != "Mean":
-                return build.reduce(name, self._masked(build, x, _neutral(build, name, x)), axes, keepdims)
+                return build.reduce(name, self._masked(build, x, build.neutral(name, x)), axes, keepdims)
             if build.type(x).is_float:
                 total = build.reduce("Sum", self._masked(build, x, 0), axes, keepdims)
                 others = math.prod(build.shape(x)[axis] for axis in axes if axis)
@@ -148,10 +148,3 @@ def _is_row_by_row(op: Op, build: Builder, has_rows: list[bool]) -> bool:
 
 def _axes(op: Op, build: Builder) -> list[int]:
     return (build.known(op.operands[1], "axis").reshape(-1) % build.rank(op.operands[0])).tolist()
-
-
-def _neutral(build: Builder, name: str, x: Value) -> float:
-    if name not in ("Min", "Max"):
-        return name in ("Prod", "All")
-    lowest, highest = (-math.inf, math.inf) if build.type(x).is_float else build.limits(x)
-    return highest if name == "Min" else lowest

@@ -2,6 +2,7 @@
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
+from tfviz.repairs.analysis.ranges import bounds_of, limits_of
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import defect, rule, tf_ops
 from tfviz.targets.legalizers import TOSA_LEGALIZER
@@ -9,6 +10,7 @@ from tfviz.targets.tosa import TOSA
 
 _WHOLE_NUMBERS = tf_ops("Floor Ceil Round FloorDiv Sign")
 _HALVES = {"f16", "bf16"}
+_NARROW = ("i8", "i16", "ui8", "ui16")
 
 
 @defect(TOSA_LEGALIZER, "Cast", OpSpec.of("Cast", "63xf32", gives="63xi32"))
@@ -19,23 +21,46 @@ def rounded_cast(op: Op) -> bool:
     return x.is_float and element.startswith(("i", "ui")) and element != "i1" and not is_whole
 
 
-@rule(mends=[rounded_cast])
+@defect(
+    None,
+    "Cast",
+    OpSpec.of("Cast", OpSpec.of("Floor", "63xf32", gives="63xf32"), gives="63xi8"),
+    is_edge_case=True,
+)
+def saturating_cast(op: Op) -> bool:
+    """A float that does not fit an integer of 8 or 16 bits becomes its limit. TensorFlow wraps around."""
+    [x], element = op.operands, op.results[0].element
+    return x.is_float and element in _NARROW and not bounds_of(x).within(limits_of(element))
+
+
+@rule(mends=[rounded_cast, saturating_cast])
 def cast_truncation(op: Op, build: Builder) -> Value:
-    """Rounds towards zero before a cast from float to integer."""
+    """Rounds towards zero before a cast from float to integer, and wraps around in 8 and 16 bits."""
     [x], element = op.operands, build.element(op.results[0])
+    if saturating_cast(op):
+        return build.cast(build.cast(x, "i32"), element)
     down = build.cast(build.apply("Floor", x), element)
-    if element.startswith("ui"):
+    if bounds_of(x).low >= 0:
         return down
     return build.select(build.apply("Less", x, 0), build.cast(build.apply("Ceil", x), element), down)
 
 
-@rule("tf.Elu", "tf.LeakyRelu", "tf.Mean", "tf.Sign", "tf.Softmax", owner=TOSA_LEGALIZER)
+@defect(
+    TOSA_LEGALIZER, "RealDiv", OpSpec.of("RealDiv", "63xf16", "63xf16", gives="63xf16"), is_edge_case=True
+)
+def overflowing_reciprocal(op: Op) -> bool:
+    """The lowering takes the reciprocal in `float16`, which is infinite for a divisor below 1.5e-5."""
+    return op.results[0].element == "f16"
+
+
+@rule(*tf_ops("Elu LeakyRelu Mean RealDiv Softmax"), owner=TOSA_LEGALIZER, mends=[overflowing_reciprocal])
 def half_precision(op: Op, build: Builder) -> Value | None:
-    """Computes in float32 those ops whose lowering has float32 constants."""
-    x, *others = op.operands
+    """Computes in float32 a quotient, and those ops whose lowering has float32 constants."""
+    x = op.operands[0]
     if build.element(x) not in _HALVES:
         return None
-    [result] = build.like([build.cast(x, "f32"), *others], [build.type(op.results[0]).with_element("f32")])
+    operands = [build.cast(one, "f32") if one.is_float else one for one in op.operands]
+    [result] = build.like(operands, [build.type(op.results[0]).with_element("f32")])
     return build.cast(result, build.element(x))
 
 

@@ -3,16 +3,24 @@
 The legalizer lets these types through, or trips over them, and a TOSA compiler rejects them.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from tfviz.ir import Op, Value, parse
+from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.attributes import filled
+from tfviz.ir.flow import flow_of
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import DTYPE_OF_ELEMENT
+from tfviz.repairs.analysis.ranges import Ranges, limits_of, named_bounds
 from tfviz.repairs.definition import Order, rule, tf_ops
 from tfviz.repairs.patch import Patch
 from tfviz.targets.tosa import TOSA
+from tfviz.wording import listed
 
+_NARROWER = {"i64": "i32", "f64": "f32"}
+# To these, the largest `int64` means "no limit", and so does the largest `int32`.
+_BOUNDED = tf_ops("Minimum Maximum ClipByValue StridedSlice")
 _FIXED_WIDTH = tf_ops("Where Bitcast LeftShift RightShift PopulationCount")
 _WRAPPING = tf_ops(
     """Add AddN AddV2 BatchMatMulV2 BiasAdd Cast Cumprod Cumsum Invert MatMul Mul Neg Pow Prod Square
@@ -21,15 +29,71 @@ _WRAPPING = tf_ops(
 
 
 @rule(owner=TOSA, order=Order.FINISH, tidy="cse")
+def narrow_indices(patch: Patch) -> int:
+    """Computes `int64` in 32 bits, where every such value is known to fit or ends only as an index."""
+    if "i64>" not in patch.module.text:
+        return 0
+    if (value := unproven(patch.module, patch.constant)) is not None:
+        what = "its result" if value.producer else "an input"
+        for op in [value.producer] if value.producer else value.users[:1]:
+            patch.decline(op, f"{what} may need more than 32 bits")
+        return 0
+    named = [name for value, (name, _) in named_bounds(patch.module).items() if value.element == "i64"]
+    if named and unproven(patch.module, patch.constant, trusts_names=False):
+        patch.notes.append(
+            f"By their names, these inputs were taken for masks or token ids: {listed(named)}."
+        )
+    return _retyped(patch, "i64", "i32")
+
+
+@rule(owner=TOSA, order=Order.FINISH, tidy="cse", is_lossy=True)
 def narrow_integers(patch: Patch) -> int:
-    """Computes 64-bit integers, which are nearly always indices, in 32 bits."""
+    """Computes all `int64` in 32 bits."""
     return _retyped(patch, "i64", "i32", "64-bit integers are computed in 32 bits, so they must fit in those")
 
 
-@rule(owner=TOSA, order=Order.FINISH, tidy="cse")
+@rule(owner=TOSA, order=Order.FINISH, tidy="cse", is_lossy=True)
 def narrow_floats(patch: Patch) -> int:
-    """Computes float64 in float32."""
+    """Computes `float64` in `float32`."""
     return _retyped(patch, "f64", "f32", "float64 is computed in float32, which keeps about 7 digits")
+
+
+NARROWINGS = {"i64": narrow_integers, "f64": narrow_floats}
+
+
+def unproven(
+    module: Module,
+    read: Callable[[Value], np.ndarray | None] = lambda x: x.constant,
+    trusts_names: bool = True,
+) -> Value | None:
+    """The first `int64` that may not fit in 32 bits, and whose other bits may matter."""
+    given = ((value, bounds) for value, (_, bounds) in named_bounds(module).items() if trusts_names)
+    ranges, flow = Ranges(module, read, given), flow_of(module)
+    arguments = [x for one in module.functions.values() if not one.is_private for x in one.arguments]
+    for value in (*arguments, *(x for op in module.ops for x in op.results)):
+        if (
+            value.element != "i64"
+            or flow.sources(value) != [value]
+            or ranges.of(value).within(limits_of("i32"))
+        ):
+            continue
+        # A float saturates on its way to 32 bits, so its low bits are lost too.
+        is_from_float = value.producer is not None and any(x.is_float for x in value.producer.operands)
+        is_bound = value.is_constant and all(op.name in _BOUNDED for op, _ in flow.uses(value))
+        if not is_bound and not ranges.ends_as_index(value, lambda op: not is_from_float and _cuts(op)):  # noqa: B023
+            return value
+    return None
+
+
+def _cuts(op: Op) -> bool:
+    return op.name == "tf.Cast" and op.results[0].element in ("i8", "i16", "i32", "ui8", "ui16")
+
+
+def is_narrowable(module: Module, old: str) -> bool:
+    """Whether the lossy repair of this element type would go through."""
+    return not any(
+        _obstacle(op, _NARROWER[old]) for op in module.ops if _has([*op.results, *op.operands], old)
+    )
 
 
 @rule(owner=TOSA, order=Order.FINISH, tidy="cse")
@@ -46,7 +110,7 @@ def widen_unsigned(patch: Patch) -> int:
     return _retyped(patch, element, "i32", f"{DTYPE_OF_ELEMENT[element]} is held in int32")
 
 
-def _retyped(patch: Patch, old: str, new: str, change: str) -> int:
+def _retyped(patch: Patch, old: str, new: str, change: str = "") -> int:
     module = parse(patch.text())
     if f"{old}>" not in module.text:
         return 0
@@ -68,7 +132,7 @@ def _retyped(patch: Patch, old: str, new: str, change: str) -> int:
         if op.is_constant and _has(op.results, old):
             _retype_constant(rewriter, op, new)
     patch.rewrite_as(rewriter.text())
-    if any(_has(op.results, old) and not op.is_constant for op in ops) or _has(arguments, old):
+    if change and (any(_has(op.results, old) and not op.is_constant for op in ops) or _has(arguments, old)):
         patch.notes.append(f"{change}.")
     if _has(arguments, old) or any(op.is_structure and op.parent is module.entry for op in ops):
         patch.notes.append(

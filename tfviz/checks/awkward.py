@@ -1,0 +1,121 @@
+"""Inputs on which lowerings go wrong: exact multiples, ties, large numbers, and those that turn a branch."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import count
+
+import numpy as np
+
+from tfviz.checks.inputs import Feed
+from tfviz.checks.sampling import ANY_FLOAT, ANY_INTEGER, POSITIVE
+from tfviz.checks.subjects import Subject
+from tfviz.ir import Module, Value, parse
+from tfviz.ir.flow import LOOPS, SHAPE_READERS, bodies_of, flow_of
+from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS
+from tfviz.repairs.definition import tf_ops
+from tfviz.sources.program import Domain
+
+# In float32, the product of 41, 47, 55 or 61 with its reciprocal is below 1, and so is that for 49's root.
+_WHOLE = (1, 2, 3, 7, 41, 47, 49, 55, 61, 82)
+_HALVES = (0.5, 1.5, 2.5)
+_SIZING = tf_ops(
+    "Range LinSpace Fill Tile BroadcastTo Pad PadV2 OneHot TensorListReserve Bincount DenseBincount"
+)
+_Draw = Callable[[np.ndarray], np.ndarray]
+
+
+class Awkward:
+    """Each method changes seeded inputs. One that sets a size or the length of a loop is changed last."""
+
+    def __init__(self, subject: Subject, domains: Mapping[str, Domain], drawn: list[str], seed: int) -> None:
+        module = parse(subject.text)
+        sizing = _sizing(module)
+        arguments = zip(subject.inputs, module.entry.arguments if module.entry else (), strict=True)
+        self._free = [name for name in drawn if domains[name] in (ANY_FLOAT, ANY_INTEGER, POSITIVE)]
+        self._safe = [one.name for one, x in arguments if one.name in self._free and x not in sizing]
+        self._drawn, self._narrowed = drawn, subject.narrowed
+        self._constants = _constants(module)
+        self._generator = np.random.default_rng(seed)
+
+    def whole(self, seeded: Feed) -> Iterator[tuple[Feed, str]]:
+        """With both signs, then positive, then small: the first that suits the model is used."""
+        for signs, largest in (((-1, 1), np.inf), ((1,), np.inf), ((1,), 3)) if self._safe else ():
+            draw = partial(self._whole, signs, largest, {})
+            yield _changed(seeded, self._safe, draw), "whole numbers, ties and multiples"
+
+    def _whole(
+        self, signs: tuple[int, ...], largest: float, shared: dict[object, np.ndarray], old: np.ndarray
+    ) -> np.ndarray:
+        is_integer = old.dtype.kind in "iu"
+        multiples = [abs(one) * times for one in self._constants if abs(one) < 1000 for times in (1, 2, 3, 7)]
+        pool = np.array([*_WHOLE, *multiples, *_HALVES, *[0] * (-1 in signs)])
+        values = self._generator.choice(pool[(pool <= largest) & (pool >= is_integer)], old.shape)
+        values = values * self._generator.choice((1,) if old.dtype.kind == "u" else signs, old.shape)
+        # Inputs of one shape are equal in places.
+        first = shared.setdefault((old.shape, is_integer), values)
+        return np.where(self._generator.random(old.shape) < 0.5, first, values)
+
+    def large(self, seeded: Feed) -> Iterator[tuple[Feed, str]]:
+        """Integers have more digits than a float32 holds, or an int32 where the module takes int64."""
+        for scale in (100, 8) if self._safe else ():
+            feed = dict(seeded)
+            for name in self._safe:
+                old = seeded[name]
+                if old.dtype.kind in "iu":
+                    bits = 41 if old.itemsize == 8 and name not in self._narrowed else 25
+                    high = min(2**bits, np.iinfo(old.dtype).max)
+                    feed[name] = self._generator.integers(high // 2, high, old.shape).astype(old.dtype)
+                else:
+                    feed[name] = np.asarray(old * scale).astype(old.dtype)
+            yield feed, "large numbers"
+        if integers := [name for name in self._safe if seeded[name].dtype.kind in "iu"]:
+            yield seeded | {name: feed[name] for name in integers}, "large integers"
+
+    def steering(self, seeded: Feed) -> Iterator[Feed]:
+        """Each input gathers round one number: 0, a constant of the model, or one far out on either side."""
+        near = [one + offset for one in self._constants for offset in (0, 1, -1)]
+        centres = list(dict.fromkeys([2, -2, 0, 1, 100, -100, *near, 1e4, -1e4]))
+        flags = [name for name in self._drawn if seeded[name].dtype == bool]
+        for number in count():
+            is_together = number < len(centres) and (number < 4 or len(self._free) + len(flags) == 1)
+            choices = centres[number : number + 1] if is_together else centres
+            yield _changed(seeded, [*self._free, *flags], partial(self._gathered, choices))
+
+    def _gathered(self, centres: list[float], old: np.ndarray) -> np.ndarray:
+        centre = self._generator.choice(centres)
+        if old.dtype.kind in "biu":
+            return np.full(old.shape, centre > 0 if old.dtype == bool else centre)
+        return np.asarray(centre + 0.2 * np.tanh(old.astype(float)) * (centre != 0 and old.size > 1))
+
+
+def _changed(seeded: Feed, names: list[str], draw: _Draw) -> Feed:
+    with np.errstate(all="ignore"):
+        return seeded | {name: np.asarray(draw(seeded[name])).astype(seeded[name].dtype) for name in names}
+
+
+def _constants(module: Module) -> list[float]:
+    """The numbers that the model compares with or divides by."""
+    operands = (
+        x
+        for op in module.ops
+        if op.name in (*STEPS, *QUOTIENTS) and op.name != "tf.Mean"
+        for x in op.operands
+    )
+    found = (x.constant for operand in operands for x in flow_of(module).sources(operand))
+    numbers = (
+        float(one.item()) for one in found if one is not None and one.size == 1 and one.dtype.kind in "iufV"
+    )
+    return [one for one in dict.fromkeys(numbers) if abs(one) < 1e6][:8]
+
+
+def _sizing(module: Module) -> set[Value]:
+    ends = [
+        x
+        for op in module.ops
+        if op.name in _SIZING
+        for x in op.operands
+        if not x.is_float or op.name == "tf.Range"
+    ]
+    for op in module.ops:
+        ends += bodies_of(op)[0].blocks[-1].ops[-1].operands[:1] if op.name in LOOPS and bodies_of(op) else []
+    return set(flow_of(module).upstream(ends, lambda op, at: op.name not in SHAPE_READERS))

@@ -1,0 +1,146 @@
+"""Runs one lowered function on its trials, and finds what differs from TensorFlow by more than rounding."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tfviz.checks import taps
+from tfviz.checks.comparison import compare, compare_all, difference
+from tfviz.checks.faults import Question, find_faults
+from tfviz.checks.subjects import Subject
+from tfviz.checks.taps import Inner
+from tfviz.checks.trials import Trial
+from tfviz.ir import Op, parse
+from tfviz.record.model import OutputCheck
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
+
+# Once an output is off, an op has to be this much closer to be cleared of it.
+_STRICTNESS = 5
+
+
+@dataclass(frozen=True)
+class Judgement:
+    trial: Trial
+    outputs: tuple[OutputCheck, ...]
+    errors: dict[int, tuple[float, bool]]
+    """For each inner value, its relative error, and whether that is within the tolerance."""
+    culprit: tuple[Op, str] | None = None
+    """The first op whose result is wrong for the operands that it got, and how."""
+    cleared: frozenset[Op] = frozenset()
+    """The ops whose results are right for their operands."""
+    amplified: int = 0
+    """How many outputs differ by rounding alone."""
+    is_undefined: bool = False
+
+    @property
+    def matches(self) -> bool:
+        return self.culprit is None and all(one.matches for one in self.outputs)
+
+
+@dataclass(frozen=True)
+class Judge:
+    subject: Subject
+    lowered: str
+    runner: Runner
+    folder: Path
+    tolerance: float | None
+    lower: Callable[[str], str] | None
+    """Takes another module through the same steps. Without it, only the outputs are compared."""
+
+    def judgements(self, trials: list[Trial]) -> list[Judgement]:
+        known = trials[0].trace.inner if self.lower else {}
+        found = taps.counterparts(parse(self.subject.text), parse(self.lowered), known)
+        try:
+            results = self._run(taps.with_results(self.lowered, found.values()), trials, list(found))
+        except Undefined as error:
+            if len(trials) > 1:
+                return [one for trial in trials for one in self.judgements([trial])]
+            name = self.subject.output_names[0]
+            undefined = OutputCheck(name, False, None, 0.0, f"is undefined: {error}")
+            return [Judgement(trials[0], (undefined,), {}, is_undefined=True)]
+        # In the llvm dialect no tensor is left to find.
+        is_opaque = not any(x.tensor for x in parse(self.lowered).entry.arguments)  # type: ignore[union-attr]
+        exposed = self._exposed(known, trials) if is_opaque else [{} for _ in trials]
+        return [
+            self._judge(trial, outputs, inner | more)
+            for trial, (outputs, inner), more in zip(trials, results, exposed, strict=True)
+        ]
+
+    def _run(
+        self, text: str, trials: list[Trial], keys: list[int], first: int | None = None
+    ) -> list[tuple[Arrays, Inner]]:
+        """The outputs, and the values of `keys`, which are results too: the last ones, or from `first` on."""
+        like = list(trials[0].trace.outputs)
+        at = len(like) if first is None else first
+        like[at:at] = [trials[0].trace.inner[key] for key in keys]
+        invocation = Invocation(text, [list(trial.feed.values()) for trial in trials], like)
+        [results] = self.runner.run_each([invocation], self.folder)
+        if isinstance(results, NotRun):
+            raise results
+        at = len(results[0]) - len(keys) if first is None else first
+        return [
+            (
+                each[:at] + each[at + len(keys) :],
+                taps.in_shapes_of(dict(zip(keys, each[at:], strict=False)), trial.trace.inner),
+            )
+            for trial, each in zip(trials, results, strict=True)
+        ]
+
+    def _exposed(self, wanted: Iterable[int], trials: list[Trial]) -> list[Inner]:
+        """These values, from a lowering of the source that returns them too."""
+        module = parse(self.subject.text)
+        values = taps.watched(module)
+        keys = [key for key in wanted if (op := values[key].producer) and op.function is module.entry]
+        if not keys or self.lower is None or module.entry is None:
+            return [{} for _ in trials]
+        try:
+            text = self.lower(taps.with_results(module.text, (values[key].outer for key in keys)))
+            return [
+                inner for _, inner in self._run(text, trials, keys, len(module.entry.terminator.operands))
+            ]
+        except NotRun:
+            return [{} for _ in trials]
+
+    def _judge(self, trial: Trial, actual: Arrays, inner: Inner) -> Judgement:
+        expected, values = trial.trace, taps.watched(parse(self.subject.text))
+        outputs = compare_all(actual, expected.outputs, self.tolerance, self.subject.output_names)
+        errors = {}
+        for key, array in inner.items():
+            found = difference(array, expected.inner[key], self.tolerance)
+            errors[key] = found.relative, not found.is_wrong.any()
+        is_off = not all(one.matches for one in outputs)
+        is_comparable = [one.shape for one in actual] == [one.shape for one in expected.outputs]
+        if not is_comparable or (not is_off and all(is_close for _, is_close in errors.values())):
+            return Judgement(trial, outputs, errors)
+        inputs, culprit = list(trial.feed.values()), None
+        while True:
+            question = Question(
+                self.subject.text, inputs, actual, inner, self.tolerance, _STRICTNESS if is_off else 1
+            )
+            faults = find_faults(question, self.folder)
+            # Only a value that is the same once the source itself returns it is surely that op's.
+            [exposed] = self._exposed(faults.inner, [trial])
+            sure = [key for key, array in exposed.items() if compare("", inner[key], array).matches]
+            if sure and (op := values[sure[0]].producer):
+                culprit = op, faults.inner[sure[0]]
+            if sure or not faults.inner:
+                break
+            inner = {key: array for key, array in inner.items() if key not in faults.inner}
+        # A tolerance of the user's own is meant for the outputs as they are.
+        is_excused = culprit is None and self.tolerance is None
+        amplified = [
+            at
+            for at, one in enumerate(outputs)
+            if is_excused and not one.matches and at not in faults.outputs
+        ]
+        return Judgement(
+            trial,
+            tuple(
+                replace(one, matches=True, problem="") if at in amplified else one
+                for at, one in enumerate(outputs)
+            ),
+            {key: errors[key] for key in inner},
+            culprit,
+            frozenset(filter(None, (values[key].producer for key in inner if key not in faults.inner))),
+            len(amplified),
+        )

@@ -1,0 +1,196 @@
+"""Runs in the worker: tells a fault from rounding that the model amplifies.
+
+The source runs again, and goes on from the lowered module's own value after each op. So each op is judged on
+the operands that it really got, and a value that tips a later floor or quantization does no harm. What
+still differs is held against runs with noise of the size of rounding.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+
+from tfviz.checks.comparison import SUBNORMAL, Difference, difference, verdict
+from tfviz.checks.faults import Faults, Question
+from tfviz.checks.interpreter import Interpreter, Scope, Tensors, arrays
+from tfviz.checks.taps import Inner, watched
+from tfviz.checks.tracing import undefined_elements
+from tfviz.ir import Op
+from tfviz.ir.flow import IDENTITIES, flow_of
+from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS, last_digit_matters
+from tfviz.repairs.analysis.moves import moved
+from tfviz.repairs.definition import tf_ops
+from tfviz.targets.runners.model import NotRun
+
+_NEVER_ROUNDING = (
+    *STEPS,
+    *IDENTITIES,
+    *tf_ops("Abs Neg Cast Maximum Minimum Max Min Relu Relu6 ClipByValue MaxPool MaxPool3D TopKV2 Pad PadV2"),
+)
+# TOSA, or TensorFlow's own kernel, bounds the error of these by that of a result of 1.
+_ABSOLUTE = tf_ops("Tanh Elu Selu Sin Cos Erf Erfc Log LogSoftmax")
+_BY_ELEMENT = (*STEPS, *tf_ops("Mul RealDiv Div DivNoNan Pow Atan2"))
+_SINGLE = float(np.finfo(np.float32).eps)
+_NOISY_RUNS = 8
+_NOISE_FACTOR = 4
+# A value that differs in more than this share of its elements is no good to go on from.
+_MOST_TIPPED = 0.1
+
+
+def faults(question: Question, folder: Path | None) -> Faults | str:
+    """A text says why the source cannot be run so."""
+    steered = _Steered(question, folder)
+    try:
+        expected = steered.values()
+    except NotRun as reason:
+        return str(reason)
+    found = {key: steered.difference(key, values) for key, values in expected.items()}
+    doubts = {key: _Doubt(one, expected[key]) for key, one in found.items() if one.is_wrong.any()}
+    for noisy in _noisy_runs(question, folder, steered.taken) if doubts else ():
+        doubts = {key: doubt for key, doubt in doubts.items() if not doubt.is_lifted_by(noisy.get(key))}
+        if not doubts:
+            break
+    problems = {key: verdict("", steered.actual[key], expected[key], found[key]).problem for key in doubts}
+    inner = {key: problem for key, problem in problems.items() if key >= 0}
+    return Faults(inner, [-1 - key for key in problems if key < 0])
+
+
+def _noisy_runs(question: Question, folder: Path | None, taken: set[int]) -> Iterator[Inner]:
+    for seed in range(_NOISY_RUNS):
+        with suppress(NotRun):
+            yield _Noisy(question, folder, taken, seed).values()
+
+
+class _Doubt:
+    """A value that differs, and how far noise has moved it so far."""
+
+    def __init__(self, found: Difference, expected: np.ndarray) -> None:
+        self._found, self._expected = found, expected
+        self._noise = np.zeros(expected.shape)
+        self._most_tipped = 0
+
+    def is_lifted_by(self, noisy: np.ndarray | None) -> bool:
+        if noisy is None or noisy.shape != self._expected.shape:
+            return True
+        errors, allowed = difference(noisy, self._expected).errors, self._found.allowed
+        self._noise = np.maximum(self._noise, errors)
+        self._most_tipped = max(self._most_tipped, int((errors > allowed).sum()))
+        left = self._found.errors[self._found.errors > allowed + _NOISE_FACTOR * self._noise]
+        # Noise tips some values over a step, but not just the same ones.
+        return not left.size or (
+            left.size <= 2 * self._most_tipped and left.max() <= 2 * self._noise.max() < math.inf
+        )
+
+
+class _Steered(Interpreter):
+    """Outputs have the keys -1, -2 and so on."""
+
+    def __init__(self, question: Question, folder: Path | None) -> None:
+        super().__init__(question.text, folder)
+        self.actual = question.inner | {-1 - at: one for at, one in enumerate(question.outputs)}
+        self.taken: set[int] = set()
+        self._question = question
+        self._keys = {watched(self.module)[key]: key for key in question.inner}
+        self._own: Inner = {}
+        self._exact: set[Op] = set()
+
+    def values(self) -> Inner:
+        """What each op gives on the lowered module's operands, where that has the same shape."""
+        outputs = {-1 - at: one for at, one in enumerate(self.run(self._question.inputs))}
+        return {key: one for key, one in (self._own | outputs).items() if self.actual[key].shape == one.shape}
+
+    def difference(self, key: int, expected: np.ndarray) -> Difference:
+        strictness = self._question.strictness if key >= 0 else 1
+        return difference(self.actual[key], expected, self._question.tolerance, strictness)
+
+    def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:
+        if self._question.holds_last_digits and self._must_be_exact(op, operands):
+            self._exact.add(op)
+        results = list(super().evaluate(op, operands, scope))
+        for at, value in enumerate(op.results):
+            if (key := self._keys.get(value)) is None:
+                continue
+            [own], actual = arrays([results[at]]), self.actual[key]
+            if own.shape == actual.shape:
+                own = np.where(self._unsettled(op, operands, own.shape), actual.astype(own.dtype), own)
+                is_taken = op not in self._exact and self._takes(key, own)
+                results[at] = tf.constant(actual.astype(own.dtype) if is_taken else own)
+            self._own[key] = own
+        return results
+
+    def _takes(self, key: int, own: np.ndarray) -> bool:
+        if self.difference(key, own).is_wrong.sum() <= _MOST_TIPPED * own.size:
+            self.taken.add(key)
+        return key in self.taken
+
+    def _must_be_exact(self, op: Op, operands: Tensors) -> bool:
+        """A quotient whose last digit matters, and all that lies between it and that."""
+        if not any(map(last_digit_matters, op.results)) or op.results[0].element not in ("f32", "f64"):
+            return False
+        # The order of a sum is free, so only that of whole numbers is exact.
+        terms = arrays(operands) if op.name in tf_ops("Mean Sum Cumsum AddN") else []
+        if not all((one % 1 == 0).all() and np.abs(one).sum() < 2**24 for one in terms):
+            return False
+        sources = (source for x in op.operands for source in flow_of(self.module).sources(x))
+        return op.name in QUOTIENTS or any(source.producer in self._exact for source in sources)
+
+    def _unsettled(self, op: Op, operands: Tensors, shape: tuple[int, ...]) -> np.ndarray:
+        """The elements for which TensorFlow's result binds no other program."""
+        given = arrays(
+            [
+                one
+                for one in operands
+                if one.dtype.is_floating and one.shape.num_elements() <= math.prod(shape)
+            ]
+        )
+        if given and (undefined := undefined_elements(op, given)) is not None and undefined.any():
+            return undefined
+        found = np.zeros(shape, bool)
+        for one in given if op.name in _BY_ELEMENT or len(operands) == 1 else ():
+            # TensorFlow takes a subnormal number for 0, and the targets may or may not.
+            with suppress(ValueError):
+                found |= (one != 0) & (np.abs(one.astype(float)) < SUBNORMAL)
+        return found
+
+
+class _Noisy(_Steered):
+    def __init__(self, question: Question, folder: Path | None, taken: set[int], seed: int) -> None:
+        super().__init__(question, folder)
+        self.taken = taken
+        self._generator = np.random.default_rng(seed)
+        # A single value has to be tried on both sides.
+        self._sign = {0: 1, 1: -1}.get(seed, 0)
+
+    def _takes(self, key: int, own: np.ndarray) -> bool:
+        return key in self.taken
+
+    def compute(self, op: Op, operands: Tensors) -> Tensors:
+        if (
+            op in self._exact
+            or op.name in _NEVER_ROUNDING
+            or moved(op)
+            or not any(x.is_float for x in op.results)
+        ):
+            return super().compute(op, operands)
+        [first, *_] = super().compute(op, operands)
+        sizes = [one.shape.num_elements() for one in operands if one.dtype.is_floating]
+        # The error of a sum grows with the root of the number of its terms.
+        terms = max(sizes, default=1) / max(first.shape.num_elements(), 1)
+        moved_operands = [self._shaken(one, math.sqrt(max(terms, 1)), 0) for one in operands[:1]]
+        results = super().compute(op, [*moved_operands, *operands[1:]])
+        return [self._shaken(one, 1, op.name in _ABSOLUTE) for one in results]
+
+    def _shaken(self, tensor: tf.Tensor, digits: float, least: float) -> tf.Tensor:
+        if not tensor.dtype.is_floating:
+            return tensor
+        [values] = arrays([tensor])
+        step = max(float(ml_dtypes.finfo(values.dtype).eps), _SINGLE * digits)
+        signs = self._sign or self._generator.integers(0, 2, values.shape, np.int8) * 2 - 1
+        with np.errstate(all="ignore"):
+            wide = values.astype(float)
+            change = np.where(np.isfinite(wide), signs * step * np.maximum(np.abs(wide), least), 0)
+            return tf.constant((wide + change).astype(values.dtype))

@@ -1,0 +1,108 @@
+"""The values inside a model that a check compares, and where they are in the lowered module."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from tfviz.ir import Module, Op, Region, Value, parse
+from tfviz.ir.flow import BRANCHES, CALLS, IDENTITIES, LOOPS, SHAPE_READERS, WRAPPERS, bodies_of, flow_of
+from tfviz.ir.rewriter import Rewriter
+
+Inner = dict[int, np.ndarray]
+"""Values inside a model, by their place in `watched`."""
+
+
+def unconditional_ops(module: Module) -> list[Op]:
+    """Those that each call runs just once, in their order: none in a branch or a loop."""
+
+    def walk(region: Region, callers: tuple[Op, ...]) -> Iterator[Op]:
+        for op in region.blocks[0].ops:
+            if op.name in (*WRAPPERS, *CALLS):
+                for body in bodies_of(op)[:1] if op not in callers else ():
+                    yield from walk(body, (*callers, op))
+            elif not op.is_structure:
+                yield op
+
+    counts = Counter(walk(module.entry.regions[0], ())) if module.entry else Counter()
+    return [op for op, count in counts.items() if count == 1]
+
+
+@lru_cache(maxsize=4)
+def watched(module: Module) -> list[Value]:
+    """The numbers that those ops compute from the inputs."""
+    flow, found = flow_of(module), []
+    varying = set(module.entry.arguments if module.entry else ())
+    for op in unconditional_ops(module):
+        sources = (source for x in op.operands for source in flow.sources(x))
+        if op.name in (*BRANCHES, *LOOPS):
+            varying.update(source for x in op.results for source in flow.sources(x))
+        elif op.name in (*IDENTITIES, *SHAPE_READERS) or varying.isdisjoint(sources):
+            continue
+        varying.update(op.results)
+        found += [
+            x for x in op.results if x.tensor and x.tensor.dtype not in (None, "string") and x.outer.users
+        ]
+    return found
+
+
+def counterparts(source: Module, lowered: Module, expected: Inner) -> dict[int, Value]:
+    """The lowered value for each of these, going by locations. A pass can make that misleading."""
+    ends = defaultdict(list)
+    block = lowered.entry.regions[0].blocks[0] if lowered.entry else None
+    for op in block.ops if block else ():
+        for x in op.results if op.origin and not op.is_constant else ():
+            if x.tensor and any(user.origin != op.origin or user.is_structure for user in x.users):
+                ends[op.origin].append(x)
+    values = watched(source)
+    sharing = Counter(op.origin for op in unconditional_ops(source) if not op.is_constant)
+    found = {}
+    for key, array in expected.items():
+        made_by = values[key].producer
+        if made_by is None or sharing[made_by.origin] > 1:
+            continue
+        fitting = [x for x in ends[made_by.origin] if _fits(x, array)]
+        if len(made_by.results) > 1:
+            # Results of one type keep their order.
+            peers = [x for x in made_by.results if x.type == values[key].type and x.outer.users]
+            fitting = [fitting[peers.index(values[key])]] if len(peers) == len(fitting) else []
+        if fitting:
+            found[key] = fitting[-1]
+    return found
+
+
+def _fits(value: Value, array: np.ndarray) -> bool:
+    type = value.tensor
+    if type is None or type.shape is None or type.dtype is None:
+        return False
+    # A repair may have narrowed or widened it.
+    others = {"int64": "int32", "uint8": "int32", "uint16": "int32", "float64": "float32"}
+    if type.dtype not in (array.dtype.name, others.get(array.dtype.name)):
+        return False
+    if type.is_static:
+        return [size for size in type.shape if size != 1] == [size for size in array.shape if size != 1]
+    return type.rank == array.ndim and all(
+        a in (None, b) for a, b in zip(type.shape, array.shape, strict=True)
+    )
+
+
+def with_results(text: str, values: Iterable[Value]) -> str:
+    """The module with `values`, which lie in its entry function, as further results."""
+    module, added = parse(text), list(values)
+    if not added or module.entry is None:
+        return text
+    rewriter = Rewriter(module)
+    rewriter.add_results(module.entry, added)
+    return rewriter.text()
+
+
+def in_shapes_of(actual: Mapping[int, np.ndarray], expected: Inner) -> Inner:
+    """Those that have as many elements as TensorFlow's, in its shapes."""
+    shapes = {key: expected[key].shape for key in actual if key in expected}
+    return {
+        key: actual[key].reshape(shape)
+        for key, shape in shapes.items()
+        if actual[key].size == math.prod(shape)
+    }

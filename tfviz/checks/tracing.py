@@ -1,0 +1,71 @@
+"""Runs in the worker: evaluates a source, and keeps the values inside it."""
+
+import heapq
+from pathlib import Path
+
+import numpy as np
+
+from tfviz.checks.interpreter import Interpreter, Scope, Tensors, arrays
+from tfviz.checks.taps import Inner, watched
+from tfviz.checks.trials import Trace
+from tfviz.ir import Op
+from tfviz.repairs.analysis.moves import moved
+from tfviz.repairs.analysis.ranges import limits_of
+from tfviz.targets.runners.model import Arrays, NotRun
+
+_MOST_BYTES = 64_000_000
+
+
+def trace(
+    text: str, inputs: Arrays, folder: Path | None, keys: list[int] | None, most_rounds: int
+) -> Trace | str:
+    """With the values of `keys`, or else as many as there is room for. A text says why there is none."""
+    tracer = _Tracer(text, folder, keys, most_rounds)
+    try:
+        outputs = tracer.run(inputs)
+    except NotRun as reason:
+        return str(reason)
+    return Trace(outputs, tracer.inner, sorted(tracer.sides), sorted(tracer.irregular), tracer.rounds)
+
+
+def undefined_elements(op: Op, operands: Arrays) -> np.ndarray | None:
+    """Where TensorFlow defines no result: a cast of a float that the integer type cannot hold."""
+    if op.name != "tf.Cast" or not op.operands[0].is_float or op.results[0].element[0] not in "iu":
+        return None
+    (low, high), values = limits_of(op.results[0].element), operands[0].astype(float)
+    return None if op.results[0].element == "i1" else ~((values > low - 1) & (values < high + 1))
+
+
+class _Tracer(Interpreter):
+    def __init__(self, text: str, folder: Path | None, keys: list[int] | None, most_rounds: int) -> None:
+        super().__init__(text, folder, most_rounds)
+        values = watched(self.module)
+        self.inner: Inner = {}
+        self.sides: set[tuple[int, int]] = set()
+        self.irregular: set[int] = set()
+        self._keys = {values[key]: key for key in (range(len(values)) if keys is None else keys)}
+        self._room = _MOST_BYTES if keys is None else float("inf")
+        self._dispensable: list[tuple[bool, int, int]] = []
+
+    def enter(self, op: Op, side: int) -> None:
+        self.sides.add((op.index, side))
+
+    def compute(self, op: Op, operands: Tensors) -> Tensors:
+        results = super().compute(op, operands)
+        undefined = undefined_elements(op, arrays(operands)) if op.name == "tf.Cast" else None
+        floats = arrays([one for one in results if one.dtype.is_floating]) if not moved(op) else []
+        if (undefined is not None and undefined.any()) or not all(np.isfinite(one).all() for one in floats):
+            self.irregular.add(op.index)
+        return results
+
+    def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:
+        results = super().evaluate(op, operands, scope)
+        for value, result in zip(op.results, results, strict=False):
+            if (key := self._keys.get(value)) is not None:
+                [self.inner[key]] = arrays([result])
+                self._room -= self.inner[key].nbytes
+                # Those that only move elements go first, and then the largest.
+                heapq.heappush(self._dispensable, (not moved(op), -self.inner[key].nbytes, key))
+        while self._room < 0:
+            self._room += self.inner.pop(heapq.heappop(self._dispensable)[-1]).nbytes
+        return results

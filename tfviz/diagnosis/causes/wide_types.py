@@ -1,0 +1,60 @@
+"""`int64` and `float64`, where the target has neither. Only the user can allow fewer bits."""
+
+from dataclasses import replace
+
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.wording import REPAIR, located
+from tfviz.ir import Op
+from tfviz.ir.types import DTYPE_OF_ELEMENT
+from tfviz.record.model import Cause, Finding
+from tfviz.record.verdict import assess
+from tfviz.repairs.rules.types.widths import NARROWINGS, is_narrowable, unproven
+from tfviz.wording import joined
+
+_OF_TYPES = (Cause.OUTSIDE_SPEC, Cause.NO_LOWERING, Cause.UNSUPPORTED_FORM, Cause.INVALID_IR, Cause.CRASH)
+
+
+def wide_elements(op: Op, diagnosis: Diagnosis) -> list[str]:
+    """Those of the op's data that the target lacks."""
+    found = {x.element for x in (*op.operands, *op.results, *op.arguments) if not x.is_constant}
+    found |= {x.element for x in op.results}
+    return [one for one, repair in NARROWINGS.items() if one in found and repair.serves(diagnosis.target)]
+
+
+def with_narrowing(diagnosis: Diagnosis, findings: list[Finding]) -> list[Finding]:
+    """`findings`, where those about such types say what the target lacks, and offer the repair."""
+    wide = [
+        (op, found) for op in assess(diagnosis.record).leftover_ops if (found := wide_elements(op, diagnosis))
+    ]
+    if not wide:
+        return findings
+    module = diagnosis.module(diagnosis.entering)
+    elements = list(dict.fromkeys(one for _, found in wide for one in found))
+    culprit = unproven(module) if "i64" in elements else None
+    lossy = [one for one in elements if one != "i64" or culprit is not None]
+    lacking = joined((DTYPE_OF_ELEMENT[one] for one in elements), "or")
+    evidence = [f"{diagnosis.target.specification.name} has no {lacking}."]
+    if culprit is not None:
+        subject = f"The result of {located(culprit.producer)}" if culprit.producer else "An input"
+        evidence.append(f"{subject} may need more than 32 bits, and is not only an index.")
+    names = [NARROWINGS[one].name for one in lossy]
+    if not all(is_narrowable(module, one) for one in lossy):
+        advice = "Some of it cannot do with 32 bits. Compute that part on the host, and pass its result in."
+    elif lossy:
+        quoted, flags = (
+            ", ".join(f'"{name}"' for name in names),
+            " ".join(f"--repair-with {name}" for name in names),
+        )
+        advice = f"If 32 bits are enough for your values, lower with `repair=[{quoted}]` (`{flags}`)."
+    else:
+        advice = (
+            "" if diagnosis.record.repair else f"Lower with {REPAIR}, which narrows what is known to fit."
+        )
+    places = {(op.name, op.origin) for op, _ in wide}
+    return [
+        replace(one, evidence=(*one.evidence, *evidence), next_step=advice or one.next_step)
+        if one.cause in _OF_TYPES
+        and any((name, at) in places for name in one.ops for at in (*one.origins, ""))
+        else one
+        for one in findings
+    ]

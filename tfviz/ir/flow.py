@@ -1,0 +1,105 @@
+"""Follows a tensor under all its names: through islands, identities, calls, branches and loops."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from tfviz.ir.model import Module, Op, Region, Value
+from tfviz.ir.syntax import unquote
+
+CALLS = ("func.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
+BRANCHES = ("tf.If", "tf.IfRegion", "tf.Case", "tf.CaseRegion", "tosa.cond_if")
+LOOPS = ("tf.While", "tf.WhileRegion", "tosa.while_loop")
+WRAPPERS = ("tf_executor.graph", "tf_executor.island", "tf_device.cluster", "tf_device.launch")
+SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
+IDENTITIES = ("tf.Identity", "tf.IdentityN", "tf.StopGradient", "tosa.identity", "tensor.cast")
+_NAMED_BODIES = {"tf.If": ("then_branch", "else_branch"), "tf.While": ("cond", "body")}
+
+Use = tuple[Op, int]
+"""An op, and the position of one of its operands."""
+
+
+def bodies_of(op: Op) -> list[Region]:
+    """The regions that a call, a branch or a loop runs, in their order. Empty where one is not defined."""
+    if op.regions:
+        return op.regions
+    named = (unquote(op.attributes.get(key, "").removeprefix("@")) for key in _NAMED_BODIES.get(op.name, ()))
+    functions = [op.module.functions.get(symbol) for symbol in [*named] or op.callees]
+    regions = [function.regions[0] for function in functions if function and function.regions]
+    return regions if len(regions) == len(functions) else []
+
+
+class Flow:
+    def __init__(self, module: Module) -> None:
+        self._to: dict[Value, list[Value]] = defaultdict(list)
+        self._from: dict[Value, list[Value]] = defaultdict(list)
+        self._passing: set[Use] = set()
+        for op in module.ops:
+            if op.name in WRAPPERS and op.regions and op.regions[0].blocks[-1].ops:
+                self._link(op.terminator, op.results)
+            elif op.name in IDENTITIES:
+                self._link(op, op.results)
+            elif op.name in CALLS or op.name in BRANCHES:
+                for body in bodies_of(op):
+                    self._link(op, body.blocks[0].arguments, op.name in BRANCHES)
+                    self._link(body.blocks[-1].ops[-1], op.results)
+            elif op.name in LOOPS and len(bodies := bodies_of(op)) == 2:
+                for carried in (op.results, *(body.blocks[0].arguments for body in bodies)):
+                    self._link(op, carried)
+                    self._link(bodies[1].blocks[-1].ops[-1], carried)
+
+    def sources(self, value: Value) -> list[Value]:
+        """The results of ops that compute, and the model's inputs, which `value` may be."""
+        return [one for one in _reached([value], self._from.get) if not self._from.get(one)]
+
+    def uses(self, value: Value) -> Iterator[Use]:
+        """By ops that compute or decide, and by the end of the model."""
+        for one in _reached([value], self._to.get):
+            for op in dict.fromkeys(one.users):
+                places = (at for at, operand in enumerate(op.operands) if operand is one)
+                yield from ((op, at) for at in places if (op, at) not in self._passing)
+
+    def downstream(self, values: Iterable[Value], passes: Callable[[Op, int], bool]) -> list[Value]:
+        """`values`, and the results of each op that `passes` one of those on."""
+        return _reached(
+            values, lambda one: [x for op, at in self.uses(one) if passes(op, at) for x in op.results]
+        )
+
+    def ends(self, value: Value, passes: Callable[[Op, int], bool]) -> Iterator[Use]:
+        """The uses downstream of `value` that pass nothing on."""
+        return (use for one in self.downstream([value], passes) for use in self.uses(one) if not passes(*use))
+
+    def upstream(self, values: Iterable[Value], passes: Callable[[Op, int], bool]) -> list[Value]:
+        """The sources of `values`, and those of each operand that `passes` on the way there."""
+
+        def backward(one: Value) -> list[Value]:
+            op = one.producer
+            taken = [x for at, x in enumerate(op.operands) if passes(op, at)] if op else []
+            return self._from.get(one) or taken
+
+        return [one for one in _reached(values, backward) if not self._from.get(one)]
+
+    def is_needed(self, value: Value) -> bool:
+        """Whether anything computes with it or returns it."""
+        return next(self.uses(value), None) is not None
+
+    def _link(self, op: Op, receivers: Sequence[Value], first: int = 0) -> None:
+        for at, (value, receiver) in enumerate(zip(op.operands[first:], receivers, strict=False), first):
+            self._to[value].append(receiver)
+            self._from[receiver].append(value)
+            self._passing.add((op, at))
+
+
+@lru_cache(maxsize=8)
+def flow_of(module: Module) -> Flow:
+    return Flow(module)
+
+
+def _reached(start: Iterable[Value], step: Callable[[Value], list[Value] | None]) -> list[Value]:
+    found = list(dict.fromkeys(start))
+    seen = set(found)
+    for value in found:
+        new = [one for one in dict.fromkeys(step(value) or ()) if one not in seen]
+        found += new
+        seen.update(new)
+    return found

@@ -1,0 +1,1 @@
+"""What can be known of a module's values without running it."""

@@ -1,0 +1,30 @@
+"""The inputs and outputs of the module that a run ends with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tfviz.ir import Value, parse
+from tfviz.record.model import StepRecord, Tensor
+from tfviz.sources import Program
+from tfviz.sources.variables import written
+
+Tensors = tuple[Tensor, ...]
+
+
+def signature(program: Program, steps: Sequence[StepRecord]) -> tuple[Tensors, Tensors]:
+    """Repairs change types, and give each variable that the model writes a result."""
+    repaired = next((step for step in reversed(steps) if step.kind == "repair"), None)
+    entry, source = parse(repaired.ir).entry if repaired else None, parse(program.ir).entry
+    if entry is None or source is None or len(entry.arguments) != len(program.inputs):
+        return program.inputs, program.outputs
+    states = [replace(program.inputs[at], name=f"{program.inputs[at].name}/new") for at in written(source)]
+    outputs = map(_as, [*program.outputs, *states], entry.terminator.operands)
+    return tuple(map(_as, program.inputs, entry.arguments)), tuple(outputs)
+
+
+def _as(tensor: Tensor, value: Value) -> Tensor:
+    type = value.tensor
+    if type is None or type.dtype is None:
+        return tensor
+    is_better = type.is_static or tensor.dtype == "resource"
+    return Tensor(tensor.name, type.shape if is_better else tensor.shape, type.dtype)

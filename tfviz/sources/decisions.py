@@ -1,0 +1,59 @@
+"""Keeps stand-ins from deciding a branch or a shape: such values are taken from the real weights."""
+
+import math
+from pathlib import Path
+
+from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.attributes import dense
+from tfviz.ir.flow import SHAPE_READERS, flow_of
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.types import TensorType
+from tfviz.sources.standins import MOST_FLOATS_KEPT, is_stand_in
+
+
+def deciding_ops(module: Module, stand_ins: tuple[float, ...]) -> list[Op]:
+    """Those that make a few numbers of weights alone, which then become integers or booleans."""
+    flow = flow_of(module)
+    inputs = [x for one in module.functions.values() if not one.is_private for x in one.arguments]
+    weights = [op.results[0] for op in module.ops if is_stand_in(op, stand_ins)]
+
+    def computes(op: Op, at: int) -> bool:
+        return op.name not in SHAPE_READERS and bool(op.results) and not (op.regions or op.callees)
+
+    varying = set(flow.downstream(inputs, computes)) if weights else set()
+
+    def is_fixed(op: Op, at: int) -> bool:
+        return computes(op, at) and varying.isdisjoint(op.results)
+
+    def decides(value: Value) -> bool:
+        reached = flow.downstream(
+            [value], lambda op, at: computes(op, at) and any(map(_is_small, op.results))
+        )
+        return not all(one.is_float for one in reached)
+
+    large = flow.downstream(weights, lambda op, at: is_fixed(op, at) and not any(map(_is_small, op.results)))
+    found = (op for value in large for op, at in flow.uses(value) if is_fixed(op, at))
+    return [op for op in dict.fromkeys(found) if any(_is_small(x) and decides(x) for x in op.results)]
+
+
+def _is_small(value: Value) -> bool:
+    return value.tensor is not None and (
+        not value.tensor.is_static or math.prod(value.sizes) <= MOST_FLOATS_KEPT
+    )
+
+
+def settle(text: str, stand_ins: tuple[float, ...], real_text: str, folder: Path) -> str:
+    """Runs in the worker. `real_text` has the same ops as `text`, with the real weights."""
+    from tfviz.sources.evaluation import Evaluator
+
+    module, real = parse(text), parse(real_text)
+    rewriter, evaluator = Rewriter(module), Evaluator(real, folder)
+    for op in deciding_ops(module, stand_ins):
+        arrays = [one for one in map(evaluator.value, real.ops[op.index].results) if one is not None]
+        if len(arrays) == len(op.results):
+            point = rewriter.before(op)
+            constants = (point.constant(dense(one), TensorType.of(one)) for one in arrays)
+            rewriter.replace(
+                op, [point.cast(one, x.type) for one, x in zip(constants, op.results, strict=True)]
+            )
+    return rewriter.text()
