@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import ml_dtypes
 import numpy as np
 
 from tfviz.ir.attributes import decode, encode
@@ -15,6 +16,8 @@ F32, F16, BF16, F64 = "float32", "float16", "bfloat16", "float64"
 I8, I16, I32, I64, U8, BOOL = "int8", "int16", "int32", "int64", "uint8", "bool"
 
 KINDS = ("ordinary", "whole", "halves", "small", "large")
+EDGE_KINDS = ("special", "extreme")
+"""NaN, infinity and the limits of each type."""
 _OPEN_SIZE = 7
 
 
@@ -44,6 +47,9 @@ class Input:
 
     def _integers(self, kind: str, rng: np.random.Generator) -> np.ndarray:
         limits = np.iinfo(self.dtype)
+        if kind in EDGE_KINDS:
+            ends = rng.choice(np.array([limits.min, limits.max, 0], self.dtype), self.shape)
+            return ends if kind == "special" else rng.integers(limits.min, limits.max, self.shape, self.dtype)
         largest = min(limits.max, {"large": 2**30, "whole": 100, "small": 2}.get(kind, 9))
         return rng.integers(-largest if limits.min else 0, largest + 1, self.shape)
 
@@ -52,6 +58,14 @@ class Input:
             # In float32, the product of 41, 47, 55 or 61 with its reciprocal is below 1.
             return rng.choice([0, 1, 2, 3, 7, 41, 47, 55, 61, 82], self.shape) * rng.choice(
                 [-1, 1], self.shape
+            )
+        if kind == "special":
+            special = rng.choice([np.nan, np.inf, -np.inf, 0, 1e-5], self.shape)
+            return np.where(rng.random(self.shape) < 0.4, special, rng.standard_normal(self.shape) / 4)
+        if kind == "extreme":
+            limits = ml_dtypes.finfo(self.dtype)
+            return rng.choice([-1, 1], self.shape) * 2 ** rng.uniform(
+                limits.minexp, limits.maxexp - 1, self.shape
             )
         if kind == "halves":
             return rng.integers(-9, 10, self.shape) / 2
@@ -79,6 +93,7 @@ class Case:
         """The op whose row of the table it counts in."""
         self.slack: float = attributes.pop("slack", 0.0)
         """The absolute error of a lowering that approximates on purpose."""
+        self.kinds: tuple[str, ...] = attributes.pop("kinds", KINDS)
         self.attributes = attributes
 
     def __repr__(self) -> str:
@@ -89,7 +104,7 @@ class Case:
     def calls(self) -> list[list[np.ndarray]]:
         """One list of arguments for each kind of values, the same on every run."""
         rng = np.random.default_rng(zlib.crc32(repr(self).encode()))
-        return [[each.draw(kind, rng) for each in self.inputs] for kind in KINDS]
+        return [[each.draw(kind, rng) for each in self.inputs] for kind in self.kinds]
 
     def text(self, results: Sequence[np.ndarray] = ()) -> str:
         """The module. Its results have the shapes of `results`, and without those no known shape."""
@@ -99,7 +114,7 @@ class Case:
         return spec.text(self.used)
 
     @staticmethod
-    def of(spec: OpSpec, about: str) -> "Case":
+    def of(spec: OpSpec, about: str, kinds: tuple[str, ...] = KINDS) -> "Case":
         """The example of a defect."""
         operands = [
             Case.of(one.producer, about)
@@ -111,7 +126,7 @@ class Case:
         ]
         first, attributes = spec.results[0], {name: decode(text) for name, text in spec.attributes.items()}
         settings = {"gives": first.dtype, "shape": first.shape, "results": len(spec.results), "about": about}
-        return Case(spec.name.removeprefix("tf."), *operands, **settings, **attributes)
+        return Case(spec.name.removeprefix("tf."), *operands, kinds=kinds, **settings, **attributes)
 
     def _spec(self, results: Sequence[np.ndarray] = ()) -> OpSpec:
         operands = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from conformance import arithmetic, images, layout
-from conformance.cases import KINDS, Case
+from conformance.cases import EDGE_KINDS, KINDS, Case
 from tfviz.checks.comparison import compare_all
 from tfviz.checks.reference import TENSORFLOW
 from tfviz.compilation.driver import Compilation, Plan
@@ -13,7 +13,7 @@ from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
 from tfviz.ir.syntax import without_locations
 from tfviz.repairs.catalogue import defects
-from tfviz.repairs.definition import Defect
+from tfviz.repairs.definition import CANONICALIZER, Defect
 from tfviz.targets import TARGETS
 from tfviz.targets.legalizers import first_legalizing
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Undefined
@@ -49,7 +49,8 @@ def all_cases() -> list[Case]:
 
 
 def examples_of(defect: Defect) -> list[Case]:
-    return [Case.of(spec, defect.ops[0].removeprefix("tf.")) for spec in defect.examples]
+    kinds = EDGE_KINDS if defect.is_edge_case else KINDS
+    return [Case.of(spec, defect.ops[0].removeprefix("tf."), kinds) for spec in defect.examples]
 
 
 def subjects(cases: list[Case]) -> list[Subject]:
@@ -67,11 +68,12 @@ def subjects(cases: list[Case]) -> list[Subject]:
 
 
 def known_forms(subject: Subject, target: str) -> list[str]:
-    """The miscompiles that are detected in the module as it enters legalization."""
-    passes = TARGETS[target].passes
-    text = Compiler().attempt(subject.text, passes[: first_legalizing(passes)])
-    known = [defect for defect in defects() if defect.concerns(TARGETS[target])]
-    return [one.name for op in parse(text).ops for one in known if one(op)] if isinstance(text, str) else []
+    """The miscompiles that are detected, of those that the case's values can show."""
+    passes, has_edges = TARGETS[target].passes, subject.case.kinds == EDGE_KINDS
+    entering = Compiler().attempt(subject.text, passes[: first_legalizing(passes)])
+    known = [one for one in defects() if one.concerns(TARGETS[target]) and one.is_edge_case <= has_edges]
+    seen = ((one, subject.text if one.owner is CANONICALIZER else entering) for one in known)
+    return [one.name for one, text in seen if isinstance(text, str) and any(map(one, parse(text).ops))]
 
 
 def _bare(text: str) -> str:
@@ -121,7 +123,7 @@ class Sweep:
         if isinstance(results, NotRun):
             return Outcome("undefined" if isinstance(results, Undefined) else "not run", str(results))
         outcome = Outcome("right")
-        for kind, actual, expected in zip(KINDS, results, subject.expected, strict=True):
+        for kind, actual, expected in zip(subject.case.kinds, results, subject.expected, strict=True):
             for output in compare_all(actual, expected, self._tolerance):
                 if not output.matches:
                     is_close = output.max_error is not None and output.max_error <= subject.case.slack

@@ -34,10 +34,11 @@ The cases lean toward awkward forms, so the counts say what to look out for, not
 ## Known miscompiles
 
 Each is found without a check, and `--repair` mends it. It makes the status `wrong`, or `partial`
-where the module is invalid as well.
+where the module is invalid as well. An edge case shows only on NaN, on infinity or at the limits of a type.
+It gets an `edge-case` finding, and leaves the status alone. Its cases are run on such values.
 
-| op | owner | what goes wrong |
-| --- | --- | --- |
+| op | owner | edge case | what goes wrong |
+| --- | --- | --- | --- |
 """
 
 
@@ -57,7 +58,12 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
         targets=" and ".join(dict.fromkeys(f"`{column.target}`" for column in columns)),
     )
     lines = [
-        _row(", ".join(f"`{op}`" for op in defect.ops), f"`{defect.owner.name}`", defect.explanation)
+        _row(
+            ", ".join(f"`{op}`" for op in defect.ops),
+            f"`{defect.owner.name}`" if defect.owner else "both legalizers",
+            "yes" * defect.is_edge_case,
+            defect.explanation,
+        )
         for defect in defects()
     ]
     titles = [f"{column.target}{', repaired' * column.is_repaired}" for column in columns]

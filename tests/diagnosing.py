@@ -35,8 +35,12 @@ def constant(name, values, kind):
     return f'{name} = "tf.Const"() {{value = dense<{values}> : tensor<{kind}>}} : () -> tensor<{kind}>'
 
 
+def stopping(run):
+    return [finding for finding in run.findings if finding.cause != "edge-case"]
+
+
 def causes(run):
-    return [(finding.cause, finding.op) for finding in run.findings]
+    return [(finding.cause, finding.op) for finding in stopping(run)]
 
 
 def explained(source, target="tosa", **options):
@@ -55,7 +59,7 @@ def assert_all_explained(run):
 
 
 def only(run):
-    (finding,) = run.findings
+    (finding,) = stopping(run)
     return finding
 
 

@@ -2,6 +2,7 @@
 
 import gc
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from repair_cases import Draw
@@ -36,8 +37,52 @@ def branch_on_weight(x):
     return tf.cond(tf.reduce_min(tf.constant(WEIGHT)) < 0, lambda: tf.sqrt(tf.abs(x)), lambda: x + 1)
 
 
-def test_a_worse_verdict_with_the_real_weights_is_said_and_taken(tmp_path):
+def masked_by_weight(x):
+    return tf.where(tf.constant(np.tile(WEIGHT, (4, 1))) >= 0, x, tf.sqrt(x))
+
+
+def test_a_stand_in_decides_no_branch_and_no_shape():
     run = tfviz.lower(branch_on_weight, inputs={"x": (1, 64)})
+    assert (run.status, run.leftover) == ("partial", {"tf.Sqrt": 1})
+    run = tfviz.lower(
+        lambda x: tf.tile(x, [tf.argmax(tf.identity(WEIGHT)[0], output_type="int32")]),
+        inputs={"x": (1,)},
+        repair=True,
+    )
+    assert run.outputs[0].shape == (np.argmax(WEIGHT[0]),)
+
+
+def test_a_model_that_is_trained_after_lowering_is_written_as_it_is_checked(tmp_path):
+    scale = tf.Variable(2.0)
+    run = tfviz.lower(lambda x: x * scale, inputs={"x": (4,)})
+    scale.assign(7.0)
+    assert run.check()
+    run.write(tmp_path / "model.mlir")
+    assert "7.0" in (tmp_path / "model.mlir").read_text()
+
+
+@pytest.mark.parametrize(("function", "status"), [(lambda x: x % 4.0, "wrong"), (tf.sqrt, "partial")])
+def test_a_module_that_is_not_complete_says_so_as_it_is_written(function, status, tmp_path):
+    with pytest.warns(UserWarning, match=status):
+        tfviz.lower(function, inputs={"x": (4,)}).write(tmp_path / "model.mlir")
+    assert (tmp_path / "model.mlir").read_text().startswith(f"// This module is {status}")
+
+
+def test_a_variable_that_a_repair_makes_explicit_is_an_input_and_an_output():
+    table = tf.Variable(WEIGHT[:12, :4], name="table")
+
+    def step(ids):
+        rows = tf.gather(table, ids)
+        table.scatter_add(tf.IndexedSlices(-0.1 * rows, ids))
+        return tf.reduce_sum(rows)
+
+    run = tfviz.lower(step, "stablehlo", inputs={"ids": "5:int32"}, repair=True)
+    assert (str(run.inputs[1]), str(run.outputs[1])) == ("table: 12x4 float32", "table/new: 12x4 float32")
+    assert [one.matches for one in run.check().outputs] == [True, True]
+
+
+def test_a_worse_verdict_with_the_real_weights_is_said_and_taken(tmp_path):
+    run = tfviz.lower(masked_by_weight, inputs={"x": (1200, 64)})
     assert run.status == "complete"
     with pytest.warns(UserWarning, match="partial, not complete"):
         run.write(tmp_path / "model.mlir")
@@ -46,7 +91,7 @@ def test_a_worse_verdict_with_the_real_weights_is_said_and_taken(tmp_path):
     assert (run.check().outcome, run.status, len(run.findings)) == ("not run", "partial", 1)
     run.save(tmp_path / "run.tfviz")
     assert tfviz.load(tmp_path / "run.tfviz").status == "partial"
-    assert tfviz.lower(branch_on_weight, inputs={"x": (1, 64)}, repair=True).check()
+    assert tfviz.lower(masked_by_weight, inputs={"x": (1200, 64)}, repair=True).check()
 
 
 @pytest.mark.parametrize(("target", "judge"), [("tosa", "reference model"), ("stablehlo", "XLA")])

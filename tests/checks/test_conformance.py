@@ -1,9 +1,11 @@
 """A slice of the sweep: each known miscompile, and each repair of arithmetic."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
-from conformance.cases import F16, I32, Case, Input, floats
+from conformance.cases import EDGE_KINDS, F16, I32, Case, Input, floats
 from conformance.sweep import Sweep, all_cases, examples_of, known_forms, subjects
 from conformance.table import Column, page
 from tfviz.repairs.catalogue import defects
@@ -17,7 +19,7 @@ STOCK_STATES = {
     "unchecked index": "undefined",
     # Only the reference model notices that the channels differ.
     "grouped channels": "not run",
-    "negative base": "undefined",
+    **dict.fromkeys(("negative base", "undefined power", "undefined overflow"), "undefined"),
 }
 LOOKALIKES = [
     ("MatMul(float32[3, 3]", "a=False, transpose_b=False"),
@@ -67,7 +69,9 @@ def test_each_defect_is_real_detected_and_repaired(target):
     ]
     names, cases = zip(*known, strict=True)
     swept, sweep = subjects(cases), Sweep(target)
-    assert [known_forms(each, target) for each in swept] == [[name] for name in names]
+    assert [
+        name for name, each in zip(names, swept, strict=True) if name not in known_forms(each, target)
+    ] == []
     stock = sweep.outcomes(swept, repair=False)
     assert {name: outcome.state for name, outcome in zip(names, stock, strict=True)} == {
         name: STOCK_STATES.get(name, "wrong") for name in names
@@ -81,7 +85,8 @@ def test_each_defect_is_real_detected_and_repaired(target):
 def test_a_defect_has_an_example_and_concerns_only_its_owner():
     assert all(defect.examples for defect in defects())
     cases = [case for one in defects() if one.owner is TOSA_LEGALIZER for case in examples_of(one)]
-    assert not any(known_forms(each, "stablehlo") for each in subjects(cases))
+    own = {one.name for one in defects() if one.owner is TOSA_LEGALIZER}
+    assert not any(own.intersection(known_forms(each, "stablehlo")) for each in subjects(cases))
 
 
 def test_forms_that_only_look_alike_are_right_and_not_blamed():
@@ -100,19 +105,29 @@ def test_forms_that_the_legalizer_trips_on_are_repaired():
     assert not_right(swept, Sweep("tosa").outcomes(swept, repair=True)) == []
 
 
-class Extremes(Input):
-    def draw(self, kind, rng):
-        values = [0.0, -0.0, 1.0, -1.0, 1e-30, 1e30, -1e30, np.inf, -np.inf, np.nan]
-        return rng.choice(values, self.shape).astype(self.dtype)
+UNARY = """Sqrt Expm1 Log1p Erfc Sinh Cosh Asinh Acosh Atanh Atan Asin Acos Softplus Softsign Round Relu Relu6
+    Sign Sin Log Rsqrt"""
+BINARY = """Atan2 MulNoNan DivNoNan Xlogy Xdivy FloorDiv TruncateDiv FloorMod Mod Pow Maximum Minimum"""
+INTEGER = "AddV2 Sub Mul SquaredDifference LeftShift RightShift"
 
 
-def test_formulas_hold_at_zero_infinity_and_nan():
-    x = Extremes((64,))
-    unary = "Sqrt Expm1 Log1p Erfc Sinh Cosh Asinh Acosh Atanh Atan Asin Acos Softplus Selu Round"
-    cases = [Case(op, x) for op in unary.split()]
-    cases += [Case(op, x, gives="bool") for op in ("IsNan", "IsInf", "IsFinite")]
-    swept = subjects([*cases, Case("Atan2", x, x), Case("MulNoNan", x, x), Case("FloorDiv", x, x)])
-    assert not_right(swept, Sweep("tosa").outcomes(swept, repair=True)) == []
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_repairs_hold_at_nan_infinity_and_the_limits_of_a_type(target):
+    x, whole, image = floats(64), Input((8, 8), I32), floats(1, 9, 7, 2)
+    edge = partial(Case, kinds=EDGE_KINDS)
+    cases = [*(edge(op, x) for op in UNARY.split()), *(edge(op, x, x) for op in BINARY.split())]
+    cases += [edge(op, x, gives="bool") for op in ("IsNan", "IsInf", "IsFinite")]
+    cases += [edge(op, x, x, gives="bool") for op in ("Less", "LessEqual", "ApproximateEqual")]
+    cases += [edge(op, x, divisor) for op in ("FloorMod", "FloorDiv") for divisor in (7.0, -0.25, 1e-30)]
+    cases += [edge(op, whole, whole) for op in INTEGER.split()]
+    cases += [edge(op, Input((64,), dtype)) for op in ("Neg", "Abs") for dtype in (I32, "int8")]
+    cases += [edge(op, whole, 1) for op in ("Sum", "Mean", "Cumsum")] + [edge("FloorMod", whole, -7)]
+    cases += [edge(op, floats(9, 7), 1, gives=I32) for op in ("ArgMax", "ArgMin")]
+    cases += [edge(op, image, [4, 11]) for op in ("ResizeBilinear", "ResizeBicubic", "ResizeArea")]
+    scales = np.float32([0.5, 1.5]), np.float32([0, 0])
+    cases += [edge("ScaleAndTranslate", image, [4, 11], *scales, kernel_type="triangle")]
+    swept = subjects(cases)
+    assert not_right(swept, Sweep(target).outcomes(swept, repair=True)) == []
 
 
 def test_random_shapes_and_attributes():

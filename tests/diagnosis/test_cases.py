@@ -1,7 +1,7 @@
 """Each case file, lowered by the stock passes."""
 
 import pytest
-from diagnosing import assert_all_explained, causes, explained, only, rerun
+from diagnosing import assert_all_explained, causes, explained, only, rerun, stopping
 from support import CASES, case
 
 import tfviz
@@ -52,7 +52,7 @@ def test_case_has_its_status_causes_and_reproducers(name, target, status, expect
     run = explained(source(name), target)
     assert run.status == status
     assert causes(run) == expected
-    for finding in run.findings:
+    for finding in stopping(run):
         assert "TensorFlow 2.18" in finding.reproducer
         again = [cause for cause, op in causes(rerun(finding)) if op == finding.op]
         # Alone, an op takes as an argument the size that the model computed from its dynamic input.

@@ -128,3 +128,18 @@ print(tfviz.lower(config, "stablehlo").status)
     environment = {**os.environ, "TF_USE_LEGACY_KERAS": "0"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     assert done.stdout.strip() == "complete", done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGSEGV])
+def test_a_worker_that_is_killed_from_outside_is_not_blamed_on_a_pass(number, monkeypatch):
+    exchange, victims = client._Worker.exchange, []
+
+    def killed_once(worker, call, timeout):
+        if not victims and any(b"cse" in bytes(argument) for argument in call.arguments):
+            victims.append(worker.pid)
+            os.kill(worker.pid, number)
+        return exchange(worker, call, timeout)
+
+    monkeypatch.setattr(client._Worker, "exchange", killed_once)
+    run = tfviz.lower(GELU)
+    assert (len(victims), run.status, run.findings) == (1, "complete", [])

@@ -3,11 +3,13 @@
 import json
 import re
 
+import h5py
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from tfviz.errors import InputError
+from tfviz.sources import open_source
 from tfviz.sources.huggingface import recognise, trace
 from tfviz.sources.inputs import as_specs
 
@@ -126,3 +128,78 @@ def test_unreadable_weights_are_an_error_only_once_they_are_needed(model, tmp_pa
     assert trace(recognise(tmp_path), INPUTS).output_names == ("logits",)
     with pytest.raises(InputError, match=message):
         logits(recognise(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weight: {"weight": np.ascontiguousarray(weight.T)}, "`classifier.weight` has another shape"),
+        (lambda weight: {"weight": weight.astype("int8")}, "`classifier.weight` is int8"),
+        (lambda weight: {"weight_scale": weight[0]}, "no place for `classifier.weight_scale`"),
+    ],
+)
+def test_a_tensor_that_would_be_misread_is_refused_by_name(model, tmp_path, change, message):
+    tensors = as_pytorch_saves_it(model)
+    changed = {f"classifier.{name}": one for name, one in change(tensors["classifier.weight"]).items()}
+    save_for_pytorch(model, tmp_path, tensors | changed)
+    with pytest.raises(InputError, match=message):
+        logits(recognise(tmp_path))
+
+
+@pytest.mark.parametrize("safetensors", [False, True])
+def test_tensorflows_own_files_are_not_reshaped_either(model, tmp_path, safetensors):
+    model.save_pretrained(tmp_path, safe_serialization=safetensors)
+    if safetensors:
+        tensors = load_file(tmp_path / "model.safetensors")
+        turned = {name: np.ascontiguousarray(one.T) for name, one in tensors.items() if "lin1/kernel" in name}
+        save_file(tensors | turned, tmp_path / "model.safetensors", {"format": "tf"})
+    else:
+        with h5py.File(tmp_path / "tf_model.h5", "r+") as file:
+            name = file.visit(lambda name: name if "lin1/kernel" in name else None)
+            file[name] = file.pop(name)[()].T
+    with pytest.raises(InputError, match=r"lin1/kernel.* has another shape"):
+        logits(recognise(tmp_path))
+
+
+GPT2 = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"], "n_layer": 1, "n_embd": 8, "n_head": 2}
+MISTRAL = {"model_type": "mistral", "num_hidden_layers": 1, "hidden_size": 64, "vocab_size": 20}
+
+
+@pytest.mark.parametrize(
+    ("config", "setting", "value"),
+    [
+        (GPT2, "tie_word_embeddings", False),
+        (GPT2, "scale_attn_weights", False),
+        (GPT2, "quantization_config", {"quant_method": "bitsandbytes"}),
+        ({"model_type": "bert"}, "position_embedding_type", "relative_key"),
+        (MISTRAL, "rope_parameters", {"rope_type": "yarn", "factor": 4}),
+        (MISTRAL, "sliding_window", 4),
+        (MISTRAL, "head_dim", 4),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused_by_name(tmp_path, config, setting, value):
+    (tmp_path / "config.json").write_text(json.dumps(config | {setting: value}))
+    with pytest.raises(InputError, match=f"`{setting}`"):
+        trace(recognise(tmp_path), INPUTS)
+
+
+def test_rope_parameters_are_honoured(tmp_path):
+    rope = {"rope_parameters": {"rope_type": "default", "rope_theta": 5e5}}
+    (tmp_path / "config.json").write_text(json.dumps(MISTRAL | rope))
+    assert trace(recognise(tmp_path), INPUTS).owner.config.rope_theta == 5e5
+
+
+@pytest.mark.parametrize(("model_type", "longest"), [("bert", 20), ("roberta", 18)])
+def test_a_sequence_past_the_table_of_positions_is_refused(tmp_path, model_type, longest):
+    sizes = {"num_hidden_layers": 1, "hidden_size": 24, "max_position_embeddings": 20}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type, **sizes}))
+    with pytest.raises(InputError, match="shorter by 3"):
+        open_source(tmp_path, {"input_ids": (1, longest + 3)})
+    assert open_source(tmp_path, {"input_ids": (1, longest)}).program.inputs[0].shape == (1, longest)
+
+
+@pytest.mark.needs_hub
+def test_the_weights_are_of_the_commit_whose_config_was_lowered():
+    source = open_source("sentence-transformers/all-MiniLM-L6-v2", {"input_ids": (1, 32)})
+    assert re.fullmatch("[0-9a-f]{40}", source.program.revision)
+    assert source._request.model.revision == source.program.revision

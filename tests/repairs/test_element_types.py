@@ -1,15 +1,20 @@
 """Casts, and the types that TOSA lacks."""
 
+import re
+
 import numpy as np
+import pytest
 import tensorflow as tf
 from repair_cases import Case, Draw, assert_repaired, lower
+
+import tfviz
 
 
 def test_casts_truncate():
     x = np.float32([-2.7, -1.5, -0.5, 0, 0.5, 0.9, 1.5, 2.5, 100.99])
     cases = [Case(lambda x, to=to: tf.cast(x, to), x, label=to) for to in ("int32", "int8", "int64", "bool")]
     cases += [Case(lambda x: tf.cast(x, "uint8"), abs(x)), Case(lambda x: tf.cast(x > 0, "float32"), x)]
-    assert_repaired(cases, "cast-truncation")
+    assert_repaired(cases, "cast-truncation", repair=["narrow-integers"])
 
 
 def test_wide_and_unsigned_types_are_replaced_with_a_note():
@@ -23,7 +28,13 @@ def test_wide_and_unsigned_types_are_replaced_with_a_note():
         Case(lambda x: tf.cast(x[::-1], "float32") / 255, np.uint8([0, 127, 128, 255])),
         Case(lambda x, i: x * x + tf.cast(i, "uint8"), np.uint8([3, 200, 255]), np.int32([-1, 300, 5])),
     ]
-    lowered = assert_repaired(cases, "narrow-integers", "narrow-floats", "widen-unsigned")
+    lowered = assert_repaired(
+        cases,
+        "narrow-integers",
+        "narrow-floats",
+        "widen-unsigned",
+        repair=["narrow-integers", "narrow-floats"],
+    )
     for change in (
         "computed in 32 bits",
         "int64 are now int32",
@@ -34,6 +45,46 @@ def test_wide_and_unsigned_types_are_replaced_with_a_note():
 
 
 def test_what_would_overflow_is_declined():
-    lowered = lower([Case(lambda i: i + 2**40, np.int64([1]))])
+    lowered = lower([Case(lambda i: i + 2**40, np.int64([1]))], repair="narrow-integers")
     assert "narrow-integers" not in lowered.fired
     assert "does not fit in int32" in lowered.notes
+
+
+def test_ids_masks_and_indices_are_narrowed_with_no_option():
+    table = Draw().floats(20, 3)
+
+    def model(input_ids, attention_mask, offsets):
+        is_text = tf.cast(tf.not_equal(input_ids, 0), "int64") * attention_mask
+        rows = tf.gather(table, input_ids) + tf.gather(table, tf.cumsum(is_text, 1) + offsets)
+        return tf.argmax(rows, -1) * 2 + 1, rows * tf.cast(attention_mask, "float32")[..., None]
+
+    run = tfviz.lower(
+        model, inputs=dict.fromkeys(["input_ids", "attention_mask", "offsets"], "2,5:int64"), repair=True
+    )
+    assert (run.status, run.check().outcome) == ("complete", "match")
+    assert {one.dtype for one in (*run.inputs, run.outputs[0])} == {"int32"}
+    assert "taken for masks" in " ".join(run.notes)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "offer"),
+    [
+        (lambda x: tf.cast(tf.cast(x, "int64") * 48271 % 2147483647, "int32"), "int32", "narrow-integers"),
+        (lambda x: x // 86_400_000, "int64", "narrow-integers"),
+        (lambda x: tf.gather(tf.range(9.0), x % 9), "int64", "narrow-integers"),
+        (lambda x: tf.cast(tf.cast(x, "int64"), "int32"), "float32", "narrow-integers"),
+        (lambda x: tf.sqrt(x * x), "float64", "narrow-floats"),
+        (lambda x: tf.gather(np.arange(70_000) << 24, x), "int32", None),
+        (lambda x: tf.gather(-np.arange(70_000) << 24, x), "int32", None),
+    ],
+)
+def test_narrowing_that_may_change_values_is_only_offered(function, dtype, offer):
+    run = tfviz.lower(function, inputs={"x": f"4:{dtype}"}, repair=True)
+    assert run.status == "partial"
+    assert all("TOSA has no" in " ".join(one.evidence) for one in run.findings)
+    assert all(
+        re.findall(r'repair=\["(.*)"\]', one.next_step) == [offer] * bool(offer) for one in run.findings
+    )
+    assert tfviz.lower(function, inputs={"x": f"4:{dtype}"}, repair=offer or True).status == (
+        "complete" if offer else "partial"
+    )

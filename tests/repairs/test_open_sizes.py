@@ -17,7 +17,7 @@ def assert_served(source, inputs=None):
     run = tfviz.lower(source, "stablehlo", inputs=inputs, repair=True)
     check = run.check()
     assert (run.status, check.outcome) == ("complete", "match"), repr(run)
-    assert check.method.count("Inputs from seed") == 2
+    assert "other sizes" in check.method
     assert set(run.steps[-1].dialects) == {"stablehlo"}
     assert any(None in tensor.shape for tensor in run.inputs)
 

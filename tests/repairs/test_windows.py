@@ -132,7 +132,9 @@ def test_plain_forms_are_left_alone():
             tf.nn.max_pool2d(tf.nn.conv2d(x, filter, 2, "SAME"), 2, 1, "SAME"), 2, 2, "VALID"
         )
 
-    assert not lower([Case(plain, Draw().floats(1, 8, 8, 2), Draw().floats(3, 3, 2, 4))]).fired
+    assert set(lower([Case(plain, Draw().floats(1, 8, 8, 2), Draw().floats(3, 3, 2, 4))]).fired) <= {
+        "ignored-nan"
+    }
 
 
 def test_the_volume_case():

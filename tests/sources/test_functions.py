@@ -125,7 +125,7 @@ def test_only_open_sizes_can_be_chosen():
         open_source(function, inputs={"picture": (1, 6, 6, 1)})
     with pytest.raises(InputError, match=r"Unknown output 'y'. Choose from: output"):
         open_source(function, outputs="y")
-    with pytest.raises(InputError, match="Only a SavedModel has signatures"):
+    with pytest.raises(InputError, match="has signatures"):
         open_source(function, signature="serve")
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from diagnosing import stopping
 from handover import on_reference_model, validated
 from repair_cases import Case, Draw, assert_repaired
 
@@ -45,7 +46,7 @@ def test_the_last_step_respells_with_a_diff_and_lineage(tmp_path):
 def test_what_the_validator_refuses_is_left_over_for_both_targets(target, tmp_path):
     run = lowered(odd_pool, 1, 4, 5, 2, target=target)
     assert (run.status, run.leftover) == ("partial", {"tosa.max_pool2d": 1})
-    [finding] = run.findings
+    [finding] = stopping(run)
     assert (finding.cause, finding.origins) == ("outside-spec", ("pool",))
     assert "divisible" in finding.message and "`strides` made it valid" in finding.next_step
     assert tfviz.lower(finding.reproducer, target).leftover == run.leftover
@@ -61,7 +62,7 @@ def test_every_refused_op_is_found_in_one_run():
 
     run = lowered(model, 1, 7, 7, 2)
     assert run.leftover == {"tosa.max_pool2d": 2, "tosa.cast": 1, "tf.Sqrt": 1}
-    assert sorted(one.cause for one in run.findings) == ["no-lowering", "outside-spec", "outside-spec"]
+    assert sorted(one.cause for one in stopping(run)) == ["no-lowering", "outside-spec", "outside-spec"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_every_refused_op_is_found_in_one_run():
 )
 def test_what_no_repair_can_make_valid_says_why(function, specs, reason):
     run = tfviz.lower(tf.function(function, autograph=False).get_concrete_function(*specs), repair=True)
-    [finding] = run.findings
+    [finding] = stopping(run)
     assert (run.status, finding.cause, reason in finding.message) == ("partial", "outside-spec", True)
 
 

@@ -11,7 +11,7 @@ from tfviz import files
 from tfviz.api.steps import Step, Steps
 from tfviz.ir.diff import Diff
 from tfviz.record import saved
-from tfviz.record.model import Check, Finding, Record, Status, Tensor
+from tfviz.record.model import Cause, Check, Finding, Record, Status, Tensor
 from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Run
 from tfviz.runner.writing import require_writable
@@ -138,7 +138,8 @@ class Lowering:
 
         rows = []
         for row in self._run.verdict.rows:
-            causes = dict.fromkeys(one.cause for one in self._record.findings if row.op in (one.op, *one.ops))
+            stopping = (one for one in self._record.findings if one.cause != Cause.EDGE_CASE)
+            causes = dict.fromkeys(one.cause for one in stopping if row.op in (one.op, *one.ops))
             rows.append(
                 (row.op, row.entered, row.lowered, row.left, ", ".join(row.became), ", ".join(causes))
             )

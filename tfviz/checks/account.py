@@ -67,8 +67,9 @@ def account(subject: Subject, judgements: Sequence[Judgement], given: Feed, seed
         if not any(_tells(one.trace.inner[key]) for one in trials)
     ]
     missed = [_side(op, side[1]) for side, op in sides_of(module).items() if side not in taken]
-    missed += [f"{_located(op)}, which gave only zeros or NaN" for op in idle if op]
     sentences += [f"Not exercised: {some(missed, _MOST_OPS_LISTED)}."] * bool(missed)
+    if silent := [_located(op) for op in idle if op and op.name != "tf.ZerosLike"]:
+        sentences.append(f"Not exercised, for they gave only zeros or NaN: {some(silent, _MOST_OPS_LISTED)}.")
     return " ".join(filter(None, sentences))
 
 

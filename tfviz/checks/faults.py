@@ -20,6 +20,8 @@ class Question:
     strictness: float = 1
     """For the inner values."""
     holds_last_digits: bool = True
+    has_doubles: bool = True
+    """False where the module computes `float64` in `float32`, as it was asked to."""
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ class Judge:
             question = Question(
                 self.subject.text, inputs, actual, inner, self.tolerance, _STRICTNESS if is_off else 1
             )
-            faults = find_faults(question, self.folder)
+            faults = find_faults(replace(question, has_doubles="f64" in self.lowered), self.folder)
             # Only a value that is the same once the source itself returns it is surely that op's.
             [exposed] = self._exposed(faults.inner, [trial])
             sure = [key for key, array in exposed.items() if compare("", inner[key], array).matches]

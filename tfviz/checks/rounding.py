@@ -6,6 +6,7 @@ still differs is held against runs with noise of the size of rounding.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -29,11 +30,12 @@ from tfviz.targets.runners.model import NotRun
 _NEVER_ROUNDING = (
     *STEPS,
     *IDENTITIES,
-    *tf_ops("Abs Neg Cast Maximum Minimum Max Min Relu Relu6 ClipByValue MaxPool MaxPool3D TopKV2 Pad PadV2"),
+    *tf_ops("Abs Neg Maximum Minimum Max Min Relu Relu6 ClipByValue MaxPool MaxPool3D TopKV2 Pad PadV2"),
 )
 # TOSA, or TensorFlow's own kernel, bounds the error of these by that of a result of 1.
 _ABSOLUTE = tf_ops("Tanh Elu Selu Sin Cos Erf Erfc Log LogSoftmax")
 _BY_ELEMENT = (*STEPS, *tf_ops("Mul RealDiv Div DivNoNan Pow Atan2"))
+_PRODUCT = re.compile("MatMul|Conv|Einsum")
 _SINGLE = float(np.finfo(np.float32).eps)
 _NOISY_RUNS = 8
 _NOISE_FACTOR = 4
@@ -104,7 +106,7 @@ class _Steered(Interpreter):
         return {key: one for key, one in (self._own | outputs).items() if self.actual[key].shape == one.shape}
 
     def difference(self, key: int, expected: np.ndarray) -> Difference:
-        strictness = self._question.strictness if key >= 0 else 1
+        strictness = self._question.strictness if key >= 0 and expected.itemsize > 2 else 1
         return difference(self.actual[key], expected, self._question.tolerance, strictness)
 
     def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:
@@ -169,26 +171,31 @@ class _Noisy(_Steered):
         return key in self.taken
 
     def compute(self, op: Op, operands: Tensors) -> Tensors:
-        if (
-            op in self._exact
-            or op.name in _NEVER_ROUNDING
-            or moved(op)
-            or not any(x.is_float for x in op.results)
-        ):
-            return super().compute(op, operands)
-        [first, *_] = super().compute(op, operands)
-        sizes = [one.shape.num_elements() for one in operands if one.dtype.is_floating]
+        results = super().compute(op, operands)
+        # XLA may hand on more digits than a 16-bit value has.
+        is_exact = (
+            op.operands[0].element not in ("f16", "bf16")
+            if op.name == "tf.Cast"
+            else op.name in _NEVER_ROUNDING
+        )
+        if is_exact or op in self._exact or moved(op) or not any(x.is_float for x in op.results):
+            return results
+        sizes = [one.shape.num_elements() for one in operands if one.dtype.is_floating] or [1]
+        count = max(results[0].shape.num_elements(), 1)
+        terms = math.sqrt(math.prod(sizes) / count) if _PRODUCT.search(op.name) else max(sizes) / count
         # The error of a sum grows with the root of the number of its terms.
-        terms = max(sizes, default=1) / max(first.shape.num_elements(), 1)
-        moved_operands = [self._shaken(one, math.sqrt(max(terms, 1)), 0) for one in operands[:1]]
-        results = super().compute(op, [*moved_operands, *operands[1:]])
+        shaken = [self._shaken(one, math.sqrt(max(terms, 1)), 0) for one in operands[:1]]
+        results = super().compute(op, [*shaken, *operands[1:]])
         return [self._shaken(one, 1, op.name in _ABSOLUTE) for one in results]
 
     def _shaken(self, tensor: tf.Tensor, digits: float, least: float) -> tf.Tensor:
         if not tensor.dtype.is_floating:
             return tensor
         [values] = arrays([tensor])
-        step = max(float(ml_dtypes.finfo(values.dtype).eps), _SINGLE * digits)
+        own = float(ml_dtypes.finfo(values.dtype).eps)
+        # Sums of bfloat16 are taken in 32 bits. Those of float16 need not be.
+        unit = {"bfloat16": _SINGLE, "float16": own / 4}.get(values.dtype.name, own)
+        step = max(own, digits * (unit if self._question.has_doubles else max(unit, _SINGLE)))
         signs = self._sign or self._generator.integers(0, 2, values.shape, np.int8) * 2 - 1
         with np.errstate(all="ignore"):
             wide = values.astype(float)

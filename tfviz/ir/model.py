@@ -39,6 +39,10 @@ class Value:
             return self.producer.result_types[self.position]
         return self._type
 
+    def settle_type(self, type: str) -> None:
+        """For the parser, where the text gives the type elsewhere."""
+        self._type = self._type or type
+
     @property
     def tensor(self) -> TensorType | None:
         return tensor_type(self.type)

@@ -154,6 +154,11 @@ class _Parser:
             own = {value.name for region in op.regions for value in region.blocks[0].arguments}
             names = [name for name in names if name not in own and not op.is_function]
         self._use(op, names)
+        if op.name.endswith(("hlo.while", "scf.while")) and op.regions:
+            # The custom form gives the types of what the loop carries only once.
+            for region in op.regions:
+                for argument, operand in zip(region.blocks[0].arguments, op.operands, strict=False):
+                    argument.settle_type(operand.type)
         if not op.regions and not op.is_generic and (body := implied_body(op.name, text[start : op.end])):
             op.regions.append(Region([Block(op)]))
             for implied in body:

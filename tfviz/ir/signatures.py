@@ -70,3 +70,13 @@ def with_entry(text: str, symbol: str) -> str:
     rewriter = Rewriter(parse(text))
     rewriter.rename_symbols({symbol: "main", "main": symbol})
     return rewriter.text()
+
+
+def with_open_sizes_declared(text: str) -> str:
+    """XLA settles unknown sizes from the inputs only where the module asks for that."""
+    module = parse(text)
+    if not module.has_unknown_sizes or module.ops[0].name != "builtin.module":
+        return text
+    rewriter = Rewriter(module)
+    rewriter.set_attributes(module.ops[0], {"jax.uses_shape_polymorphism": "true"})
+    return rewriter.text()

@@ -128,6 +128,8 @@ def rule(
         raise unknown("stage", stage, get_args(Stage))
     mends = tuple(mends)
     owners = owner if isinstance(owner, list) else [owner] if owner else []
+    culprits = [one.owner for one in mends if isinstance(one.owner, Owner)]
+    owners = owners or (culprits if not ops and len(culprits) == len(mends) else [])
     called_on = ops or tuple(dict.fromkeys(op for one in mends for op in one.ops))
 
     def decorate(function: Callable[..., Any]) -> Repair:
@@ -141,7 +143,7 @@ def rule(
             name or function.__name__.strip("_").replace("_", "-"),
             on_defects if mends and not ops else function,
             called_on,
-            tuple(owners if ops else owners or (one.owner for one in mends if isinstance(one.owner, Owner))),
+            tuple(owners),
             mends,
             stage,
             order if order is not None else Order.PLAIN if called_on else Order.STRUCTURE,

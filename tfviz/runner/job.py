@@ -9,7 +9,7 @@ from tfviz import limits
 from tfviz.compilation.driver import Plan
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
-from tfviz.errors import InputError, PassFailure, unknown
+from tfviz.errors import InputError, PassFailure
 from tfviz.ir.grafting import EMPTY_MODULE
 from tfviz.pipelines import Pass, pipeline_text, resolve
 from tfviz.repairs import Repair, lossy
@@ -76,18 +76,16 @@ def _own_repairs(repair: object) -> tuple[Repair, ...] | None:
     if repair is None or isinstance(repair, int):
         return () if repair else None
     chosen = tuple(repair) if isinstance(repair, Iterable) and not isinstance(repair, str) else (repair,)
-    if not all(isinstance(one, Repair | str) for one in chosen):
+    found = [
+        lossy().get(one.strip().lower().replace("_", "-"), one) if isinstance(one, str) else one
+        for one in chosen
+    ]
+    if strangers := [one for one in found if not isinstance(one, Repair)]:
         raise InputError(
-            "`repair` takes True, False, or a list of functions marked with `@tfviz.repair` and of these "
-            f"names: {', '.join(lossy())}."
+            f"There is no repair {strangers[0]!r}. `repair` takes True, False, or a list of functions marked "
+            f"with `@tfviz.repair` and of these names: {', '.join(lossy())}."
         )
-    return tuple(one if isinstance(one, Repair) else _lossy_repair(str(one)) for one in chosen)
-
-
-def _lossy_repair(name: str) -> Repair:
-    if (found := lossy().get(name.strip().lower().replace("_", "-"))) is None:
-        raise unknown("optional repair", name, lossy())
-    return found
+    return tuple(one for one in found if isinstance(one, Repair))
 
 
 def _refuse_bad_options(passes: Iterable[Pass]) -> None:

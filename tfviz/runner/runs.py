@@ -42,7 +42,7 @@ class _Origin:
         for one in known:
             confirming = new.pop((one.cause, one.op), None)
             merged.append(replace(one, evidence=(*confirming.evidence, *one.evidence)) if confirming else one)
-        return (*merged, *new.values())
+        return tuple(sorted([*merged, *new.values()], key=lambda one: one.cause == Cause.EDGE_CASE))
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,23 @@
 import math
 from pathlib import Path
 
-from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir import Module, Op, Value, blobs, parse
 from tfviz.ir.attributes import dense
 from tfviz.ir.flow import SHAPE_READERS, flow_of
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
-from tfviz.sources.standins import MOST_FLOATS_KEPT, is_stand_in
+from tfviz.sources.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT, is_stand_in
+
+
+def is_weight_op(op: Op, stand_ins: tuple[float, ...]) -> bool:
+    return is_stand_in(op, stand_ins) or blobs.is_blob(op)
 
 
 def deciding_ops(module: Module, stand_ins: tuple[float, ...]) -> list[Op]:
     """Those that make a few numbers of weights alone, which then become integers or booleans."""
     flow = flow_of(module)
     inputs = [x for one in module.functions.values() if not one.is_private for x in one.arguments]
-    weights = [op.results[0] for op in module.ops if is_stand_in(op, stand_ins)]
+    weights = [op.results[0] for op in module.ops if is_weight_op(op, stand_ins)]
 
     def computes(op: Op, at: int) -> bool:
         return op.name not in SHAPE_READERS and bool(op.results) and not (op.regions or op.callees)
@@ -37,9 +41,13 @@ def deciding_ops(module: Module, stand_ins: tuple[float, ...]) -> list[Op]:
 
 
 def _is_small(value: Value) -> bool:
-    return value.tensor is not None and (
-        not value.tensor.is_static or math.prod(value.sizes) <= MOST_FLOATS_KEPT
-    )
+    """A mask gets more room, since it picks the branches of a `tf.where`."""
+    most = MOST_INTEGERS_KEPT if value.element == "i1" else MOST_FLOATS_KEPT
+    return value.tensor is not None and (not value.tensor.is_static or math.prod(value.sizes) <= most)
+
+
+def _namesakes(module: Module, op: Op) -> list[Op]:
+    return [one for one in module.ops if one.name == op.name and one.node == op.node]
 
 
 def settle(text: str, stand_ins: tuple[float, ...], real_text: str, folder: Path) -> str:
@@ -49,7 +57,8 @@ def settle(text: str, stand_ins: tuple[float, ...], real_text: str, folder: Path
     module, real = parse(text), parse(real_text)
     rewriter, evaluator = Rewriter(module), Evaluator(real, folder)
     for op in deciding_ops(module, stand_ins):
-        arrays = [one for one in map(evaluator.value, real.ops[op.index].results) if one is not None]
+        twin = _namesakes(real, op)[_namesakes(module, op).index(op)]
+        arrays = [one for one in map(evaluator.value, twin.results) if one is not None]
         if len(arrays) == len(op.results):
             point = rewriter.before(op)
             constants = (point.constant(dense(one), TensorType.of(one)) for one in arrays)

@@ -42,7 +42,7 @@ def from_model(model: Any, choices: Choices) -> FrozenGraph:
 
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype, tensor.name) for tensor in inputs]
     function = functions.trace(model.name, forward, *specs)
-    names = functions.result_names(function)
+    names = functions.result_names(function.structured_outputs)
     layer_names = tuple(getattr(model, "output_names", None) or ())
     if len(set(layer_names)) == len(names) and not isinstance(function.structured_outputs, dict):
         names = layer_names

@@ -69,7 +69,8 @@ def diagnose(record: Record, compiler: Compiler | None) -> tuple[Finding, ...]:
         # IR of any shape comes through here, and a slip in explaining it must not cost the user the run.
         report_internal(error)
         return (*findings, _unknown(diagnosis, f"The diagnosis stopped early, on {code(repr(error))}."))
-    return (*findings, _unknown(diagnosis, "No cause fits them.")) if diagnosis.open else tuple(findings)
+    findings += [_unknown(diagnosis, "No cause fits them.")] if diagnosis.open else []
+    return tuple(sorted(findings, key=lambda one: one.cause == Cause.EDGE_CASE))
 
 
 def _unknown(diagnosis: Diagnosis, evidence: str) -> Finding:

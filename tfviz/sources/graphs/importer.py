@@ -1,5 +1,6 @@
 """Runs in the worker: TensorFlow's own GraphDef importer."""
 
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,11 +9,13 @@ import tensorflow as tf
 from tfviz.engine import private
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Op, parse
+from tfviz.ir.flow import flow_of
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import ELEMENT_OF_DTYPE, Shape, TensorType
 from tfviz.record.model import Tensor
 from tfviz.sources import variables
 from tfviz.sources.complaints import complaint
+from tfviz.sources.decisions import deciding_ops, is_weight_op
 from tfviz.sources.graphs import loops, switches
 from tfviz.sources.lookups import require_rows_in_range
 from tfviz.sources.mlir.arguments import set_names
@@ -38,6 +41,29 @@ class GraphImport:
 
 
 def import_graph(graph: GraphImport) -> Program:
+    program = _imported(graph, {})
+    module = parse(program.ir)
+    if deciding := deciding_ops(module, program.stand_ins):
+        # The importer infers shapes from constants, so it must not see these.
+        found = flow_of(module).upstream((x for op in deciding for x in op.operands), lambda op, at: True)
+        weights = [x.producer for x in found if x.producer and is_weight_op(x.producer, program.stand_ins)]
+        literals = {op.node: op.literal for op in weights}
+        program = _imported(replace(graph, graph_def=_hidden(graph.graph_def, literals)), literals)
+    require_rows_in_range(program)
+    return program
+
+
+def _hidden(serialized: bytes, names: Collection[str]) -> bytes:
+    graph_def = tf.compat.v1.GraphDef.FromString(serialized)
+    for node in (node for node in graph_def.node if node.name in names):
+        node.op = "Placeholder"
+        node.attr["shape"].shape.CopyFrom(node.attr["value"].tensor.tensor_shape)
+        del node.attr["value"]
+    return graph_def.SerializeToString()
+
+
+def _imported(graph: GraphImport, hidden: Mapping[str, str]) -> Program:
+    """`hidden` has the value of each placeholder that is a constant."""
     program = graph.program
     shapes = ":".join(
         _spell(() if at in graph.states else one.shape) for at, one in enumerate(program.inputs)
@@ -66,12 +92,12 @@ def import_graph(graph: GraphImport) -> Program:
     outputs = tuple(map(_with_inferred_shape, outputs, (value.tensor for value in main.terminator.operands)))
     rewriter = Rewriter(main.module)
     set_names(rewriter, main, program.inputs, outputs)
-    for op in main.module.ops if BLOB_ATTRIBUTE in text else ():
-        if op.is_constant and (blob := op.attribute(BLOB_ATTRIBUTE)):
+    for op in main.module.ops if hidden or BLOB_ATTRIBUTE in text else ():
+        if op.name == "tf.Placeholder" and op.node in hidden:
+            rewriter.modify(op, "tf.Const", attributes={"value": hidden[op.node]})
+        elif op.is_constant and (blob := op.attribute(BLOB_ATTRIBUTE)):
             rewriter.modify(op, attributes={"value": blob})
-    program = replace(program, ir=rewriter.text(), outputs=outputs)
-    require_rows_in_range(program)
-    return program
+    return replace(program, ir=rewriter.text(), outputs=outputs)
 
 
 def _main(text: str) -> Op:

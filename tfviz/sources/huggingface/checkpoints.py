@@ -132,7 +132,7 @@ class _Unreshaped(np.ndarray):
     def __array_finalize__(self, other: Any) -> None:
         self.name = getattr(other, "name", "")
 
-    def reshape(self, shape: Any, *others: Any, **settings: Any) -> Any:
+    def reshape(self, shape: Any, *others: Any, **settings: Any) -> Any:  # type: ignore[override]
         if np.ndim(shape):
             _require_fit(self.name, self, list(shape))
         return super().reshape(shape, *others, **settings)

@@ -8,7 +8,7 @@ from tfviz.engine import versions
 from tfviz.errors import TfvizError, WorkerError
 from tfviz.ir import Module, Op, blobs, bytecode, parse
 from tfviz.ir.isolation import is_separable, isolate
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir.signatures import for_other_tools, with_open_sizes_declared
 from tfviz.targets.formats.model import Rejection, Validation
 
 NAME_KEY = "ml_program.identifier"
@@ -26,7 +26,7 @@ def write_artifact(text: str, folder: Path | None) -> Iterator[bytes]:
             )
         return artifact
 
-    return bytecode.with_weights(text, folder, emit)
+    return bytecode.with_weights(with_open_sizes_declared(text), folder, emit)
 
 
 def validate(text: str, has_tensorflow: bool = True) -> Validation:

@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from tfviz.engine import private
 from tfviz.ir import parse
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
 from tfviz.targets.runners.model import (
     Arrays,
     Invocation,
@@ -31,7 +30,7 @@ def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> lis
 def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     entry = entry_of(parse(invocation.text))
     text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder)
-    artifact, complaint = private.serialize_portable(_callable(text))
+    artifact, complaint = private.serialize_portable(with_open_sizes_declared(with_entry(text, entry.symbol)))
     if complaint:
         raise NotRun(f"The module cannot be serialized: {complaint}.")
     types = tensor_types(entry.terminator.operands)
@@ -44,14 +43,3 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     except (tf.errors.OpError, ValueError, TypeError) as error:
         reason = re.sub(r"{{.*?}} *", "", getattr(error, "message", str(error)))
         raise NotRun(f"XLA cannot run the module: {brief(reason)}") from None
-
-
-def _callable(text: str) -> str:
-    """XLA calls `@main`, and settles unknown sizes from the inputs where the module asks for that."""
-    module = parse(text)
-    entry, rewriter = entry_of(module), Rewriter(module)
-    rewriter.rename_symbols({entry.symbol: "main"})
-    rewriter = Rewriter(parse(rewriter.text() if entry.symbol != "main" else text))
-    if module.has_unknown_sizes:
-        rewriter.set_attributes(rewriter.module.ops[0], {"jax.uses_shape_polymorphism": "true"})
-    return rewriter.text()

@@ -157,12 +157,11 @@ def clip_by_value(op: Op, build: Builder) -> Value:
     return build.apply("Maximum", build.apply("Minimum", x, high), low)
 
 
-@rule("tf.ApproximateEqual", owner=TOSA_LEGALIZER)
+@rule("tf.ApproximateEqual")
 def approximate_equal(op: Op, build: Builder) -> Value:
-    """`abs(x - y) < tolerance`."""
-    return build.apply(
-        "Less", build.apply("Abs", build.sub(*op.operands)), build.attribute("tolerance", 1e-5)
-    )
+    """`abs(x - y) <= tolerance`."""
+    distance = build.apply("Abs", build.sub(*op.operands))
+    return build.apply("LessEqual", distance, build.attribute("tolerance", 1e-5))
 
 
 @rule("tf.Pow", owner=TOSA_LEGALIZER)

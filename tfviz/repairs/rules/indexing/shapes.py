@@ -3,6 +3,8 @@
 The TOSA legalizer counts negative axes wrongly or not at all, and has no lowering of the rest.
 """
 
+import numpy as np
+
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder
@@ -71,6 +73,34 @@ def select(op: Op, build: Builder) -> Value:
     if missing := build.rank(x) - build.rank(condition):
         condition = build.reshape(condition, build.shape(condition) + (1,) * missing)
     return build.select(condition, x, y)
+
+
+_CHOICE = OpSpec.of("SelectV2", np.array([[True]]), "1x5xf32", "3x5xf32", gives="3x5xf32")
+
+
+@defect(TOSA_LEGALIZER, "SelectV2", OpSpec.of("Sum", _CHOICE, 0, gives="5xf32"))
+def unbroadcast_choice(op: Op) -> bool:
+    """With a constant condition it is folded to one of its operands, which is then not broadcast."""
+    known = op.operands[0].constant
+    chosen = op.operands[1:] if known is None else [op.operands[1 if known.all() else 2]]
+    return any(x.shape != op.results[0].shape for x in chosen) and _is_uniform(op.operands[0])
+
+
+def _is_uniform(x: Value, depth: int = 4) -> bool:
+    """Whether it is computed from constants that each repeat one value."""
+    if (values := x.constant) is not None:
+        return bool((values == values.flat[:1]).all())
+    operands = x.producer.operands if x.producer and depth else []
+    return bool(operands) and all(_is_uniform(one, depth - 1) for one in operands)
+
+
+@rule(mends=[unbroadcast_choice])
+def broadcast_choices(op: Op, build: Builder) -> Value:
+    """Broadcasts the operands of a select whose condition is the same everywhere."""
+    shape = build.shape(op.results[0])
+    return build.select(
+        op.operands[0], build.broadcast(op.operands[1], shape), build.broadcast(op.operands[2], shape)
+    )
 
 
 @rule("tf.Roll", owner=TOSA_LEGALIZER)

@@ -89,9 +89,9 @@ def integer_products(op: Op, build: Builder) -> Value | None:
 
 @rule("tosa.matmul", stage="late", owner=TOSA)
 def matmul_types(op: Op, build: Builder) -> Value | None:
-    """Accumulates in the type that TOSA asks for, and spells out a product of `int32` matrices."""
+    """Accumulates in 32 bits, and spells out a product of `int32` matrices."""
     (x, y), [result], tosa = op.operands, op.results, Tosa(build)
-    if result.element in ("bf16", "i8"):
+    if result.element in ("f16", "bf16", "i8"):
         wide = build.type(result).with_element("f32" if result.is_float else "i32")
         return tosa.cast(build.like([x, y], [wide])[0], result.element)
     if x.element not in ("i16", "i32"):

@@ -24,7 +24,9 @@ def rounded_cast(op: Op) -> bool:
 @defect(
     None,
     "Cast",
-    OpSpec.of("Cast", OpSpec.of("Floor", "63xf32", gives="63xf32"), gives="63xi8"),
+    OpSpec.of(
+        "Cast", OpSpec.of("Floor", OpSpec.of("Cast", "63xi16", gives="63xf32"), gives="63xf32"), gives="63xi8"
+    ),
     is_edge_case=True,
 )
 def saturating_cast(op: Op) -> bool:
@@ -53,9 +55,9 @@ def overflowing_reciprocal(op: Op) -> bool:
     return op.results[0].element == "f16"
 
 
-@rule(*tf_ops("Elu LeakyRelu Mean RealDiv Softmax"), owner=TOSA_LEGALIZER, mends=[overflowing_reciprocal])
+@rule(*tf_ops("Elu LeakyRelu Mean RealDiv Softmax Sum"), owner=TOSA_LEGALIZER, mends=[overflowing_reciprocal])
 def half_precision(op: Op, build: Builder) -> Value | None:
-    """Computes in float32 a quotient, and those ops whose lowering has float32 constants."""
+    """Computes in float32 a quotient, a sum, and those ops whose lowering has float32 constants."""
     x = op.operands[0]
     if build.element(x) not in _HALVES:
         return None
