@@ -19,7 +19,9 @@ STOCK_STATES = {
     "unchecked index": "undefined",
     # Only the reference model notices that the channels differ.
     "grouped channels": "not run",
-    **dict.fromkeys(("negative base", "undefined power", "undefined overflow"), "undefined"),
+    **dict.fromkeys(
+        ("negative base", "undefined power", "undefined overflow", "unclamped shift"), "undefined"
+    ),
 }
 LOOKALIKES = [
     ("MatMul(float32[3, 3]", "a=False, transpose_b=False"),
@@ -74,7 +76,7 @@ def test_each_defect_is_real_detected_and_repaired(target):
     ] == []
     stock = sweep.outcomes(swept, repair=False)
     assert {name: outcome.state for name, outcome in zip(names, stock, strict=True)} == {
-        name: STOCK_STATES.get(name, "wrong") for name in names
+        name: STOCK_STATES.get(name, "wrong") if target == "tosa" else "wrong" for name in names
     }
     repaired = sweep.outcomes(swept, repair=True)
     assert not_right(swept, repaired) == []

@@ -166,6 +166,8 @@ class _Noisy(_Steered):
         self._generator = np.random.default_rng(seed)
         # A single value has to be tried on both sides.
         self._sign = {0: 1, 1: -1}.get(seed, 0)
+        # A result with an absolute error may be just 0.
+        self._is_coarse = seed == 2
 
     def _takes(self, key: int, own: np.ndarray) -> bool:
         return key in self.taken
@@ -200,4 +202,6 @@ class _Noisy(_Steered):
         with np.errstate(all="ignore"):
             wide = values.astype(float)
             change = np.where(np.isfinite(wide), signs * step * np.maximum(np.abs(wide), least), 0)
+            if least and self._is_coarse:
+                change = np.where(np.abs(wide) < step, -wide, change)
             return tf.constant((wide + change).astype(values.dtype))

@@ -150,6 +150,15 @@ def zero_guard(op: Op, build: Builder) -> Value:
     return build.select(build.apply("Equal", guard, 0), 0, plain)
 
 
+@rule("tf.DivNoNan", "tf.MulNoNan", stage="early")
+def zero_by_guard(op: Op, build: Builder) -> Value | None:
+    """Zeros where the guarding operand is a constant 0, which `canonicalize` folds to the wrong shape."""
+    guard, type = build.constant(op.operands[1]), op.results[0].type
+    if guard is None or guard.any():
+        return None
+    return build.op("tf.ZerosLike", [build.op("tf.AddV2", op.operands, type)], type)
+
+
 @rule("tf.ClipByValue", owner=TOSA_LEGALIZER)
 def clip_by_value(op: Op, build: Builder) -> Value:
     """`max(min(x, high), low)`."""

@@ -113,8 +113,9 @@ def rounded_quotient(build: Builder, x: Value, y: Value) -> Value:
     inverse = build.apply("Reciprocal", y)
     rough = build.mul(x, inverse)
     quotient = _corrected(build, rough, build.mul(residual(build, x, rough, y), inverse))
-    # As in TensorFlow's kernels, or the floor of a tiny negative quotient would be -1.
-    return build.select(build.apply("Less", build.apply("Abs", quotient), 2.0**-126), 0, quotient)
+    # TensorFlow makes a subnormal quotient 0, so that its floor is never -1. The product keeps the sign.
+    is_tiny = build.apply("Less", build.apply("Abs", quotient), 2.0**-126)
+    return build.select(is_tiny, build.mul(rough, 2.0**-126), quotient)
 
 
 def rounded_root(build: Builder, x: Value) -> Value:

@@ -15,16 +15,14 @@ from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 _VECTOR, _FLAGS = "63xf32", "63xi1"
 _ORDERINGS = tf_ops("Less LessEqual Greater GreaterEqual")
-_GREATER = OpSpec.of("Greater", _VECTOR, _VECTOR, gives=_FLAGS)
+_LESS = OpSpec.of("Less", _VECTOR, _VECTOR, gives=_FLAGS)
 
 
 def _of(name: str, operand: object = _VECTOR, *others: object) -> OpSpec:
     return OpSpec.of(name, operand, *others, gives=_VECTOR)
 
 
-@defect(
-    TOSA_LEGALIZER, "Less LessEqual", OpSpec.of("Less", _VECTOR, _VECTOR, gives=_FLAGS), is_edge_case=True
-)
+@defect(TOSA_LEGALIZER, "Less LessEqual", _LESS, is_edge_case=True)
 def negated_opposite(op: Op) -> bool:
     """The lowering negates the opposite comparison, so `NaN < 1` is true."""
     return op.operands[0].is_float
@@ -36,9 +34,9 @@ def mirrored_comparisons(op: Op, build: Builder) -> Value:
     return build.apply(op.name.removeprefix("tf."), *op.operands)
 
 
-@defect(CANONICALIZER, "LogicalNot Log", OpSpec.of("LogicalNot", _GREATER, gives=_FLAGS), is_edge_case=True)
+@defect(CANONICALIZER, "LogicalNot Log", OpSpec.of("LogicalNot", _LESS, gives=_FLAGS), is_edge_case=True)
 def merged_pair(op: Op) -> bool:
-    """It makes `x <= y` of `not x > y`, which differs for NaN, and a `LogSoftmax` of `log(softmax(x))`,
+    """It makes `x >= y` of `not x < y`, which differs for NaN, and a `LogSoftmax` of `log(softmax(x))`,
     which is finite where that is -inf."""
     first = _ORDERINGS if op.name == "tf.LogicalNot" else ("tf.Softmax",)
     # Whatever lies between the two may fold away.

@@ -72,7 +72,14 @@ def resize_nearest(op: Op, build: Builder) -> Value | None:
 @defect(
     None,
     "ResizeBilinear",
-    OpSpec.of("ResizeBilinear", "1x3x5x2xf32", [6, 10], gives="1x6x10x2xf32"),
+    OpSpec.of(
+        "ResizeBilinear",
+        "1x3x5x2xf32",
+        [6, 10],
+        gives="1x6x10x2xf32",
+        align_corners=False,
+        half_pixel_centers=True,
+    ),
     is_edge_case=True,
 )
 def spreading_pixels(op: Op) -> bool:

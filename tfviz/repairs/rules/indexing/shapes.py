@@ -83,15 +83,18 @@ def unbroadcast_choice(op: Op) -> bool:
     """With a constant condition it is folded to one of its operands, which is then not broadcast."""
     known = op.operands[0].constant
     chosen = op.operands[1:] if known is None else [op.operands[1 if known.all() else 2]]
-    return any(x.shape != op.results[0].shape for x in chosen) and _is_uniform(op.operands[0])
+    return any(x.shape != op.results[0].shape for x in chosen) and (
+        _is_uniform(op.operands[0]) or op.operands[1] is op.operands[2]
+    )
 
 
 def _is_uniform(x: Value, depth: int = 4) -> bool:
-    """Whether it is computed from constants that each repeat one value."""
+    """Whether it is computed from constants that each repeat one value, or compares a value with itself."""
     if (values := x.constant) is not None:
         return bool((values == values.flat[:1]).all())
     operands = x.producer.operands if x.producer and depth else []
-    return bool(operands) and all(_is_uniform(one, depth - 1) for one in operands)
+    is_idle = len(operands) == 2 and operands[0] is operands[1] and not operands[0].is_float
+    return bool(operands) and (is_idle or all(_is_uniform(one, depth - 1) for one in operands))
 
 
 @rule(mends=[unbroadcast_choice])

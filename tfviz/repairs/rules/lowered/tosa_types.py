@@ -48,6 +48,15 @@ def narrow_arithmetic(op: Op, build: Builder) -> Value | None:
     return tosa.cast(build.like([tosa.cast(x, "i32") for x in op.operands], [type])[0], result.element)
 
 
+@rule("tosa.concat", stage="late", owner=TOSA)
+def int16_lists(op: Op, build: Builder) -> Value | None:
+    """Concatenates `int16` in 32 bits."""
+    tosa = Tosa(build)
+    if op.results[0].element != "i16":
+        return None
+    return tosa.cast(tosa.concat([tosa.cast(x, "i32") for x in op.operands], build.attribute("axis")), "i16")
+
+
 @rule("tosa.clamp", stage="late", owner=TOSA)
 def integer_clamp(op: Op, build: Builder) -> Value | None:
     """Clamps `int32` by a maximum and a minimum."""

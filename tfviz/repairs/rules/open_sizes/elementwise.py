@@ -28,14 +28,24 @@ def open_scan(op: Op, sizes: Sizes) -> Value:
 
     def shifted(x: Value, distance: int) -> Value:
         widths: list[tuple[Size, Size]] = [(0, 0)] * len(shape)
-        # Negative padding cuts the other end off.
-        widths[axis] = (-distance, distance) if is_backward else (distance, -distance)
-        return sizes.pad(x, widths, not is_sum)
+        widths[axis] = (0, distance) if is_backward else (distance, 0)
+        bounds: list[tuple[Size, Size, int]] = [(0, each, 1) for each in shape]
+        bounds[axis] = (distance, size + distance, 1) if is_backward else (0, size, 1)
+        return sizes.window(sizes.pad(x, widths, not is_sum), bounds)
 
     x = shifted(x, 1) if build.attribute("exclusive", False) else x
     for power in range((size - 1).bit_length()):
         x = build.apply("AddV2" if is_sum else "Mul", x, shifted(x, 1 << power))
     return x
+
+
+@open_rule("Pad")
+def open_pad(op: Op, sizes: Sizes) -> Value | None:
+    """`dynamic_pad`, for unsigned integers."""
+    x, widths = op.operands
+    if not x.element.startswith("ui"):
+        return None
+    return sizes.pad(x, sizes.build.known(widths, "paddings").tolist(), 0)
 
 
 @open_rule("FloorMod")

@@ -77,7 +77,11 @@ def tosa_control_flow(patch: Patch) -> int:
         captured = _captured(op)
         passed = [value for value in captured if not value.is_constant]
         handed_on = [value for region in op.regions for value in region.blocks[0].ops[-1].operands]
-        if all(regions.is_plain(value) for value in (*op.operands, *op.results, *passed, *handed_on)):
+        if not op.results and all(one is op or one.is_structure for one in op.walk()):
+            # All that it gave was folded, and the reference model cannot run an empty region.
+            patch.rewriter.erase(op)
+            converted.append(op)
+        elif all(regions.is_plain(value) for value in (*op.operands, *op.results, *passed, *handed_on)):
             _convert(patch, op, passed)
             converted.append(op)
         else:

@@ -2,7 +2,7 @@
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
-from tfviz.repairs.analysis.ranges import bounds_of, limits_of
+from tfviz.repairs.analysis.ranges import bounds_of
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import defect, rule, tf_ops
 from tfviz.targets.legalizers import TOSA_LEGALIZER
@@ -10,7 +10,6 @@ from tfviz.targets.tosa import TOSA
 
 _WHOLE_NUMBERS = tf_ops("Floor Ceil Round FloorDiv Sign")
 _HALVES = {"f16", "bf16"}
-_NARROW = ("i8", "i16", "ui8", "ui16")
 
 
 @defect(TOSA_LEGALIZER, "Cast", OpSpec.of("Cast", "63xf32", gives="63xi32"))
@@ -21,26 +20,10 @@ def rounded_cast(op: Op) -> bool:
     return x.is_float and element.startswith(("i", "ui")) and element != "i1" and not is_whole
 
 
-@defect(
-    None,
-    "Cast",
-    OpSpec.of(
-        "Cast", OpSpec.of("Floor", OpSpec.of("Cast", "63xi16", gives="63xf32"), gives="63xf32"), gives="63xi8"
-    ),
-    is_edge_case=True,
-)
-def saturating_cast(op: Op) -> bool:
-    """A float that does not fit an integer of 8 or 16 bits becomes its limit. TensorFlow wraps around."""
-    [x], element = op.operands, op.results[0].element
-    return x.is_float and element in _NARROW and not bounds_of(x).within(limits_of(element))
-
-
-@rule(mends=[rounded_cast, saturating_cast])
+@rule(mends=[rounded_cast])
 def cast_truncation(op: Op, build: Builder) -> Value:
-    """Rounds towards zero before a cast from float to integer, and wraps around in 8 and 16 bits."""
+    """Rounds towards zero before a cast from float to integer."""
     [x], element = op.operands, build.element(op.results[0])
-    if saturating_cast(op):
-        return build.cast(build.cast(x, "i32"), element)
     down = build.cast(build.apply("Floor", x), element)
     if bounds_of(x).low >= 0:
         return down
