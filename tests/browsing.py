@@ -66,7 +66,11 @@ def offline_page(browser, file, **options):
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.goto(address)
         yield page
-        assert [url for url in requests if url != address and not url.startswith(("blob:", "data:"))] == []
+        assert [
+            url
+            for url in requests
+            if url.partition("#")[0] != address and not url.startswith(("blob:", "data:"))
+        ] == []
         assert complaints == []
 
 

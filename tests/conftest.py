@@ -44,7 +44,12 @@ def has_hub():
     return True
 
 
-NEEDS = {"needs_browser": has_browser, "needs_mlir_opt": has_mlir_opt, "needs_hub": has_hub}
+NEEDS = {
+    "needs_firefox": lambda: shutil.which("firefox-esr"),
+    "needs_browser": has_browser,
+    "needs_mlir_opt": has_mlir_opt,
+    "needs_hub": has_hub,
+}
 
 
 def pytest_runtest_setup(item):

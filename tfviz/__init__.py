@@ -1,6 +1,7 @@
 """Explore how TensorFlow models lower through MLIR to TOSA, StableHLO and LLVM."""
 
-from tfviz.api.functions import explore, load, lower, survey
+from tfviz.api.comparison import Comparison
+from tfviz.api.functions import compare, explore, load, lower, survey
 from tfviz.api.lowering import CheckResult, Lowering
 from tfviz.api.steps import Step
 from tfviz.api.survey import Survey
@@ -12,6 +13,7 @@ from tfviz.version import __version__
 __all__ = [
     "Builder",
     "CheckResult",
+    "Comparison",
     "Decline",
     "Finding",
     "InputError",
@@ -21,6 +23,7 @@ __all__ = [
     "Survey",
     "TfvizError",
     "__version__",
+    "compare",
     "explore",
     "load",
     "lower",

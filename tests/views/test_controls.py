@@ -57,3 +57,43 @@ def test_the_selection_is_set_by_name_and_refuses_what_is_not_there():
             explorer.step = step
     with pytest.raises(tfviz.InputError, match="no lowering yet"):
         tfviz.explore().step = 0
+
+
+def test_what_cannot_be_named_is_a_placeholder_and_own_repairs_are_kept():
+    import transformers
+
+    @tfviz.repair("tf.Softmax")
+    def own_softmax(op, build):
+        return None
+
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8, "vocab_size": 10}
+    record = run(Job(transformers.BertConfig(num_hidden_layers=1, **sizes), repair=[own_softmax])).record
+    assert '"bert"' not in as_python(record) and "'bert'" not in as_python(record)
+    assert "own_softmax" in as_python(record) and " bert " not in as_command(record)
+
+
+def test_stop_stops_the_cell_and_leaves_the_explorer_as_it_was(monkeypatch):
+    def interrupt(what, done, total):
+        if done == 5:
+            raise KeyboardInterrupt
+
+    explorer = lowered().explore()
+    before = explorer.lowering
+    monkeypatch.setattr(explorer._controls, "progress", interrupt)
+    explorer._controls.repair.value = True
+    assert explorer.lowering is before and not explorer._controls.repair.value
+    assert "Interrupted. The earlier result is still shown." in explorer._controls._message.value
+    whole = tfviz.runner.run
+    monkeypatch.setattr(tfviz.runner, "run", lambda job, *_, **__: whole(job, interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        tfviz.lower(attention(2))
+
+
+def test_stand_in_weights_are_marked_in_every_step():
+    import transformers
+
+    sizes = {"hidden_size": 64, "num_attention_heads": 2, "intermediate_size": 64, "vocab_size": 2000}
+    result = tfviz.lower(transformers.BertConfig(num_hidden_layers=1, **sizes))
+    for step in (result.steps[0], result.steps[-1]):
+        assert any("2000x64" in op.result_types[0] for op in step.stand_ins)
+        assert not any("xi32" in op.result_types[0] for op in step.stand_ins)

@@ -7,11 +7,13 @@ from browsing import PATIENCE_SECONDS, chromium, command, jupyter_lab, new_page
 from exploring import LAYERS, attention, chosen_step, scope, step, tab
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.needs_browser
+
 PATIENT = {"timeout": PATIENCE_SECONDS * 1000}
 CELLS = [
     'import tfviz\nrun = tfviz.lower("net.mlir")\nfirst = run.explore()\nfirst',
     "second = run.explore()\nsecond",
-    "tfviz.explore()",
+    "empty = tfviz.explore()\nempty",
     'run.steps[-1].graph("net/layer_2")',
 ]
 IN_KERNEL = """async (code) => {
@@ -100,6 +102,22 @@ def test_passes_can_be_switched_off_moved_and_added(page):
     assert page.evaluate(IN_KERNEL, "second.lowering.passes[-1]") == "'func.func(tosa-legalize-tf)'"
 
 
+def test_an_added_pass_comes_into_view_and_is_dragged_and_a_check_keeps_the_edits(page):
+    second = output(page, 1)
+    rows = second.locator(".tfviz-passes .widget-vbox > .widget-hbox")
+    second.get_by_placeholder("A pass, a pipeline or tf-opt flags").fill("sccp")
+    page.keyboard.press("Enter")
+    expect(rows.last.get_by_role("textbox")).to_have_value("sccp")
+    expect(rows.last).to_be_in_viewport()
+    expect(second.locator(".tfviz-stale")).to_be_visible()
+    rows.last.locator(".tfviz-grip").drag_to(rows.nth(-3))
+    expect(rows.nth(-3).get_by_role("textbox")).to_have_value("sccp")
+    press(second, "Check")
+    expect(second.locator("[data-finding=check]")).to_be_visible(**PATIENT)
+    expect(rows.nth(-3).get_by_role("textbox")).to_have_value("sccp")
+    tab(second, "Graph").click()
+
+
 def test_the_repair_switch_shows_before_and_after_and_the_result_checks(page):
     first = output(page, 0)
     first.get_by_label("Repair", exact=True).check()
@@ -114,12 +132,17 @@ def test_an_empty_explorer_starts_from_its_controls(page):
     press(empty, "Lower")
     expect(empty.get_by_role("alert")).to_contain_text("no model")
     empty.get_by_label("Model").fill("open.mlir")
-    empty.get_by_label("Inputs").fill("x = 5, 2, 3, 4")
     empty.get_by_label("Target").select_option("stablehlo")
-    press(empty, "Lower")
+    empty.get_by_label("Inputs").fill("x = 5, 2, 3, 4")
+    page.keyboard.press("Enter")
     expect(empty.locator("h1")).to_have_text("open.mlir→StableHLO", **PATIENT)
     expect(empty.locator(".inputs")).to_contain_text("5x2x3x4")
     expect(empty.locator(".op[data-name^='stablehlo.']").first).to_be_visible()
+
+
+def test_a_check_from_python_reaches_the_header(page):
+    page.evaluate(IN_KERNEL, "empty.lowering.check()")
+    expect(output(page, 2).locator("header .badge")).to_have_text(["complete", "match"], **PATIENT)
 
 
 def test_the_dark_theme_reaches_the_graph(page):
@@ -132,6 +155,20 @@ def test_the_saved_notebook_has_a_static_summary_and_no_warning(page, folder):
     page.evaluate("window.jupyterapp.commands.execute('docmanager:save').then(() => null)")
     cells = json.loads((folder / "explore.ipynb").read_text())["cells"]
     outputs = [each for cell in cells for each in cell["outputs"]]
-    assert [each["output_type"] for each in outputs] == ["execute_result"] * len(CELLS)
-    summary = "".join(outputs[0]["data"]["text/html"])
+    assert {each["output_type"] for each in outputs} == {"execute_result", "display_data"}
+    summary = "".join(outputs[1]["data"]["text/html"])
     assert "tf.BatchMatMulV2" in summary and "<script" not in summary
+    expect(output(page, 0).locator(".tfviz-fallback")).to_be_hidden()
+
+
+def test_after_a_restart_it_says_what_to_do_and_a_reopened_notebook_has_the_summary(page):
+    page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.restartKernel().then(() => null)")
+    step(output(page, 2), "import").click()
+    tab(output(page, 2), "IR").click()
+    expect(output(page, 2).get_by_text("Run the cell again")).to_be_visible(**PATIENT)
+    page.evaluate("window.jupyterapp.commands.execute('docmanager:save').then(() => null)")
+    page.reload()
+    fallback = output(page, 0).locator(".tfviz-fallback")
+    expect(fallback).to_be_visible(**PATIENT)
+    expect(fallback).to_contain_text("Run this cell again")
+    expect(fallback).to_contain_text("tf.BatchMatMulV2")

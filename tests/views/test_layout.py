@@ -13,7 +13,12 @@ from tfviz.views.snapshot import snapshot
 
 
 def drawn(text):
-    return snapshot(parse(text), [], Marks(set(), set(), {}))
+    return snapshot(parse(text), [], Marks())
+
+
+def boxes(data):
+    name = lambda item: item.get("title") or data["forms"][data["ops"]["form"][item["op"]]]["name"]  # noqa: E731
+    return [(name(item), item["caption"]) for item in data["items"] if "caption" in item]
 
 
 def random_module(draw):
@@ -52,14 +57,14 @@ def test_wires_lead_from_each_op_to_exactly_its_users_and_no_boxes_overlap(seed)
         for index, item in enumerate(items)
         for slot, child in enumerate(item.get("children", ()))
     }
-    for op in data["ops"]:
-        for value in op.get("results", ()):
-            found, item = [], op["item"]
-            while item in places and (item == op["item"] or value in items[item]["outlets"]):
+    ops = data["ops"]
+    for own, results in zip(ops["item"], ops["results"], strict=True):
+        for value in results:
+            found, item = [], own
+            while item in places and (item == own or value in items[item]["outlets"]):
                 item, slot = places[item]
                 found += reached(items, item, value, slot)
-            users = [index for index, user in enumerate(data["ops"]) if value in user.get("operands", ())]
-            assert sorted(found) == users
+            assert sorted(found) == [index for index, used in enumerate(ops["operands"]) if value in used]
     for scope in (item for item in items if "children" in item):
         layout = data["layouts"][scope["layout"]]
         rows = defaultdict(list)
@@ -78,8 +83,7 @@ def test_constants_fold_into_their_users_and_islands_are_seen_through():
       }
       return %0 : tensor<3x2xf32>
     }""")  # noqa: E501
-    boxes = [(item["title"], item["caption"]) for item in data["items"] if "caption" in item]
-    assert boxes == [("%x", ""), ("tf.Transpose", "◆ [1,0]"), ("func.return", "")]
+    assert boxes(data) == [("%x", ""), ("tf.Transpose", "◆ [1,0]"), ("func.return", "")]
     assert [wire[:2] for wire in data["items"][-1]["wires"]] == [[0, 1], [1, 2]]
 
 

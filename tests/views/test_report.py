@@ -1,11 +1,9 @@
 """The exported file, driven in Chromium with no network."""
 
 import xml.etree.ElementTree as ElementTree
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
-from browsing import chromium, offline_page
 from exploring import LAYERS, LOOP, MARKUP, attention, chosen_step, lowered, record, scope, step, tab
 from playwright.sync_api import expect
 from support import CASES
@@ -14,25 +12,7 @@ import tfviz
 from tfviz.record.model import Record, StepRecord
 from tfviz.views import report
 
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def opened(browser, tmp_path):
-    with ExitStack() as pages:
-
-        def open_(text, **options):
-            file = tmp_path / "report.html"
-            file.write_text(text, encoding="utf-8")
-            page = pages.enter_context(offline_page(browser, file, **options))
-            page.wait_for_selector("[aria-busy=false]")
-            return page
-
-        yield open_
+pytestmark = pytest.mark.needs_browser
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """The explorer in a notebook: controls, and the viewer that they feed."""
 
+import html
 from numbers import Integral
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.display import display
 
 from tfviz import runner
 from tfviz.api.lowering import Lowering
@@ -13,23 +15,28 @@ from tfviz.record.model import Record
 from tfviz.runner import Run
 from tfviz.views import summary
 from tfviz.views.controls import Controls
-from tfviz.views.parts import Parts, packed
+from tfviz.views.parts import PairedParts, Parts, packed
 from tfviz.views.widget import NO_OP, Viewer
+
+_RUN_AGAIN = "<p><b>The explorer needs a running kernel. Run this cell again to get it back.</b></p>"
 
 
 class Explorer(widgets.VBox):
     """`lowering` is what it shows. `step` and `op` are its selection, and can be set."""
 
-    def __init__(self, run: Run | None) -> None:
+    def __init__(self, run: Run | None, other: Record | None = None) -> None:
+        """`other` is a second lowering to compare with. It stays when the controls make a new one."""
         self.lowering: Any = None
         self._run: Run | None = None
+        self._other = other
         self._stock: Record | None = None
         self._controls = Controls(self._lower, self._check)
         self._viewer = Viewer()
         self._viewer.on_msg(self._answer)
         super().__init__([self._controls.widget, self._viewer])
         if run is not None:
-            self._show(run)
+            self._controls.fill(run)
+            self._show(run, "compare" if other else "")
 
     @property
     def step(self) -> Any:
@@ -70,56 +77,94 @@ class Explorer(widgets.VBox):
         )
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """Where widgets do not run, as on GitHub, the summary shows in this one's place."""
-        static = {"text/html": summary.as_html(self._run.record)} if self._run else {}
+        static = (
+            {"text/html": f"<p>{html.escape(summary.headline(self._run.record))}</p>"} if self._run else {}
+        )
         return super()._repr_mimebundle_(**options) | {"text/plain": repr(self)} | static
+
+    def _ipython_display_(self) -> None:
+        """With a summary, for where the widget is gone: on GitHub, or in a notebook that is opened again."""
+        display(self._repr_mimebundle_(), raw=True)
+        shown = summary.as_html(self._run.record) if self._run else ""
+        display(
+            {"text/html": f'<div class="tfviz-fallback">{_RUN_AGAIN}{shown}</div>', "text/plain": ""},
+            raw=True,
+        )
 
     def _steps(self) -> Any:
         if self.lowering is None:
             raise InputError("The explorer has no lowering yet. Choose a model and press Lower.")
         return self.lowering.steps
 
-    def _show(self, run: Run, tab: str = "", selection: tuple[int, int] | None = None) -> None:
-        self._run, self._parts, self.lowering = run, Parts(run.record), Lowering(run)
-        self._controls.fill(run)
+    def _show(self, run: Run, tab: str = "") -> None:
+        """A run with the same steps keeps the selection, and the `lowering` that the user may hold."""
+        is_same = self._run is not None and self._run.record.steps is run.record.steps
+        selection = self._viewer.selection if is_same else None
+        self._run, self._parts = run, Parts(run.record)
+        self._paired: PairedParts | None = None
+        if is_same:
+            self.lowering._run = run
+        else:
+            self.lowering = Lowering(run, self._follow)
+        self._controls.describe(run)
         step, op = selection or (self._parts.opening, NO_OP)
+        step = min(step, len(run.record.steps) - 1)
         first = f"snapshot/{self._parts.owners[step]}"
-        overview = self._parts.overview(has_stock=run.record.repair and run.job is not None)
+        title = "Compare" if self._other else "Repairs" if run.record.repair and run.job is not None else ""
         with self._viewer.hold_sync():
-            self._viewer.opening = packed({"overview": overview, first: self._part(first), "tab": tab})
+            self._viewer.opening = packed(
+                {"overview": self._parts.overview(title), first: self._part(first), "tab": tab}
+            )
             self._viewer.selection = (step, op)
+
+    def _follow(self, run: Run) -> None:
+        """After a check or a write from Python, unless that lowering has been replaced since."""
+        if self._run is not None and self._run.record.steps is run.record.steps:
+            self._show(run)
 
     def _lower(self) -> None:
         with self._controls.busy("starting"):
             before, job = self._run, self._controls.job()
             run = runner.run(job, self._controls.progress)
+            if run.was_interrupted:
+                raise KeyboardInterrupt
             is_twin = before and job.repair and not before.record.repair and _same_request(before, run)
             self._stock = before.record if before and is_twin else None
             self._controls.progress("drawing", 1, 1)
-            self._show(run, "repairs" if is_twin else "")
+            self._controls.fill(run)
+            self._show(run, "compare" if is_twin else "")
 
     def _check(self) -> None:
         with self._controls.busy("compiling the result and running it beside TensorFlow"):
             assert self._run is not None
-            selection = (self.step.index, self.op.index if self.op else NO_OP)
-            self._show(self._run.checked(progress=self._controls.progress), "findings", selection)
+            self._show(self._run.checked(progress=self._controls.progress), "findings")
 
     def _part(self, name: str) -> object:
-        parts = self._parts
-        if name.startswith("stock/"):
-            assert self._run is not None
-            self._stock = self._stock or self._run.without_repairs() or self._run.record
-            parts = Parts(self._stock)
-        return parts.outcome() if name.endswith("overview") else parts.snapshot(int(name.rpartition("/")[2]))
+        if name.startswith("snapshot/") or self._run is None:
+            return self._parts.part(name)
+        if self._paired is None:
+            self._stock = self._other or self._stock or self._run.without_repairs() or self._run.record
+            self._paired = PairedParts(self._stock, self._parts)
+        return self._paired.part(name)
 
     def _answer(self, _: object, request: dict[str, str], buffers: object) -> None:
         try:
             self._viewer.send({"id": request["id"]}, [packed(self._part(request["part"]))])
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             # Without an answer the browser would wait for ever.
-            self._viewer.send({"id": request["id"], "problem": f"This cannot be shown: {error}"})
+            self._viewer.send(
+                {"id": request["id"], "problem": f"This cannot be shown: {str(error) or 'interrupted'}"}
+            )
 
 
 def _same_request(one: Run, other: Run) -> bool:
-    fields = ("source", "target", "inputs", "pipeline")
-    return all(getattr(one.record, name) == getattr(other.record, name) for name in fields)
+    return (
+        one.job is not None
+        and other.job is not None
+        and one.job.source is other.job.source
+        and all(
+            one.record.arguments.get(name) == other.record.arguments.get(name)
+            for name in ("input", "output", "signature")
+        )
+        and (one.record.target, one.record.pipeline) == (other.record.target, other.record.pipeline)
+    )

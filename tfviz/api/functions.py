@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tfviz import runner
+from tfviz.api.comparison import Comparison
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
 from tfviz.errors import InputError
@@ -46,9 +47,15 @@ def lower(
         and those that change values: "narrow-integers" and "narrow-floats".
     tool: the path of your own `tf-opt`, to run the passes in place of the wheel.
     """
-    return Lowering(
-        runner.run(runner.Job(source, target, passes, inputs, outputs, signature, repair, tool, tags))
-    )
+    run = runner.run(runner.Job(source, target, passes, inputs, outputs, signature, repair, tool, tags))
+    if run.was_interrupted:
+        raise KeyboardInterrupt
+    return Lowering(run)
+
+
+def compare(first: Lowering, second: Lowering) -> Comparison:
+    """Two lowerings side by side: of two pipelines, two targets, two models, or without repairs and with."""
+    return Comparison(first, second)
 
 
 def load(path: PathLike, target: str | None = None) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +53,8 @@ class CheckResult(Check):
 class Lowering:
     """One source taken toward one target: every step, what is left, and why."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, on_change: Callable[[Run], None] = lambda run: None) -> None:
+        self._run, self._on_change = run, on_change
         self.steps = Steps(lambda: self._record)
 
     @property
@@ -130,7 +131,7 @@ class Lowering:
     def diff(self, before: Step | int | str = 0, after: Step | int | str = -1) -> Diff:
         """The ops added, removed and changed between any two steps."""
         step: Step = after if isinstance(after, Step) else self.steps[after]
-        return step.diff(before)
+        return step.diff(before if isinstance(before, Step) else self.steps[before])
 
     def table(self) -> pd.DataFrame:
         """One row for each op type: how many entered, lowered and are left, what it became, and why not."""
@@ -155,6 +156,7 @@ class Lowering:
         """
         with progress_bar(self._is_large) as progress:
             self._run = self._run.checked(inputs, seed, on, progress, tolerance)
+        self._on_change(self._run)
         return self.last_check
 
     def explore(self) -> Explorer:
@@ -174,6 +176,7 @@ class Lowering:
             progress("writing", 2, 3)
             notice = self._run.write(path)
         if self.status != shown:
+            self._on_change(self._run)
             notice = f"With the real weights the module is {self.status}, not {shown}. See the findings."
         if notice:
             warnings.warn(f"{path}: {notice}", stacklevel=2)

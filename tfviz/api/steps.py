@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Op, parse
 from tfviz.ir.diff import Diff
-from tfviz.record.lineage import Lineage
+from tfviz.record.lineage import Lineage, hop_between
 from tfviz.record.model import Record, StepRecord
+from tfviz.record.stand_ins import stand_ins_at
 from tfviz.views import summary
 
 if TYPE_CHECKING:
@@ -40,7 +41,9 @@ class Step(StepRecord):
         return [op for op in ops if name is None or name == op.name or name in op.origins]
 
     def diff(self, since: Step | int | str | None = None) -> Diff:
-        """The ops added, removed and changed since the step before, or since any other."""
+        """The ops added, removed and changed since the step before, or any other of any run."""
+        if isinstance(since, Step) and not self._is_sibling(since):
+            return hop_between(parse(since.ir), parse(self.ir)).diff
         return self._steps.lineage.diff(self._index_of(since, max(self.index - 1, 0)), self.index)
 
     def became(self, op: Op, at: Step | int | str | None = None) -> list[Op]:
@@ -57,6 +60,16 @@ class Step(StepRecord):
         index, sources = self._steps.lineage.creation(self.index, self._own(op))
         return self._steps[index], sources
 
+    def is_guessed(self, op: Op) -> bool:
+        """Whether what `creation` says of one of this step's ops is a guess, as it can be in a dump log."""
+        return self._steps.lineage.is_guessed(self.index, self._own(op))
+
+    @property
+    def stand_ins(self) -> list[Op]:
+        """The constants that stand in for weights, or come from such. Their values are not the model's."""
+        found = stand_ins_at(self._steps.record(), self._steps.lineage, self.index)
+        return [op for op in self.ops() if op.index in found]
+
     def graph(self, scope: str | None = None) -> graphviz.Source:
         """The module, or one name scope, as a graph that a notebook displays."""
         from tfviz.views.graph import step_graph
@@ -67,7 +80,14 @@ class Step(StepRecord):
         ops = ", ".join(f"{name} {count}" for name, count in self.dialects.items()) or "no ops"
         return summary.printable(f"<Step {self.index} {self.name}: {self.outcome}; {ops}>")
 
+    def _is_sibling(self, step: Step) -> bool:
+        return step._steps.record().steps is self._steps.record().steps
+
     def _index_of(self, step: Step | int | str | None, default: int) -> int:
+        if isinstance(step, Step) and not self._is_sibling(step):
+            raise InputError(
+                f"{step!r} is a step of another lowering, and lineage runs within one. Give one of this."
+            )
         return default if step is None else (step if isinstance(step, Step) else self._steps[step]).index
 
     def _own(self, op: Op) -> Op:

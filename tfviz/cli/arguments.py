@@ -101,6 +101,7 @@ def _lower(parser: argparse.ArgumentParser) -> None:
 def _show(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a saved file, a log, a folder of dumps, or a module")
     parser.add_argument("--to", metavar="TARGET", help="which ops are legal in a log (default: inferred)")
+    parser.add_argument("--compare", metavar="OTHER", help="show it side by side with this second lowering")
     _result_flags(parser)
     parser.add_argument("--reproducers", metavar="FOLDER", help="write each finding's .mlir reproducer")
 

@@ -63,7 +63,19 @@ def lower(arguments: Namespace) -> int:
 
 def show(arguments: Namespace) -> int:
     _require_destinations(arguments.file, arguments.html, arguments.save)
-    _deliver(functions.load(arguments.file, arguments.to), arguments)
+    result = functions.load(arguments.file, arguments.to)
+    if arguments.compare is None:
+        _deliver(result, arguments)
+        return 0
+    if arguments.save or arguments.reproducers:
+        raise InputError(
+            "A comparison has no --save and no --reproducers. Show each lowering alone for those."
+        )
+    _require_destinations(arguments.compare, arguments.html)
+    both = functions.compare(result, functions.load(arguments.compare, arguments.to))
+    if arguments.html:
+        both.to_html(arguments.html)
+    print(both.to_json() if arguments.json else both, flush=True)
     return 0
 
 

@@ -12,6 +12,7 @@ from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import blobs, parse
+from tfviz.ir.identity import stamped, unstamped
 from tfviz.pipelines import Pass
 from tfviz.record.model import Declined, Record, SetAside, StepRecord
 from tfviz.repairs.definition import Repair, Stage
@@ -54,6 +55,7 @@ class Compilation:
         self.validation: Validation | None = None
         self.declined: list[Declined] = []
         self.notes: list[str] = []
+        self._keeps_identities = False
         passes = plan.passes
         missing = [index for index, one in enumerate(passes) if one.tool and not tools.find(one.tool)]
         if missing:
@@ -69,6 +71,7 @@ class Compilation:
     def step_by_step(self, progress: Progress) -> "Compilation":
         """With a snapshot after every pass. An interrupt ends the run as a failed step."""
         passes = self._passes
+        self._keeps_identities = True
         current = Pass("repair")
         try:
             self._repair("early")
@@ -140,9 +143,11 @@ class Compilation:
 
     def _own_step(self, name: str, change: Callable[[str], str]) -> None:
         started = time.perf_counter()
-        if not self._stepper.has_failed and (text := change(self._stepper.text)) != self._stepper.text:
-            seconds = time.perf_counter() - started
-            self._stepper.add_own([StepRecord(name, "tfviz", "changed", text, seconds=seconds)])
+        given = stamped(self._stepper.text) if self._keeps_identities else self._stepper.text
+        if not self._stepper.has_failed and (changed := change(given)) != given:
+            text, ancestry = unstamped(changed) if self._keeps_identities else (changed, {})
+            step = StepRecord(name, "tfviz", "changed", text, seconds=time.perf_counter() - started)
+            self._stepper.add_own([replace(step, ancestry=ancestry)])
 
     def _repair(self, stage: Stage, progress: Progress | None = None) -> None:
         own = self._plan.own_repairs
@@ -150,6 +155,8 @@ class Compilation:
             return
         if progress:
             progress("repairs", self._preparing + 1, len(self._passes) + 2)
-        repaired = repairs.apply(stage, self._stepper.text, self._plan.target, self._compiler, own)
+        repaired = repairs.apply(
+            stage, self._stepper.text, self._plan.target, self._compiler, own, self._keeps_identities
+        )
         self._stepper.add_own(repaired.steps)
         self.declined += repaired.declined

@@ -10,6 +10,7 @@ from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import parse
 from tfviz.ir.holding import can_hold, hold, release
+from tfviz.ir.identity import Ancestry, stamped, unstamped
 from tfviz.ir.syntax import bare_lines
 from tfviz.pipelines import Pass
 from tfviz.record.model import Outcome, SetAside, StepRecord
@@ -43,17 +44,17 @@ class Stepper:
 
     def advance(self, one: Pass) -> None:
         started = time.perf_counter()
-        result = self._attempt(self.text, [one])
+        result, ancestry = self._attempt(self.text, [one])
         if isinstance(result, str) or not self._since or self._can_read(one, result):
             self._readable, self._since, self._seconds_since = self.text, [], 0.0
         else:
             started = time.perf_counter()
-            result = self._attempt(self._readable, [*self._since, one])
+            result, ancestry = self._attempt(self._readable, [*self._since, one])
         seconds = time.perf_counter() - started
         # The passes before it ran again within that time.
         own_seconds, self._seconds_since = max(seconds - self._seconds_since, 0.0), seconds
         if isinstance(result, str):
-            self._record(one, result, own_seconds)
+            self._record(one, result, own_seconds, ancestry)
         elif recovery := keep_going(self._readable, [*self._since, one], result, self._compiler):
             self._recover(one, recovery, result, own_seconds)
         else:
@@ -72,7 +73,7 @@ class Stepper:
         result = self._compiler.attempt(hold(module, held), passes)
         if isinstance(result, str):
             legalizers = [one for one in passes if any(one.name == each.name for each in LEGALIZERS)]
-            self._record((legalizers or passes)[-1], result, None)
+            self._record((legalizers or passes)[-1], result, None, {})
             set_aside = tuple(culprits[op.name, op.origin] for op in held)
             self.steps[-1] = replace(self.steps[-1], set_aside=set_aside)
             self._since = list(passes)
@@ -88,23 +89,27 @@ class Stepper:
             replace(step, diagnostic=diagnostic, failure=failure.kind, is_overrun=failure.is_overrun)
         )
 
-    def _attempt(self, text: str, passes: list[Pass]) -> str | PassFailure:
-        """A pass is blamed only for a crash that comes twice."""
-        result = self._compiler.attempt(text, passes)
-        has_crashed = isinstance(result, PassFailure) and result.kind == "crash" and not result.is_overrun
-        return self._compiler.attempt(text, passes) if has_crashed else result
+    def _attempt(self, text: str, passes: list[Pass]) -> tuple[str | PassFailure, Ancestry]:
+        """With identities. A failure is tried again without, so only one that repeats is blamed."""
+        result = self._compiler.attempt(stamped(text), passes)
+        if isinstance(result, str):
+            return unstamped(result)
+        return result if result.is_overrun else self._compiler.attempt(text, passes), {}
 
     def _can_read(self, one: Pass, failure: PassFailure) -> bool:
         if one.tool or failure.kind != "error":
             return True
         return isinstance(self._compiler.attempt(self.text, []), str)
 
-    def _record(self, one: Pass, result: str, seconds: float | None) -> None:
+    def _record(self, one: Pass, result: str, seconds: float | None, ancestry: Ancestry) -> None:
         text = release(result)
         outcome = _outcome(self.text, text)
         # Idle passes share one string, and so one parsed module.
-        text = self.text if text == self.text else text
-        self.steps.append(StepRecord(one.name, "pass", outcome, text, one.spec, one.tool, seconds))
+        is_shared = text == self.text or (outcome == "unchanged" and bool(ancestry))
+        if is_shared:
+            text, ancestry = self.text, self.steps[-1].ancestry if self._since else {}
+        step = StepRecord(one.name, "pass", outcome, text, one.spec, one.tool, seconds)
+        self.steps.append(replace(step, ancestry=ancestry, replayed=len(self._since)))
         self._since.append(one)
 
     def _recover(self, one: Pass, recovery: Recovery, failure: PassFailure, seconds: float) -> None:
@@ -113,10 +118,11 @@ class Stepper:
         earlier = self.steps[len(self.steps) - len(self._since) :]
         del self.steps[len(self.steps) - len(self._since) :]
         for count, step in enumerate(earlier, 1):
-            result = self._compiler.attempt(self._readable, self._since[:count])
+            result, ancestry = self._attempt(self._readable, self._since[:count])
             text = release(result) if isinstance(result, str) else step.ir
-            self.steps.append(replace(step, ir=text, outcome=_outcome(self.text, text)))
-        self._record(one, recovery.result, seconds)
+            self.steps.append(replace(step, ir=text, outcome=_outcome(self.text, text), ancestry=ancestry))
+        result, ancestry = self._attempt(self._readable, [*self._since, one])
+        self._record(one, result if isinstance(result, str) else recovery.result, seconds, ancestry)
         diagnostic = release(failure.diagnostic)
         self.steps[-1] = replace(
             self.steps[-1], diagnostic=diagnostic, is_overrun=failure.is_overrun, set_aside=recovery.set_aside

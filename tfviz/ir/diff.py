@@ -1,14 +1,14 @@
-"""Compares two modules op by op, so that renumbered values and moved ops are no change."""
+"""Compares two modules op by op, so that renumbered values and reordered ops are no change."""
 
 import re
 from bisect import bisect
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from tfviz.ir import forms
-from tfviz.ir.model import Module, Op, Value
+from tfviz.ir.model import Block, Module, Op, Value
 from tfviz.ir.syntax import STRING
 
 _NUMBERED_NAME = re.compile(rf"({STRING})|[%^][\w$.\-#]+")
@@ -21,14 +21,17 @@ class Diff:
     added: tuple[Op, ...]
     removed: tuple[Op, ...]
     changed: tuple[tuple[Op, Op], ...]
-    """Each op before and after, where its types, attributes or operands differ."""
+    """Each op before and after, where its types, attributes, operands, block or successors differ."""
     kept: tuple[tuple[Op, Op], ...]
+    guessed: frozenset[Op] = frozenset()
+    """The later ops for which the pairing, or the lack of one, is a guess from operands and order."""
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
 
     def __str__(self) -> str:
         lines = [f"{len(self.added)} added, {len(self.removed)} removed, {len(self.changed)} changed"]
+        lines[0] += f" ({len(self.guessed)} ops were paired by a guess)" * bool(self.guessed)
         lines += [f"- {op.text}" for op in self.removed]
         lines += [f"+ {op.text}" for op in self.added]
         lines += [f"~ {before.text}\n> {after.text}" for before, after in self.changed]
@@ -44,14 +47,32 @@ class Diff:
         return "\n".join(lines)
 
 
-@lru_cache(maxsize=64)
-def diff(before: Module, after: Module) -> Diff:
+Identities = Mapping[Op, Hashable]
+"""For the ops of both modules. Equal where one op is, or was made from, the other."""
+
+
+def diff(before: Module, after: Module, identities: Identities | None = None) -> Diff:
     if before is after:
         return Diff((), (), (), tuple((op, op) for op in before.ops))
     matching = _Matching(before, after)
+    matching.pair_all(identities or {})
+    return _diff_of(matching, before, after)
+
+
+def diff_of_pairs(before: Module, after: Module, old_of: Mapping[Op, Op], guessed: Iterable[Op]) -> Diff:
+    """Where it is known which op is which."""
+    matching = _Matching(before, after)
+    for new, old in old_of.items():
+        matching.pair(old, new)
+    matching.guessed.update(guessed)
+    return _diff_of(matching, before, after)
+
+
+def _diff_of(matching: "_Matching", before: Module, after: Module) -> Diff:
     pairs = [(matching.old_of[op], op) for op in after.ops if op in matching.old_of]
     differs = [matching.differs(old, new) for old, new in pairs]
     return Diff(
+        guessed=frozenset(matching.guessed),
         added=tuple(op for op in after.ops if op not in matching.old_of),
         removed=tuple(op for op in before.ops if op not in matching.new_of),
         changed=tuple(pair for pair, changed in zip(pairs, differs, strict=True) if changed),
@@ -76,19 +97,33 @@ def _is_respelled(old: Op, new: Op) -> bool:
 
 
 class _Matching:
-    """Pairs ops by source node where they have one, and by their operands and order where not."""
+    """Pairs ops by identity or source node where they have one, and by their operands and order where not."""
 
     def __init__(self, before: Module, after: Module) -> None:
         self._before, self._after = before, after
         self._essences = {before: _essences(before), after: _essences(after)}
         self.old_of: dict[Op, Op] = {}
         self.new_of: dict[Op, Op] = {}
-        self._pair_by(lambda op: op.symbol)
-        self._pair_by(lambda op: op.origin and (op.origin, self._essence(op)))
-        self._pair_by(lambda op: op.is_constant and (_symbol_around(op), self._essence(op)))
-        self._pair_by(lambda op: op.is_constant and op.literal and (_symbol_around(op), op.name, op.literal))
-        self._pair_by(lambda op: op.origin and (op.origin, op.name))
+        self.guessed: set[Op] = set()
+        self._identities: Identities = {}
+
+    def pair_all(self, identities: Identities) -> None:
+        self._identities = identities
+        self._pair_by(lambda op: op.is_function and op.symbol, is_sure=True)
+        self._pair_by(lambda op: op in identities and (identities[op], self._essence(op)), is_sure=True)
+        self._pair_by(lambda op: op.is_constant and (_symbol_around(op), self._essence(op)), is_sure=True)
+        self._pair_by(
+            lambda op: op.is_constant and op.literal and (_symbol_around(op), op.name, op.literal), True
+        )
+        self._pair_by(lambda op: op in identities and (identities[op], op.name))
+        self._pair_by(lambda op: self._is_open(op) and op.origin and (op.origins, self._essence(op)))
+        self._pair_by(lambda op: self._is_open(op) and op.origin and (op.origin, self._essence(op)))
+        self._pair_by(lambda op: self._is_open(op) and op.origin and (op.origin, op.name))
         self._pair_along_the_flow()
+
+    def _is_open(self, op: Op) -> bool:
+        """A later op with an identity that no earlier one shares is new."""
+        return op.module is self._before or op not in self._identities
 
     def differs(self, old: Op, new: Op) -> bool:
         if old.is_generic == new.is_generic and bool(old.pieces) == bool(new.pieces):
@@ -98,7 +133,7 @@ class _Matching:
             old.pieces and new.pieces and not old.is_structure and _is_respelled(old, new)
         ):
             return True
-        return self._is_rewired(old, new)
+        return self._is_rewired(old, new) or self._has_moved(old, new)
 
     def _is_rewired(self, old: Op, new: Op) -> bool:
         """Taking an operand from an added op, or in place of a removed one, is that op's change."""
@@ -110,36 +145,76 @@ class _Matching:
                 return True
         return False
 
+    def _has_moved(self, old: Op, new: Op) -> bool:
+        """To another block, or with another successor. The body of an op that was replaced has not."""
+        if [self._old_blocks.get(block) for block in new.successors] != old.successors:
+            return True
+        was, now = _home(old), _home(new)
+        if was.owner is None or now.owner is None or old.is_function:
+            return False
+        is_replaced = was.owner not in self.new_of and now.owner not in self.old_of
+        return not is_replaced and self._old_blocks.get(now) is not was
+
+    @cached_property
+    def _old_blocks(self) -> dict[Block, Block]:
+        """A region's first block is that of its counterpart, and any other that of most of its ops."""
+        found: dict[Block, Block] = {}
+        for new, old in self.old_of.items():
+            for was, now in zip(old.regions, new.regions, strict=False):
+                found[now.blocks[0]], free = was.blocks[0], set(was.blocks[1:])
+                for block in now.blocks[1:]:
+                    votes = Counter(self.old_of[op].block for op in block.ops if op in self.old_of)
+                    if winner := next((one for one, _ in votes.most_common() if one in free), None):
+                        found[block] = winner
+                        free.remove(winner)
+        return found
+
     def _are_equal_constants(self, one: Op | None, other: Op | None) -> bool:
         return bool(one and other and one.is_constant and self._essence(one) == self._essence(other))
 
     def _essence(self, op: Op) -> str:
         return self._essences[op.module][op.index]
 
-    def _pair(self, old: Op, new: Op) -> None:
+    def pair(self, old: Op, new: Op) -> None:
         self.old_of[new], self.new_of[old] = old, new
 
-    def _pair_by(self, key_of: Callable[[Op], Hashable]) -> None:
-        waiting: dict[Hashable, deque[Op]] = defaultdict(deque)
-        for op in self._before.ops:
-            if op not in self.new_of and (key := key_of(op)):
+    def _pair_by(self, key_of: Callable[[Op], Hashable], is_sure: bool = False) -> None:
+        """Unless it `is_sure`, a choice among several with one key is a guess."""
+        waiting: dict[Hashable, list[Op]] = defaultdict(list)
+        arriving: dict[Hashable, list[Op]] = defaultdict(list)
+        for op in self._after.ops:
+            if op not in self.old_of and (key := key_of(op)):
+                arriving[key].append(op)
+        for op in self._before.ops if arriving else ():
+            if op not in self.new_of and (key := key_of(op)) in arriving:
                 waiting[key].append(op)
-        for op in self._after.ops if waiting else ():
-            if op not in self.old_of and (candidates := waiting.get(key_of(op))):
-                self._pair(candidates.popleft(), op)
+        for key, olds in waiting.items():
+            news = arriving[key]
+            # Copies of one op are all that op.
+            if not is_sure and len(olds) > 1:
+                self.guessed.update(op for op in news if not op.is_structure)
+            for old, new in zip(olds, news, strict=False):
+                self.pair(old, new)
 
     def _pair_along_the_flow(self) -> None:
         by_name: dict[tuple[str, str], list[int]] = defaultdict(list)
         for op in self._before.ops:
             if op not in self.new_of:
                 by_name[_symbol_around(op), op.name].append(op.index)
+        rivals = Counter((_symbol_around(op), op.name) for op in self._after.ops if op not in self.old_of)
+        is_alone = {key: len(indices) == rivals[key] == 1 for key, indices in by_name.items()}
         last = -1
         for new in self._after.ops:
-            if new not in self.old_of and (indices := by_name.get((_symbol_around(new), new.name))):
+            key = (
+                (_symbol_around(new), new.name) if new not in self.old_of and self._is_open(new) else ("", "")
+            )
+            if key in by_name and not (is_alone[key] or new.is_structure or new.is_constant):
+                self.guessed.add(new)
+            if indices := by_name.get(key):
                 scored = [(self._likeness(old, new), old) for old in self._candidates(new, indices, last)]
                 likeness, old = max(scored, key=lambda pair: pair[0], default=(0, new))
                 if likeness > 0:
-                    self._pair(old, new)
+                    self.pair(old, new)
                     del indices[bisect(indices, old.index) - 1]
             if new in self.old_of and not new.is_constant:
                 last = self.old_of[new].index
@@ -183,6 +258,14 @@ class _Matching:
                 values = old.blocks[new.blocks.index(argument.block)].arguments
                 return values if len(values) == len(argument.block.arguments) else []
         return []
+
+
+def _home(op: Op) -> Block:
+    """Executor islands are seen through: they come and go as ops of their own."""
+    block = op.block
+    while block.owner is not None and block.owner.name in forms.EXECUTOR_WRAPPERS:
+        block = block.owner.block
+    return block
 
 
 def _symbol_around(op: Op) -> str:

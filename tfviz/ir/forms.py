@@ -9,6 +9,8 @@ CONTROL_TYPE = "!tf_executor.control"
 
 _DICTIONARY = re.compile(r"<\x00+>|\{\x00*\}")
 _INLINE_ATTRIBUTE = re.compile(r"(?<![%\w])(\w+) = (.+?)(?=, \w+ = | : | \{|$)")
+_PREDICATE = re.compile(r'(?:arith\.cmp[fi]|llvm\.[fi]cmp|\w+hlo\.compare)\s+"?([A-Za-z_]+)')
+_BRACKETED_VALUE = re.compile(r"llvm\.mlir\.constant\((\x00*)\)")
 _SHAPED_ELEMENT = re.compile(r"\w+<(?:[\d?*]+x)*([^,>]+)")
 _COMPARISONS = ("arith.cmpf", "arith.cmpi", "llvm.icmp", "llvm.fcmp")
 _ELEMENT_READS = ("tensor.extract", "memref.load", "affine.load")
@@ -39,6 +41,10 @@ def attributes(body: str, is_generic: bool, is_constant: bool) -> dict[str, str]
             found |= dictionary(text)
             if match.start() == literal_start:
                 literal_start = match.end()
+    if not is_generic and (shown := _PREDICATE.match(body)):
+        found.setdefault("predicate", shown[1])
+    if is_constant and (bracketed := _BRACKETED_VALUE.match(blanked)):
+        found.setdefault("value", body[slice(*bracketed.span(1))])
     if is_constant and not is_generic:
         found.setdefault("value", body[literal_start:].strip())
     return found

@@ -6,6 +6,7 @@ from tfviz import limits
 from tfviz.ir.syntax import ALIAS_USE, STRING, unquote
 
 _LOCATION_PART = re.compile(rf"({STRING})(?::(\d+:\d+))?")
+_NESTING = re.compile(rf"{STRING}|[()]| at ")
 # Aliases that refer to each other can double in length at each level.
 _LONGEST_EXPANSION = 20_000
 
@@ -42,6 +43,22 @@ class Aliases:
             parts = _LOCATION_PART.findall(self.expand(location))
             # The importer tags each node with its op type and a colon: fused["MatMul:", "dense/MatMul"].
             names = [unquote(name) for name, position in parts if not position and name[-2] not in ':"']
+            names = [name for name in names if not name.startswith("tfviz#")]
             positions = [position for _, position in parts if position and position != "0:0"]
             self._origins[location] = tuple(dict.fromkeys(names or positions))
         return self._origins[location]
+
+    def own_origins(self, location: str) -> tuple[str, ...]:
+        """Without the calls that an op was inlined at."""
+        text = self.expand(location)
+        if "callsite(" not in text:
+            return self.origins(location)
+        kept, start, depth, caller_depth = [], 0, 0, None
+        for mark in _NESTING.finditer(text):
+            depth += (mark[0] == "(") - (mark[0] == ")")
+            if mark[0] == " at " and caller_depth is None:
+                kept.append(text[start : mark.start()])
+                caller_depth = depth
+            elif caller_depth is not None and depth < caller_depth:
+                start, caller_depth = mark.start(), None
+        return self.origins("".join([*kept, text[start:]]))

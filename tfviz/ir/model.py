@@ -12,7 +12,7 @@ import numpy as np
 from tfviz.ir import forms
 from tfviz.ir.attributes import decode, dense_array
 from tfviz.ir.locations import Aliases
-from tfviz.ir.syntax import SYMBOL_USE, unquote, without_locations
+from tfviz.ir.syntax import BLOCK_USE, SYMBOL_USE, unquote, without_locations
 from tfviz.ir.types import Shape, TensorType, tensor_type
 
 _CONSTANT_SUFFIXES = (".Const", ".const", ".constant", ".const_shape", ".pseudo_const")
@@ -99,19 +99,24 @@ class Value:
 
 
 class Block:
-    __slots__ = ("arguments", "ops", "owner")
+    __slots__ = ("arguments", "label", "line", "ops", "owner", "region")
 
     def __init__(self, owner: Op | None) -> None:
         self.owner = owner
+        self.label = ""
+        """Such as `^bb1`, where the text has one. `line` is where."""
+        self.line = 0
+        self.region: Region | None = None
         self.arguments: list[Value] = []
         self.ops: list[Op] = []
 
 
 class Region:
-    __slots__ = ("blocks",)
+    __slots__ = ("blocks", "labelled")
 
     def __init__(self, blocks: list[Block]) -> None:
         self.blocks = blocks
+        self.labelled: dict[str, Block] = {}
 
 
 class Op:
@@ -234,6 +239,21 @@ class Op:
     def origins(self) -> tuple[str, ...]:
         """The source nodes that this op came from; for MLIR text without names, `line:column`."""
         return self.module.aliases.origins(self.written_location)
+
+    @property
+    def own_origins(self) -> tuple[str, ...]:
+        """Without the calls that it was inlined at."""
+        return self.module.aliases.own_origins(self.written_location)
+
+    @property
+    def successors(self) -> list[Block]:
+        """The blocks that a terminator branches to."""
+        labelled = self.block.region.labelled if self is self.block.ops[-1] and self.block.region else {}
+        return (
+            [labelled[label] for label in BLOCK_USE.findall(self.body) if label in labelled]
+            if labelled
+            else []
+        )
 
     @property
     def origin(self) -> str:

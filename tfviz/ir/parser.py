@@ -16,7 +16,9 @@ _OP_HEAD = re.compile(rf"(?:({RESULTS})\s*=\s*)?(?:({STRING})(?=\s*\()|([A-Za-z_
 _RESULT = re.compile(rf"({VALUE_NAME})(?::(\d{{1,5}}))?")
 _ALIAS = re.compile(r"([#!][\w$]+)\s*=\s*(?:type\s+)?")
 _PRINTED_LOCATION_ALIASES = re.compile(r"(?:#loc\d* = loc\(.*\)\n)+")
-_BLOCK_LABEL = re.compile(rf'\^[\w$.\-]+(\((?:{STRING}|[^"]+?)*?\))?\s*:(?=\s*(?:\n|//|%|"|\w+\.|return))')
+_BLOCK_LABEL = re.compile(
+    rf'(?P<name>\^[\w$.\-]+)(\((?:{STRING}|[^"]+?)*?\))?\s*:(?=\s*(?:\n|//|%|"|\w+\.|return))'
+)
 _WRAPS = re.compile(r"\s*(?:\([^()]*\))?\s*wraps\s+")
 _ALIAS_LOCATION = re.compile(r"loc\(#\w+\)")
 _ARGUMENT_TYPE = re.compile(r"\s*:((?:[^%\n]|%(?!\w))*)")
@@ -99,8 +101,12 @@ class _Parser:
             raise UnreadableText(position, "a block's label is not complete")
         if blocks[-1].ops:
             blocks.append(Block(blocks[0].owner))
-        if label[1]:
-            blocks[-1].arguments = self._arguments(blocks[-1], *label.span(1))
+        block = blocks[-1]
+        block.label, block.line, block.region = label["name"], self._line_of(position), blocks[0].region
+        if block.region is not None:
+            block.region.labelled[block.label] = block
+        if label[2]:
+            block.arguments = self._arguments(block, *label.span(2))
             for argument in blocks[-1].arguments:
                 self._define(argument.name, argument)
         return label.end()
@@ -137,7 +143,8 @@ class _Parser:
             block = Block(op)
             if not op.is_generic:
                 block.arguments = self._arguments(block, *op.pieces[0])
-            op.regions.append(Region([block]))
+            block.region = Region([block])
+            op.regions.append(block.region)
             start = self.read_blocks(op.regions[-1].blocks, end + 1) + 1
             if start > len(text):
                 raise UnreadableText(len(text), f"the text ends inside the {op.name} of line {op.line}")

@@ -9,6 +9,7 @@ VALUE_NAME = r"%[\w$.\-]+"
 # A match is either a string, to be passed over, or the thing that is looked for, in group 1.
 VALUE_USE = re.compile(rf"{STRING}|//[^\n]*|({VALUE_NAME}(?:#\d+)?)")
 ALIAS_USE = re.compile(rf"{STRING}|([#!][\w$]++)(?![.<])")
+BLOCK_USE = re.compile(rf"{STRING}|(\^[\w$.\-]+)")
 SYMBOL_USE = re.compile(rf"{STRING}|@({STRING}|[\w$.\-]+)")
 
 _BRACKET = re.compile(rf"{STRING}|->|>=|[<>()\[\]{{}}]")

@@ -1,20 +1,20 @@
 """What an op became, and what it came from, across the steps of a record."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 from tfviz.ir import Module, Op, parse
-from tfviz.ir.diff import Diff, diff
-from tfviz.record.model import Record
+from tfviz.ir.diff import Diff, diff, diff_of_pairs
+from tfviz.record.model import Record, StepRecord
 
 
 class Lineage:
     def __init__(self, record: Record) -> None:
         self._steps = record.steps
         self._modules: dict[int, Module] = {}
-        self._hops: dict[int, _Hop | None] = {}
+        self._hops: dict[int, Hop | None] = {}
 
     def module(self, step: int) -> Module:
         if step not in self._modules:
@@ -22,87 +22,172 @@ class Lineage:
         return self._modules[step]
 
     def diff(self, before_step: int, after_step: int) -> Diff:
-        return diff(self.module(before_step), self.module(after_step))
+        """Ops are paired from step to step, so that it agrees with their lineage."""
+        first, last = sorted((before_step, after_step))
+        hops = [hop for step in range(first + 1, last + 1) if (hop := self.hop_into(step))]
+        if len(hops) == 1 and before_step < after_step:
+            return hops[0].diff
+        old_of = dict(enumerate(self.module(first).ops))
+        guessed: set[int] = set()
+        for hop in hops:
+            pairs = (*hop.diff.kept, *hop.diff.changed)
+            guessed = {new.index for old, new in pairs if old.index in guessed} | {
+                op.index for op in hop.diff.guessed
+            }
+            old_of = {new.index: old_of[old.index] for old, new in pairs if old.index in old_of}
+        later = self.module(last).ops
+        if before_step > after_step:
+            new_of = {old: later[index] for index, old in old_of.items()}
+            doubtful = (old for old, new in new_of.items() if new.index in guessed)
+            return diff_of_pairs(self.module(last), self.module(first), new_of, doubtful)
+        pairing = {later[index]: old for index, old in old_of.items()}
+        return diff_of_pairs(
+            self.module(first), self.module(last), pairing, (later[index] for index in guessed)
+        )
 
     def descendants(self, step: int, op: Op, later_step: int) -> list[Op]:
         """The ops of `later_step` that `op` is, or became."""
         ops = [self.module(step).ops[op.index]]
-        for hop in filter(None, map(self._hop_into, range(step + 1, later_step + 1))):
+        for hop in filter(None, map(self.hop_into, range(step + 1, later_step + 1))):
             ops = _distinct(new for old in ops for new in hop.results.get(old.index, ()))
         return ops
 
     def ancestors(self, step: int, op: Op, earlier_step: int) -> list[Op]:
         """The ops of `earlier_step` that `op` is, or came from."""
-        ops = [self.module(step).ops[op.index]]
-        for hop in filter(None, map(self._hop_into, range(step, earlier_step, -1))):
+        return self.all_ancestors(step, [op], earlier_step)
+
+    def all_ancestors(self, step: int, later: Iterable[Op], earlier_step: int) -> list[Op]:
+        ops = [self.module(step).ops[op.index] for op in later]
+        for hop in filter(None, map(self.hop_into, range(step, earlier_step, -1) if ops else ())):
             ops = _distinct(old for new in ops for old in hop.sources.get(new.index, ()))
         return ops
 
     def creation(self, step: int, op: Op) -> tuple[int, list[Op]]:
         """The step that made `op`, and the ops of the step before that it was made from."""
         for index in range(step, 0, -1):
-            if hop := self._hop_into(index):
+            if hop := self.hop_into(index):
                 sources = hop.sources.get(op.index, [])
                 if op.index in hop.added:
                     return index, sources
                 op = sources[0]
         return 0, []
 
-    def _hop_into(self, step: int) -> "_Hop | None":
+    def is_guessed(self, step: int, op: Op) -> bool:
+        """Whether `creation` rests on a guess."""
+        for hop in filter(None, map(self.hop_into, range(step, 0, -1))):
+            if op.index in hop.guessed or op.index in hop.added:
+                return op.index in hop.guessed
+            op = hop.sources[op.index][0]
+        return False
+
+    def hop_into(self, step: int) -> "Hop | None":
+        """None for a step that left the module as it was."""
         if step not in self._hops:
             is_same = self._steps[step].ir == self._steps[step - 1].ir
-            self._hops[step] = None if is_same else _hop(self.module(step - 1), self.module(step))
+            self._hops[step] = None if is_same else _traced_hop(_Evidence(self._steps, step))
         return self._hops[step]
 
 
-@dataclass(frozen=True)
-class _Hop:
-    """One step's links, by `Op.index`."""
+@dataclass(frozen=True, eq=False)
+class Hop:
+    """The links between two modules, by `Op.index`."""
 
+    diff: Diff
     sources: dict[int, list[Op]]
     results: dict[int, list[Op]]
     added: frozenset[int]
+    guessed: frozenset[int]
+    """The later ops whose links are a guess."""
+
+
+class _Evidence:
+    """What is known of one step. Records share their steps, so equal texts and one ancestry give one hop."""
+
+    def __init__(self, steps: tuple[StepRecord, ...], index: int) -> None:
+        self.before, self.after = steps[index - 1], steps[index]
+        self._key = self.before.ir, self.after.ir, id(self.after.ancestry) if self.after.ancestry else 0
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Evidence) and self._key == other._key
 
 
 @lru_cache(maxsize=64)
-def _hop(before: Module, after: Module) -> _Hop:
-    change = diff(before, after)
+def _traced_hop(evidence: _Evidence) -> Hop:
+    earlier, later = evidence.before, evidence.after
+    before, after = parse(earlier.ir), parse(later.ir)
+    if not later.ancestry or (later.replayed and not earlier.ancestry):
+        return hop_between(before, after)
+    lines = {op: later.ancestry.get(_last_line(op), ()) for op in after.ops}
+    for op in before.ops:
+        lines[op] = earlier.ancestry.get(_last_line(op), ()) if later.replayed else (_last_line(op),)
+    return hop_between(before, after, {op: own for op, own in lines.items() if own})
+
+
+def _last_line(op: Op) -> int:
+    """An op that the text only implies has the location of the op around it."""
+    return op.end_line if op.pieces or op.parent is None else op.parent.end_line
+
+
+def hop_between(before: Module, after: Module, ancestry: Mapping[Op, tuple[int, ...]] | None = None) -> Hop:
+    """`ancestry` has the identities that each op of both modules carries."""
+    change = diff(before, after, {op: own[:1] for op, own in ancestry.items()} if ancestry else None)
     old_of = {new: old for old, new in (*change.kept, *change.changed)}
     sources = {new: [old] for new, old in old_of.items()}
-    _link_by_origin(change, sources)
+    guessed = set(change.guessed)
+    if ancestry:
+        guessed |= _link_by(lambda op: ancestry.get(op, ()), change, sources)
+    for keys in (lambda op: op.origins and (op.origins,), _keys):
+        guessed |= _link_by(keys, change, sources)
+    # A constant is known by its value, wherever it came from.
+    guessed |= {op for op in change.added if op not in sources and not op.is_constant and not op.is_structure}
     _link_by_place(change, old_of, sources)
     results = defaultdict(list)
     for new, olds in sources.items():
         for old in olds:
             results[old.index].append(new)
     by_index = {new.index: olds for new, olds in sources.items()}
-    return _Hop(by_index, results, frozenset(op.index for op in change.added))
+    added, doubtful = (frozenset(op.index for op in ops) for ops in (change.added, guessed))
+    return Hop(change, by_index, results, added, doubtful)
 
 
-def _link_by_origin(change: Diff, sources: dict[Op, list[Op]]) -> None:
-    """A new op comes from the ops with its source node: those that went, or else those that stayed."""
-    gone = _by_key(change.removed)
-    stayed = _by_key(old for old, _ in (*change.changed, *change.kept) if not old.is_structure)
-    for new in change.added:
+_Keys = Callable[[Op], Iterable[Hashable]]
+
+
+def _link_by(keys: _Keys, change: Diff, sources: dict[Op, list[Op]]) -> set[Op]:
+    """A new op comes from the ops that share a key: those that went, or else those that stayed.
+
+    It gives the new ops for which one key fitted several.
+    """
+    waiting = [new for new in change.added if new not in sources and keys(new)]
+    gone = _by_key(keys, change.removed if waiting else ())
+    others = (old for old, _ in (*change.changed, *change.kept) if not old.is_structure)
+    stayed, doubtful = _by_key(keys, others if waiting else ()), set()
+    for new in waiting:
         for index in (gone, stayed):
-            if found := _distinct(old for key in _keys(new) for old in index.get(key, ())):
+            if found := _distinct(old for key in keys(new) for old in index.get(key, ())):
                 # A constant that TensorFlow folded keeps the location of an op that it did not come from.
                 sources[new] = [old for old in found if old.is_constant == new.is_constant] or found
+                if not new.is_constant and len(sources[new]) > len(list(keys(new))):
+                    doubtful.add(new)
                 break
+    return doubtful
 
 
-def _by_key(ops: Iterable[Op]) -> dict[str, list[Op]]:
+def _by_key(keys: _Keys, ops: Iterable[Op]) -> dict[Hashable, list[Op]]:
     index = defaultdict(list)
     for op in ops:
-        # An island has the location of the op that it wraps.
-        for key in () if op.dialect == "tf_executor" else _keys(op):
+        # An island, and an op that the text implies, have the location of another.
+        for key in () if op.dialect == "tf_executor" or not op.pieces else keys(op):
             index[key].append(op)
     return index
 
 
 def _keys(op: Op) -> tuple[str, ...]:
     """Constants often lose their location, and are then known by their value."""
-    return (*op.origins, op.literal or op.body) if op.is_constant else op.origins
+    return (*op.own_origins, op.literal or op.body) if op.is_constant else op.own_origins
 
 
 def _link_by_place(change: Diff, old_of: dict[Op, Op], sources: dict[Op, list[Op]]) -> None:

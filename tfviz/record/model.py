@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from tfviz.errors import FailureKind
+from tfviz.ir.identity import Ancestry
 from tfviz.ir.types import Shape
 from tfviz.targets.formats.model import Validation
 
@@ -99,6 +100,10 @@ class StepRecord:
     rewrites: int = 0
     """How many ops a repair rewrote."""
     notes: tuple[str, ...] = ()
+    ancestry: Ancestry = field(default_factory=dict, repr=False)
+    """Empty where the ops had no identities, as in a dump log."""
+    replayed: int = 0
+    """How many passes ran again before this one. `ancestry` refers to the module before those."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +179,8 @@ class Check:
     """It did not run for lack of time or memory."""
     ops: tuple[OpCheck, ...] = ()
     """In the order of execution."""
+    arguments: dict[str, int | float | str] = field(default_factory=dict)
+    """What the user gave: `seed`, `on` and `tolerance`, and as `inputs` the number of their own."""
 
 
 @dataclass(frozen=True)
@@ -202,6 +209,10 @@ class Record:
     repair: bool = False
     weights: Literal["real", "missing", "none"] = "none"
     """As `Program.weights`."""
+    stand_ins: tuple[float, ...] = ()
+    """The value of each in the import."""
+    is_named: bool = False
+    """Whether `source` leads back to the model, which the name of a live object or of text does not."""
     variable_arguments: tuple[str, ...] = ()
     """The names, among `inputs`, of the variables that had no value and became arguments."""
     notes: tuple[str, ...] = ()

@@ -34,7 +34,7 @@ def load(path: files.PathLike) -> Record:
     with FORMAT.read(path) as content:
         for step in content["record"]["steps"]:
             step["ir"] = content["snapshots"][int(step["ir"])]
-        record = msgspec.convert(content["record"], Record)
+        record = msgspec.convert(content["record"], Record, str_keys=True)
         if not record.steps or record.target not in TARGETS:
             raise ValueError("it has no steps, or an unknown target")
         # A rejection that points at no op is damage too.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure, WorkerError, report_internal
 from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.identity import stamped, unstamped
 from tfviz.ir.types import TensorType
 from tfviz.record.model import Declined, StepRecord
 from tfviz.repairs.builder import Builder, Decline
@@ -28,14 +29,19 @@ class Repaired:
 
 
 def apply(
-    stage: Stage, text: str, target: Target, compiler: Compiler, extra: Sequence[Repair] = ()
+    stage: Stage,
+    text: str,
+    target: Target,
+    compiler: Compiler,
+    extra: Sequence[Repair] = (),
+    keeps_identities: bool = False,
 ) -> Repaired:
     """Run the `extra` and the built-in repairs of one stage on `text`, to a fixed point."""
     offered = [replace(repair, order=Order.USER) for repair in extra if not repair.is_lossy]
     offered += [repair for repair in built_in() if not repair.is_lossy or repair in extra]
     active = [repair for repair in offered if repair.stage == stage and repair.serves(target)]
     pending = sorted(active, key=lambda repair: repair.order)
-    module = parse(text)
+    module = parse(stamped(text) if keeps_identities else text)
     present = module.counts()
     steps: list[StepRecord] = []
     firings: Counter[Repair] = Counter()
@@ -49,7 +55,10 @@ def apply(
             step, declined[repair] = _attempt(repair, module, target, compiler)
             if step and firings[repair] == _MOST_FIRINGS:
                 raise Decline(f"it still had ops to rewrite after {_MOST_FIRINGS} rounds")
-            module = parse(step.ir) if step else module
+            if step and keeps_identities:
+                text, ancestry = unstamped(step.ir)
+                step = replace(step, ir=text, ancestry=ancestry)
+            module = parse(stamped(step.ir) if keeps_identities else step.ir) if step else module
         except Exception as error:
             if isinstance(error, WorkerError):
                 raise

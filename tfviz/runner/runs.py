@@ -5,6 +5,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from tfviz import checks, engine, files
 from tfviz.compilation.artifact import Artifact
@@ -20,6 +21,7 @@ from tfviz.runner import writing
 from tfviz.runner.job import Job, PlannedJob, plan, source_of
 from tfviz.runner.signature import signature
 from tfviz.sources import Program, Source, logs
+from tfviz.sources.recognition import is_named
 from tfviz.targets import TARGETS
 from tfviz.version import __version__
 
@@ -80,6 +82,15 @@ class Run:
         record = replace(self.record, findings=self._origin.findings, realized=None, check=Check())
         settings = checks.Settings.of(record, artifact, inputs, seed, on, tolerance)
         check, found = checks.check(record, artifact, settings, progress or _ignore)
+        given: dict[str, Any] = {
+            "inputs": len(settings.given),
+            "seed": settings.seed,
+            "on": on and settings.runner.name,
+        }
+        arguments = {name: value for name, value in given.items() if value}
+        check = replace(
+            check, arguments=arguments | ({} if tolerance is None else {"tolerance": float(tolerance)})
+        )
         key, mismatches = _inputs_key(settings), dict(self._origin.mismatches)
         if check.outcome != "not run":
             mismatches.pop(key, None)
@@ -135,7 +146,10 @@ class Run:
         artifact = self._origin.artifact
         arguments = {name: value for name, value in self.record.arguments.items() if name != "repair-with"}
         planned = PlannedJob(replace(artifact.plan, own_repairs=None), arguments, ())
-        return _lower(stock, artifact.source, planned, _ignore, time.perf_counter()).record
+        run = _lower(stock, artifact.source, planned, _ignore, time.perf_counter())
+        if run.was_interrupted:
+            raise KeyboardInterrupt
+        return run.record
 
 
 def run(job: Job, progress: Progress | None = None) -> Run:
@@ -152,7 +166,10 @@ def run_for_check(job: Job) -> Run:
     planned, source = plan(job), source_of(job)
     compilation = Compilation(source.program.ir, planned.plan, Compiler()).at_once()
     return Run(
-        _record(source.program, planned, compilation), job, False, _Origin(Artifact(source, planned.plan), ())
+        _record(job, source.program, planned, compilation),
+        job,
+        False,
+        _Origin(Artifact(source, planned.plan), ()),
     )
 
 
@@ -183,7 +200,7 @@ def _lower(job: Job, source: Source, planned: PlannedJob, report: Progress, star
             )
         planned = replace(planned, plan=replace(planned.plan, passes=outside))
     compilation = Compilation(program.ir, planned.plan, Compiler(), time.perf_counter() - started)
-    record = _record(program, planned, compilation.step_by_step(report))
+    record = _record(job, program, planned, compilation.step_by_step(report))
     was_interrupted = record.steps[-1].failure == "interrupt"
     try:
         if not was_interrupted:
@@ -198,7 +215,7 @@ def _lower(job: Job, source: Source, planned: PlannedJob, report: Progress, star
     return Run(record, job, was_interrupted, _Origin(Artifact(source, planned.plan), record.findings))
 
 
-def _record(program: Program, planned: PlannedJob, compilation: Compilation) -> Record:
+def _record(job: Job, program: Program, planned: PlannedJob, compilation: Compilation) -> Record:
     libraries = ["tensorflow", "transformers"] if program.kind == "transformers" else ["tensorflow"]
     inputs, outputs = signature(program, compilation.steps)
     return Record(
@@ -212,6 +229,8 @@ def _record(program: Program, planned: PlannedJob, compilation: Compilation) -> 
         arguments=planned.arguments,
         repair=planned.plan.own_repairs is not None,
         weights=program.weights,
+        stand_ins=program.stand_ins,
+        is_named=is_named(job.source),
         variable_arguments=program.variable_arguments,
         notes=(*program.notes, *planned.notes, *compilation.notes),
         declined=tuple(compilation.declined),

@@ -8,7 +8,8 @@ from tfviz.ir.attributes import dense
 from tfviz.ir.flow import SHAPE_READERS, flow_of
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
-from tfviz.sources.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT, is_stand_in
+from tfviz.record.stand_ins import is_stand_in
+from tfviz.sources.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT
 
 
 def is_weight_op(op: Op, stand_ins: tuple[float, ...]) -> bool:

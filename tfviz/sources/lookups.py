@@ -5,9 +5,9 @@ import numpy as np
 from tfviz.errors import InputError
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.flow import flow_of
+from tfviz.record.stand_ins import is_stand_in
 from tfviz.sources.evaluation import Evaluator
 from tfviz.sources.program import Program
-from tfviz.sources.standins import is_stand_in
 from tfviz.wording import code, some
 
 

@@ -53,6 +53,16 @@ def as_request(source: Any, choices: Choices) -> Request | None:
     return request
 
 
+def is_named(source: Any) -> bool:
+    """Whether it is a name or a path, and no object or text."""
+    return isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source))
+
+
+def _is_text(source: str) -> bool:
+    # os.path answers False for text that cannot be a path; Path raises.
+    return bool(_MLIR_TEXT.search(source)) and not os.path.exists(source)  # noqa: PTH110
+
+
 def require_unchanged(request: Request) -> None:
     if request.stamp and request.stamp != _stamp(Path(request.location)):
         raise InputError(f"{request.name} was changed or removed after it was lowered. Lower it again.")
@@ -62,8 +72,7 @@ def _recognise(source: Any, choices: Choices) -> Request | None:
     if isinstance(source, str):
         if not source.strip():
             raise InputError(f"The source is empty. Give {SOURCES}.")
-        # os.path answers False for text that cannot be a path; Path raises.
-        if _MLIR_TEXT.search(source) and not os.path.exists(source):  # noqa: PTH110
+        if _is_text(source):
             text = source.removeprefix("\ufeff").replace("\r\n", "\n")
             if _GRAPH_DEF_TEXT.match(text[:_HEAD_BYTES].encode(errors="replace")):
                 raise InputError(

@@ -2,13 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Collection
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
-
-from tfviz.ir import Op
 
 # Up to these sizes a constant keeps its values. Integers get more room, as passes read them as indices.
 MOST_FLOATS_KEPT = 256
@@ -35,20 +32,6 @@ def is_weight(values: np.ndarray) -> bool:
     if is_float(values.dtype):
         return values.size > MOST_FLOATS_KEPT and not is_splat(values)
     return values.dtype.kind in "iu" and values.size > MOST_INTEGERS_KEPT and not is_splat(values)
-
-
-def is_stand_in(op: Op, stand_ins: Collection[float]) -> bool:
-    """`stand_ins` has the values that were handed out."""
-    if not stand_ins or not op.is_constant or not op.results or math.prod(op.results[0].sizes) < 2:
-        return False
-    values = op.results[0].constant
-    return (
-        values is not None
-        and not any(values.strides)
-        and values.dtype.kind != "b"
-        and values.item(0) in stand_ins
-        and bool(values.item(0))
-    )
 
 
 class StandIns:

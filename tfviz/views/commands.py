@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from pathlib import PurePath
 
 from tfviz.record.model import Record
 from tfviz.repairs import lossy
@@ -29,12 +28,16 @@ def as_python(record: Record) -> str:
         "repair": _repairs(record) or record.repair or None,
         "tool": given.get("tool"),
     }
-    arguments = [_literal(record.source) if _can_be_typed(record) else "model", _literal(record.target)]
+    arguments = [_literal(record.source) if record.is_named else "model", _literal(record.target)]
     arguments += [f"{name}={_literal(value)}" for name, value in options.items() if value is not None]
     call = f"run = tfviz.lower({', '.join(arguments)})"
     if len(call) > _LONGEST_CALL:
         call = "\n".join(["run = tfviz.lower(", *(f"    {argument}," for argument in arguments), ")"])
-    return f"import tfviz\n\n{call}" + ("\nrun.check()" if _was_checked(record) else "")
+    settings = record.check.arguments
+    listed = [
+        "inputs" if name == "inputs" else f"{name}={_literal(value)}" for name, value in settings.items()
+    ]
+    return f"import tfviz\n\n{call}" + (f"\nrun.check({', '.join(listed)})" if _was_checked(record) else "")
 
 
 def as_command(record: Record) -> str:
@@ -42,22 +45,19 @@ def as_command(record: Record) -> str:
     source = f"./{record.source}" if record.source.startswith("-") else record.source
     if record.source_kind == "log":
         return shlex.join(["tfviz", "show", source])
-    words = ["tfviz", "lower", source if _can_be_typed(record) else "MODEL", "--to", record.target]
+    words = ["tfviz", "lower", source if record.is_named else "MODEL", "--to", record.target]
     chosen = [one if one in lossy() else "REPAIRS.py" for one in record.arguments.get("repair-with", ())]
     for flag, values in (record.arguments | {"repair-with": list(dict.fromkeys(chosen))}).items():
         words += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
-    return shlex.join(words + ["--repair"] * record.repair + ["--check"] * _was_checked(record))
+    # The command line cannot take the user's own inputs.
+    if _was_checked(record) and "inputs" not in record.check.arguments:
+        words += ["--check", *(f"--{name}={value}" for name, value in record.check.arguments.items())]
+    return shlex.join(words + ["--repair"] * record.repair)
 
 
 def _repairs(record: Record) -> list[object]:
     names = record.arguments.get("repair-with", ())
     return [name if name in lossy() else _Variable(re.sub(r"\W", "_", name)) for name in names]
-
-
-def _can_be_typed(record: Record) -> bool:
-    """Whether the source's name leads back to it, which that of a live object or of text does not."""
-    is_path = PurePath(record.source).suffix or "/" in record.source
-    return bool(is_path) or record.source_kind in ("transformers", "saved-model")
 
 
 def _was_checked(record: Record) -> bool:

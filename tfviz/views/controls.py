@@ -13,7 +13,7 @@ from tfviz.runner import Job, Run
 from tfviz.sources.huggingface import ARCHITECTURES
 from tfviz.sources.inputs import InputSpec
 from tfviz.targets import TARGETS
-from tfviz.views.pass_editor import PassEditor
+from tfviz.views.pass_editor import PassEditor, on_enter
 
 # Shapes hold commas and spaces too, so an input ends only where the next `NAME=` starts.
 _BETWEEN_INPUTS = re.compile(r"\s*;\s*|[\s,]+(?=[^\s=,;]+\s*=)")
@@ -22,6 +22,7 @@ _BETWEEN_INPUTS = re.compile(r"\s*;\s*|[\s,]+(?=[^\s=,;]+\s*=)")
 class Controls:
     def __init__(self, lower: Callable[[], None], check: Callable[[], None]) -> None:
         self._run: Run | None = None
+        self._described: tuple[object, ...] = ()
         self._filled = {"model": "", "inputs": ""}
         self._is_filling = False
         wide, snug = widgets.Layout(flex="1 1 200px", width="auto"), widgets.Layout(width="auto")
@@ -40,8 +41,7 @@ class Controls:
             description="Target", options=list(TARGETS), layout=snug, style=labelled
         )
         self.repair = widgets.Checkbox(description="Repair", indent=False, layout=snug)
-        self.passes = PassEditor(self._default_passes)
-        self.passes.show(self._default_passes())
+        self.passes = PassEditor(self._default_passes, self._compare)
         opener = widgets.ToggleButton(description="Passes", tooltip="Edit the passes", layout=snug)
         self._lower = widgets.Button(description="Lower", button_style="primary", layout=snug)
         self._check = widgets.Button(
@@ -52,6 +52,7 @@ class Controls:
         )
         self._bar = widgets.IntProgress(layout={"width": "160px", "flex": "none", "display": "none"})
         self._message = widgets.HTML()
+        self._stale = widgets.HTML()
 
         opener.observe(lambda change: self.passes.set_open(change.new), "value")
         self.model.observe(lambda _: self._forget_inputs(), "value")
@@ -59,12 +60,19 @@ class Controls:
         self.repair.observe(
             lambda _: self._run and self._run.job and not self._is_filling and lower(), "value"
         )
+        for field in (self.model, self.inputs):
+            on_enter(field, lambda: None if self._lower.disabled else lower())
+        for control in (self.model, self.inputs, self.target):
+            control.observe(lambda _: self._compare(), "value")
         self._lower.on_click(lambda _: lower())
         self._check.on_click(lambda _: check())
         fields = [self.model, self.inputs, self.target, opener, self.repair, self._lower, self._check]
         row = widgets.HBox(fields, layout={"flex_flow": "row wrap"})
-        self.widget = widgets.VBox([row, self.passes.widget, widgets.HBox([self._bar, self._message])])
+        self.widget = widgets.VBox(
+            [row, self.passes.widget, widgets.HBox([self._bar, self._message, self._stale])]
+        )
         self.widget.add_class("tfviz-controls")
+        self.passes.show(self._default_passes())
 
     def fill(self, run: Run) -> None:
         """Make the controls describe `run`."""
@@ -84,8 +92,24 @@ class Controls:
             if self._run is None and run.job.passes is not None:
                 self.passes.show(record.pipeline)
         self._is_filling = False
+        self._described = self._values()
+        self.describe(run)
+
+    def describe(self, run: Run) -> None:
+        """`run` is what the explorer shows now. The user's edits stay."""
         self._run = run
         self._check.disabled = run.job is None
+        self._compare()
+
+    def _values(self) -> tuple[object, ...]:
+        return self.model.value.strip(), self.inputs.value.strip(), self.target.value, self.passes.passes
+
+    def _compare(self) -> None:
+        is_stale = self._run is not None and not self._is_filling and self._values() != self._described
+        self._stale.value = (
+            '<div class="tfviz-stale">The result below is from before these edits. Press Lower.</div>'
+            * is_stale
+        )
 
     def job(self) -> Job:
         name, inputs = self.model.value.strip(), self.inputs.value.strip()
@@ -115,6 +139,11 @@ class Controls:
             self._message.value = ""
         except (Exception, KeyboardInterrupt) as error:
             text = str(error) if isinstance(error, TfvizError) else f"Stopped by {error!r}."
+            text = "Interrupted." if isinstance(error, KeyboardInterrupt) else text
+            text += " The earlier result is still shown." * (self._run is not None)
+            self._is_filling = True
+            self.repair.value = self._run.record.repair if self._run else self.repair.value
+            self._is_filling = False
             self._message.value = f'<div class="tfviz-error" role="alert">{html.escape(text)}</div>'
         finally:
             self._bar.layout.display = "none"

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from tfviz.ir import Block, Module, Op, Value
 from tfviz.ir.forms import EXECUTOR_WRAPPERS
+from tfviz.views.marks import Marks
 
 # More inputs than this are mostly variables, which read better beside their users.
 _MOST_INPUTS_ON_TOP = 12
+ISLAND = "tf_executor.island"
 _SHORT_LITERAL = re.compile(r"(?:dense<)?([-\w.+\[\], ]{1,24}?)>? :")
 _TENSOR = re.compile(r"tensor<(.*)>")
 _TIMES = re.compile(r"(?<=[\d?*])x")
@@ -18,7 +21,8 @@ _FLOAT = re.compile(r"\d\.\d+[eE][-+]\d+")
 
 @dataclass(eq=False)
 class Box:
-    kind: Literal["op", "input", "output"]
+    kind: Literal["op", "input", "argument", "block", "output"]
+    """An `input` is the model's, and an `argument` is a value that any other graph is given."""
     title: str
     path: tuple[str, ...] = ()
     """The name scopes that it lies in."""
@@ -26,13 +30,24 @@ class Box:
     """The last part of its source node's name."""
     op: Op | None = None
     value: Value | None = None
-    constants: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """Its predicate, the function that it calls, and its constants."""
+    island: Op | None = None
+    """The executor island around it, where that is left at the end."""
+    position: int = 0
+    """Its place in the text, for a box with no op."""
+
+
+class Branch(Value):
+    """The edge from a terminator to a block. Its name says when it is taken."""
 
 
 @dataclass
 class Dataflow:
     boxes: list[Box] = field(default_factory=list)
     links: list[tuple[Box, Box, Value]] = field(default_factory=list)
+    order: list[tuple[Box, Box]] = field(default_factory=list)
+    """Boxes that go above others, with no link between them."""
     box_of: dict[Op, Box] = field(default_factory=dict)
     """Also for ops that have no box of their own: a constant has its first user's."""
 
@@ -59,28 +74,40 @@ def sheets(module: Module) -> list[Sheet]:
     return found
 
 
-def dataflow(sheet: Sheet, input_names: list[str]) -> Dataflow:
+def dataflow(sheet: Sheet, input_names: list[str] | None, marks: Marks) -> Dataflow:
+    """`input_names` is None for any graph but the model's own."""
     flow = Dataflow()
     ops = list(_drawn(sheet.blocks))
     operands = {op: _operands(op) for op in ops}
     folded = {value.producer for values in operands.values() for value in values if _is_constant(value)}
     for op in ops:
         if op not in folded:
-            *path, name = op.node.split("/")
-            box = Box("output", op.name, op=op) if op.is_structure else Box("op", op.name, (*path,), name, op)
-            flow.boxes.append(box)
-            flow.box_of[op] = box
+            flow.box_of[op] = _box(op, marks)
+    flow.boxes = list(flow.box_of.values())
     drawn = dict(flow.box_of)
     for op, box in drawn.items():
         _stand_for_wrappers(flow, op, box)
+
     arguments = sheet.blocks[0].arguments
-    names = dict(zip(arguments, input_names, strict=False)) if len(arguments) == len(input_names) else {}
-    inputs = {value: Box("input", names.get(value, value.name), value=value) for value in arguments}
-    writers: dict[Value, Box] = {}
+    names = (
+        dict(zip(arguments, input_names or (), strict=False))
+        if len(arguments) == len(input_names or ())
+        else {}
+    )
+    kind: Literal["input", "argument"] = "argument" if input_names is None else "input"
+    inputs = {value: Box(kind, names.get(value, value.name), value=value) for value in arguments}
+    heads = _add_blocks(flow, sheet, drawn) if sheet.owner and sheet.blocks[1:] else {}
+    writers = {
+        value: head
+        for block, head in heads.items()
+        if block is not sheet.blocks[0]
+        for value in block.arguments
+    }
     for op, box in drawn.items():
         for value in operands[op]:
             if value.producer and _is_constant(value):
-                box.constants.append(_constant_label(value.producer))
+                sign = "◇" if value.producer.index in marks.stand_ins else "◆"
+                box.remarks.append(f"{sign} {_constant_label(value.producer, sign == '◆')}")
                 if value.producer in operands and value.producer not in flow.box_of:
                     flow.box_of[value.producer] = box
                     _stand_for_wrappers(flow, value.producer, box)
@@ -89,16 +116,64 @@ def dataflow(sheet: Sheet, input_names: list[str]) -> Dataflow:
             elif value.producer in flow.box_of:
                 flow.links.append((flow.box_of[value.producer], box, value))
             else:
-                source = inputs.setdefault(value, Box("input", value.name, value=value))
+                source = inputs.setdefault(value, Box("argument", value.name, value=value))
                 flow.links.append((source, box, value))
         # Buffers carry data with no result to show it, so each passes through the ops that may write to it.
-        if not op.results:
+        if not op.results and not op.successors:
             writers |= {value: box for value in operands[op] if value.type.startswith("memref<")}
     flow.boxes[:0] = inputs.values()
-    _adopt_nameless(flow, sink_inputs=len(inputs) > _MOST_INPUTS_ON_TOP)
+    if not heads:
+        _adopt_nameless(flow, sink_inputs=len(inputs) > _MOST_INPUTS_ON_TOP)
     return flow
 
 
+def _box(op: Op, marks: Marks) -> Box:
+    if op.is_structure:
+        return Box("output", op.name, op=op)
+    *path, name = op.node.split("/")
+    box = Box("op", op.name, (*path,), name, op)
+    if not op.is_generic:
+        box.remarks += filter(
+            None, [op.attributes.get("predicate")] if "cmp" in op.name or "compare" in op.name else []
+        )
+        box.remarks += [f"@{one}" for one in op.callees if not (op.module.functions.get(one) or op).regions]
+    if (island := op.parent) is not None and island.name == ISLAND and island.index in marks.left:
+        box.island = island
+        box.path = (f"{ISLAND} {island.line}", *box.path) if len(op.block.ops) > 2 else box.path
+    return box
+
+
+def _add_blocks(flow: Dataflow, sheet: Sheet, drawn: dict[Op, Box]) -> dict[Block, Box]:
+    """Each block is a scope, under the name scope of its first op. Its head defines its arguments."""
+    heads = {}
+    for block in sheet.blocks:
+        boxes = [drawn[op] for op in block.ops if op in drawn]
+        label = block.label or "^bb0"
+        path = (*next((box.path for box in boxes if box.path), ()), label)
+        names = ", ".join(value.name for value in block.arguments if block is not sheet.blocks[0])
+        heads[block] = Box(
+            "block",
+            f"{label}({names})" if names else block.label or "entry",
+            path,
+            position=block.ops[0].index if block.ops else 0,
+        )
+        for box in boxes:
+            box.path = path
+    flow.boxes += heads.values()
+    for block, head in heads.items():
+        end = drawn.get(block.ops[-1]) if block.ops else None
+        successors = block.ops[-1].successors if end else []
+        is_choice = len(successors) == 2 and "cond" in block.ops[-1].name
+        for at, successor in enumerate(successors):
+            edge = Branch(("true", "false")[at] if is_choice else "", None, block, at)
+            flow.links.append((end or head, heads[successor], edge))
+        # These keep the head on top and the terminator at the foot.
+        inner = [drawn[op] for op in block.ops if op in drawn]
+        flow.order += [(head, box) for box in inner] + [(box, end) for box in inner[:-1] if end]
+    return heads
+
+
+@lru_cache(maxsize=4096)
 def short_type(text: str) -> str:
     """`tensor<3x5xf32>` as `3×5×f32`."""
     return _TIMES.sub("×", _TENSOR.sub(r"\1", _TENSOR.sub(r"\1", text))).replace("!tf_type.", "")
@@ -153,11 +228,11 @@ def _stand_for_wrappers(flow: Dataflow, op: Op, box: Box) -> None:
         wrapper = wrapper.parent
 
 
-def _constant_label(op: Op) -> str:
+def _constant_label(op: Op, is_real: bool) -> str:
     """A few numbers as themselves, and anything larger as its shape."""
     tensor = op.results[0].tensor
-    if tensor is None or (tensor.is_static and tensor.element_count <= 6):
-        literal = _FLOAT.sub(lambda number: f"{float(number[0]):.3g}", op.literal[:120])
+    if is_real and (tensor is None or (tensor.is_static and tensor.element_count <= 6)):
+        literal = _FLOAT.sub(lambda number: f"{float(number[0]):.3g}", op.literal[:120] + " :")
         if short := _SHORT_LITERAL.match(literal):
             return short[1].replace(" ", "")
     return "×".join(map(str, tensor.shape)) if tensor and tensor.shape else short_type(op.results[0].type)

@@ -14,7 +14,7 @@ from tfviz.errors import TfvizError, unknown
 from tfviz.ir import Value
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Record
-from tfviz.views.dataflow import Box, Dataflow, dataflow, sheets, short_type
+from tfviz.views.dataflow import Box, Branch, Dataflow, dataflow, sheets, short_type
 from tfviz.views.marks import Marks, marks_at
 from tfviz.views.scopes import Scope, nest
 from tfviz.views.snapshot import caption
@@ -61,17 +61,16 @@ class StepGraph(graphviz.Digraph):
 def step_graph(record: Record, step: int, scope: str | None = None) -> StepGraph:
     """The entry function, or else the name scope or `@function` that `scope` names."""
     lineage = Lineage(record)
-    module = lineage.module(step)
+    module, marks = lineage.module(step), marks_at(record, lineage, step)
     places: dict[str, tuple[Dataflow, Scope]] = {}
     for sheet in sheets(module):
-        flow = dataflow(
-            sheet, [tensor.name for tensor in record.inputs] if sheet.owner is module.entry else []
-        )
+        names = [tensor.name for tensor in record.inputs] if sheet.owner is module.entry else None
+        flow = dataflow(sheet, names, marks)
         _add_places(places, sheet.title, flow, nest(flow, sheet.title))
     name = next(iter(places)) if scope is None else str(scope).strip("/")
     if name not in places:
         raise unknown("scope", name, places)
-    return _DotWriter(*places[name], marks_at(record, lineage, step)).graph
+    return _DotWriter(*places[name], marks).graph
 
 
 def _add_places(places: dict[str, tuple[Dataflow, Scope]], name: str, flow: Dataflow, scope: Scope) -> None:
@@ -120,9 +119,13 @@ class _DotWriter:
         edges: dict[tuple[str, str], Value] = {}
         for source, user, value in flow.links:
             if source in self._nodes and user in self._nodes and self._nodes[source] != self._nodes[user]:
-                edges.setdefault((self._nodes[source], self._nodes[user]), value)
+                ends = self._nodes[source], self._nodes[user]
+                edges[ends] = value if isinstance(value, Branch) else edges.get(ends, value)
         for ends, value in edges.items():
-            self.graph.edge(*ends, label=_label(f" {short_type(value.type)}"))
+            if isinstance(value, Branch):
+                self.graph.edge(*ends, label=_label(f" {value.name}"), style="bold")
+            else:
+                self.graph.edge(*ends, label=_label(f" {short_type(value.type)}"))
 
     def _scopes_to_open(self, root: Scope) -> set[Scope]:
         marked = next((box for box in root.boxes() if box in self._left or box in self._wrong), None)

@@ -57,10 +57,12 @@ def rows_of(count: int, edges: Iterable[Edge]) -> list[int]:
 
 
 @lru_cache(maxsize=4096)
-def lay_out(widths: tuple[int, ...], inlets: int, outlets: int, edges: tuple[Edge, ...]) -> Layout:
+def lay_out(
+    widths: tuple[int, ...], inlets: int, outlets: int, edges: tuple[Edge, ...], order: tuple[Edge, ...] = ()
+) -> Layout:
     """Edges count the boxes first, then the inlets on the top border, then the outlets on the bottom."""
     count = len(widths)
-    rows = [row + 1 for row in rows_of(count, [edge for edge in edges if max(edge) < count])]
+    rows = [row + 1 for row in rows_of(count, [edge for edge in (*edges, *order) if max(edge) < count])]
     rows += [0] * inlets + [max(rows, default=0) + 1] * outlets
     down, up = _lanes(rows, edges)
     all_rows = list(rows)

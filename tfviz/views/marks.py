@@ -1,11 +1,12 @@
 """The ops of a step that a graph points out: those that end up left or wrong, and those with findings."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfviz.ir import Op
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.stand_ins import stand_ins_at
 from tfviz.record.verdict import assess
 
 
@@ -13,19 +14,23 @@ from tfviz.record.verdict import assess
 class Marks:
     """Each by `Op.index`."""
 
-    left: set[int]
-    wrong: set[int]
-    findings: dict[int, list[int]]
+    left: set[int] = field(default_factory=set)
+    wrong: set[int] = field(default_factory=set)
+    findings: dict[int, list[int]] = field(default_factory=dict)
     """Places in `Record.findings`."""
+    stand_ins: frozenset[int] = frozenset()
+    errors: dict[int, float | None] = field(default_factory=dict)
+    """That of the op's source node in the last check."""
 
 
 def marks_at(record: Record, lineage: Lineage, step: int) -> Marks:
     last = len(record.steps) - 1
+    leftover = assess(record).leftover_ops
     left = {
         old.index
-        for op in assess(record).leftover_ops
-        for old in lineage.ancestors(last, op, step)
-        if old.is_constant == op.is_constant
+        for is_constant in (False, True)
+        for old in lineage.all_ancestors(last, [op for op in leftover if op.is_constant == is_constant], step)
+        if old.is_constant == is_constant
     }
     ops = lineage.module(step).ops
     by_origin = defaultdict(list)
@@ -41,7 +46,13 @@ def marks_at(record: Record, lineage: Lineage, step: int) -> Marks:
             findings[index].append(number)
         if finding.cause == Cause.WRONG_VALUES:
             wrong |= explained
-    return Marks(left, wrong - left, dict(findings))
+    errors = {
+        op.index: one.error
+        for one in record.check.ops
+        for op in by_origin.get(one.origin, ())
+        if not op.is_constant and op.origin == one.origin
+    }
+    return Marks(left, wrong - left, dict(findings), stand_ins_at(record, lineage, step), errors)
 
 
 def _explained(finding: Finding, ops: list[Op], by_origin: dict[str, list[Op]], left: set[int]) -> set[int]:

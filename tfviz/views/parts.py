@@ -1,25 +1,34 @@
-"""A record as the viewer asks for it: an `overview`, and a `snapshot/STEP` for each distinct module."""
+"""A record as the viewer asks for it: an `overview`, and a `snapshot/STEP` for each distinct module.
+
+Beside a second record there are also `comparison`, `other/overview` and `other/snapshot/STEP`.
+"""
 
 import gzip
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import PurePath
 
 import msgspec
 
-from tfviz.pipelines import from_spec
-from tfviz.record.lineage import Lineage
+from tfviz.ir import parse
+from tfviz.pipelines import from_spec, registry
+from tfviz.record.comparison import Pair
+from tfviz.record.lineage import Hop, Lineage
 from tfviz.record.model import Finding, Record
 from tfviz.record.verdict import assess, percent
 from tfviz.targets import TARGETS
 from tfviz.views import commands
 from tfviz.views.marks import marks_at
 from tfviz.views.snapshot import Json, snapshot
-from tfviz.views.summary import validity
+from tfviz.views.summary import parting_text, validity
 
 
-def packed(part: object) -> bytes:
-    return gzip.compress(msgspec.json.encode(part), compresslevel=6, mtime=0)
+def packed(part: object, edit: Callable[[bytes], bytes] = bytes) -> bytes:
+    return gzip.compress(edit(msgspec.json.encode(part)), compresslevel=4, mtime=0)
 
 
 class Parts:
@@ -39,28 +48,30 @@ class Parts:
         self.opening = max(index for index in active if steps[index].kind != "tfviz")
         """The explorer opens on it. A respelling changes nearly every op, and would bury what came before."""
 
+    def part(self, name: str) -> Json:
+        return self.overview() if name == "overview" else self.snapshot(int(name.rpartition("/")[2]))
+
     def snapshot(self, step: int) -> Json:
         names = [tensor.name for tensor in self.record.inputs]
         return snapshot(self._lineage.module(step), names, marks_at(self.record, self._lineage, step))
 
-    def outcome(self) -> Json:
-        """As much of the overview as the comparison with a repaired run needs."""
+    def overview(self, other: str = "") -> Json:
+        """`other` is the title of the tab that shows a second record, where there is one."""
         record, verdict = self.record, self._verdict
+        passes_run = sum(step.kind == "pass" for step in record.steps)
         return {
             "status": verdict.status,
             "coverage": percent(verdict.coverage),
             "share": verdict.coverage if verdict.entered else None,
             "leftover": verdict.leftover,
             "findings": [self._finding(finding) for finding in record.findings],
-            "check": record.check,
-            "steps": [{"snapshot": owner} for owner in self.owners],
-        }
-
-    def overview(self, has_stock: bool) -> Json:
-        record = self.record
-        passes_run = sum(step.kind == "pass" for step in record.steps)
-        return self.outcome() | {
+            "check": replace(record.check, ops=()),
+            "hasErrors": bool(record.check.ops),
             "source": record.source,
+            "stem": re.sub(r"[^\w.-]+", "-", f"{PurePath(record.source).stem[:60]}-{record.target}").strip(
+                "-."
+            ),
+            "isRepaired": record.repair,
             "target": TARGETS[record.target].title,
             "inputs": [str(tensor) for tensor in record.inputs],
             "outputs": [str(tensor) for tensor in record.outputs],
@@ -76,21 +87,29 @@ class Parts:
             "lineage": self._links(),
             "python": commands.as_python(record),
             "command": commands.as_command(record),
-            "hasStock": has_stock,
+            "other": other,
         }
+
+    @cached_property
+    def _is_of_known_tool(self) -> bool:
+        """A log does not say which program wrote it. It is taken for tf-opt's only where all in it is."""
+        if self.record.source_kind != "log":
+            return True
+        names = (from_spec(step.spec).name for step in self.record.steps if step.spec)
+        return "tf" in self._lineage.module(0).dialect_counts() and set(names) <= registry.anchors().keys()
 
     def _step(self, index: int) -> Json:
         step = self.record.steps[index]
-        change = self._lineage.diff(max(index - 1, 0), index)
+        hop = self._lineage.hop_into(index) if index else None
         return {
-            "added": len(change.added),
-            "removed": len(change.removed),
-            "changed": len(change.changed),
+            "added": len(hop.diff.added) if hop else 0,
+            "removed": len(hop.diff.removed) if hop else 0,
+            "changed": len(hop.diff.changed) if hop else 0,
             "name": step.name,
             "kind": step.kind,
             "outcome": step.outcome,
             "spec": step.spec,
-            "flag": step.spec and from_spec(step.spec).flag,
+            "flag": step.spec and self._is_of_known_tool and from_spec(step.spec).flag,
             "program": PurePath(step.tool).name or "tf-opt",
             "seconds": step.seconds,
             "diagnostic": step.diagnostic,
@@ -98,7 +117,7 @@ class Parts:
             "rewrites": step.rewrites,
             "notes": step.notes,
             "snapshot": self.owners[index],
-            "dialects": self._lineage.module(index).dialect_counts(),
+            "dialects": self._dialects[self.owners[index]],
         }
 
     def _finding(self, finding: Finding) -> Json:
@@ -111,21 +130,59 @@ class Parts:
     def _names(self) -> dict[int, set[str]]:
         return {step: set(self._lineage.module(step).counts()) for step in set(self.owners)}
 
+    @cached_property
+    def _dialects(self) -> dict[int, Counter[str]]:
+        return {step: self._lineage.module(step).dialect_counts() for step in set(self.owners)}
+
     def _links(self) -> Json:
-        """For each new module: every op's name, the op that it was before, and what new ops came from."""
+        """For each new module: every op's name, and its links to the module before."""
         names: dict[str, int] = {}
         links = []
         for step in dict.fromkeys(self.owners):
-            ops = self._lineage.module(step).ops
-            link: Json = {"step": step, "names": [names.setdefault(op.name, len(names)) for op in ops]}
-            if step:
-                change = self._lineage.diff(step - 1, step)
-                previous = {new.index: old.index for old, new in (*change.kept, *change.changed)}
-                link["previous"] = [previous.get(op.index, -1) for op in ops]
-                link["changed"] = [new.index for _, new in change.changed]
-                link["sources"] = {
-                    op.index: [old.index for old in self._lineage.ancestors(step, op, step - 1)]
-                    for op in change.added
-                }
-            links.append(link)
+            ops, hop = self._lineage.module(step).ops, self._lineage.hop_into(step) if step else None
+            own = {"step": step, "names": [names.setdefault(op.name, len(names)) for op in ops]}
+            links.append(own | (_link(hop, len(ops)) if hop else {}))
         return {"names": list(names), "links": links}
+
+
+def _link(hop: Hop, count: int) -> Json:
+    """The op that each one was before, and what new ops came from."""
+    previous = {new.index: old.index for old, new in (*hop.diff.kept, *hop.diff.changed)}
+    return {
+        "previous": [previous.get(index, -1) for index in range(count)],
+        "changed": [new.index for _, new in hop.diff.changed],
+        "sources": {index: [old.index for old in hop.sources.get(index, ())] for index in hop.added},
+        "guessed": sorted(hop.guessed),
+    }
+
+
+class PairedParts:
+    """`other` is shown on the left."""
+
+    def __init__(self, other: Record, own: Parts) -> None:
+        self._pair, self._other, self._own = Pair(other, own.record), Parts(other), own
+
+    @cached_property
+    def _views(self) -> dict[str, tuple[int, int]]:
+        ends = self._other.last, self._own.last
+        return {"end": ends} | ({"parting": self._pair.parting} if self._pair.parting else {})
+
+    def names(self) -> list[str]:
+        """Those of all its parts."""
+        steps = dict.fromkeys(self._other.owners[step] for step, _ in self._views.values())
+        return ["comparison", "other/overview", *(f"other/snapshot/{step}" for step in steps)]
+
+    def own_steps(self) -> list[int]:
+        return [step for _, step in self._views.values()]
+
+    def part(self, name: str) -> Json:
+        if name != "comparison":
+            return self._other.part(name.removeprefix("other/"))
+        views = {
+            key: {
+                "steps": steps,
+                "link": _link(self._pair.hop(*steps), len(parse(self._own.record.steps[steps[1]].ir).ops)),
+            }
+            for key, steps in self._views.items()
+        }
+        return {"views": views, "rows": self._pair.rows, "parting": parting_text(self._pair)}

@@ -7,6 +7,12 @@ from typing import Any
 import ipywidgets as widgets
 
 from tfviz.pipelines import registry
+from tfviz.views.widget import PassDragging
+
+
+def on_enter(field: Any, action: Callable[[], None]) -> None:
+    """`on_submit` does this too, but is deprecated, and what replaces it also fires when focus leaves."""
+    field.on_msg(lambda _, content, __: action() if content.get("event") == "submit" else None)
 
 
 @dataclass(eq=False)
@@ -19,7 +25,10 @@ class _Entry:
 class PassEditor:
     """It makes its rows only once it is opened: a pipeline of 37 passes needs over 200 widgets."""
 
-    def __init__(self, defaults: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, defaults: Callable[[], Iterable[str]], on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._dragging = PassDragging()
+        self._dragging.on_msg(lambda _, move, __: self._drop(move["from"], move["to"]))
         self._entries: list[_Entry] = []
         self._is_open = False
         self._narrow = widgets.Layout(width="28px", min_width="28px", padding="0")
@@ -29,10 +38,13 @@ class PassEditor:
         self._new = widgets.Combobox(placeholder="A pass, a pipeline or tf-opt flags", layout=self._wide)
         add = widgets.Button(description="Add", layout={"width": "auto"})
         add.on_click(lambda _: self._add())
+        on_enter(self._new, self._add)
         reset = widgets.Button(description="Reset", tooltip="The target's own passes", layout=add.layout)
         reset.on_click(lambda _: self.show(defaults()))
         footer = widgets.HBox([self._new, add, reset])
-        self.widget = widgets.VBox([self._list, footer], layout={"display": "none", "max_width": "760px"})
+        self.widget = widgets.VBox(
+            [self._list, footer, self._dragging], layout={"display": "none", "max_width": "760px"}
+        )
         self.widget.add_class("tfviz-passes")
 
     @property
@@ -53,6 +65,15 @@ class PassEditor:
         if text := self._new.value.strip():
             self._arrange([*self._entries, _Entry(text)])
             self._new.value = ""
+            self._dragging.added += 1
+
+    def _drop(self, start: int, end: int) -> None:
+        if 0 <= start < len(self._entries):
+            self._move(self._entries[start], end - start)
+
+    def _set(self, entry: _Entry, name: str, value: object) -> None:
+        setattr(entry, name, value)
+        self._on_change()
 
     def _move(self, entry: _Entry, places: int) -> None:
         entries = [other for other in self._entries if other is not entry]
@@ -71,12 +92,13 @@ class PassEditor:
         for row in dropped:
             for widget in (*row.children, row):
                 widget.close()
+        self._on_change()
 
     def _make_row(self, entry: _Entry) -> Any:
         switch = widgets.Checkbox(entry.is_on, indent=False, tooltip="Run this pass", layout=self._narrow)
-        switch.observe(lambda change: setattr(entry, "is_on", change.new), "value")
+        switch.observe(lambda change: self._set(entry, "is_on", change.new), "value")
         text = widgets.Text(entry.text, layout=self._wide)
-        text.observe(lambda change: setattr(entry, "text", change.new), "value")
+        text.observe(lambda change: self._set(entry, "text", change.new), "value")
         actions = {
             ("↑", "Move up"): lambda _: self._move(entry, -1),
             ("↓", "Move down"): lambda _: self._move(entry, 1),
@@ -87,4 +109,5 @@ class PassEditor:
         ]
         for button, action in zip(buttons, actions.values(), strict=True):
             button.on_click(action)
-        return widgets.HBox([switch, text, *buttons], layout=self._row)
+        grip = widgets.HTML('<div class="tfviz-grip" draggable="true" title="Drag to move">⠿</div>')
+        return widgets.HBox([grip, switch, text, *buttons], layout=self._row)

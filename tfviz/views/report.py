@@ -9,28 +9,29 @@ from tfviz import limits
 from tfviz.record.model import Record
 from tfviz.record.verdict import assess
 from tfviz.views import assets, summary
-from tfviz.views.parts import Parts, packed
+from tfviz.views.parts import PairedParts, Parts, packed
+from tfviz.views.privacy import without_folders
 
 # Packed snapshots past this are left out. The last one is always kept.
 _SNAPSHOT_BYTES = 15 * limits.MB
 
 
-def to_html(record: Record, stock: Record | None = None) -> str:
-    """`stock` is the same lowering without repairs, to be shown beside it."""
-    parts = Parts(record)
-    files = {"overview": packed(parts.overview(has_stock=stock is not None))}
-    if stock is not None:
-        before = Parts(stock)
-        files["stock/overview"] = packed(before.outcome())
-        files[f"stock/snapshot/{before.owners[-1]}"] = packed(before.snapshot(before.owners[-1]))
-    wanted = [
-        parts.owners[step] for step in (parts.opening, parts.last, assess(record).entry, 0)
-    ] + parts.owners[::-1]
+def to_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
+    """`other` is shown beside it: the same lowering without repairs, or else any."""
+    parts, edit = Parts(record), without_folders([record, other or record])
+    title = "" if other is None else "Repairs" if is_stock else "Compare"
+    files = {"overview": packed(parts.overview(title), edit)}
+    first = [parts.opening, parts.last, assess(record).entry, 0]
+    if other is not None:
+        paired = PairedParts(other, parts)
+        files |= {name: packed(paired.part(name), edit) for name in paired.names()}
+        first += paired.own_steps()
+    wanted = [parts.owners[step] for step in first] + parts.owners[::-1]
     room = _SNAPSHOT_BYTES
     left_out = []
     for step in dict.fromkeys(wanted):
         if room > 0:
-            files[f"snapshot/{step}"] = packed(parts.snapshot(step))
+            files[f"snapshot/{step}"] = packed(parts.snapshot(step), edit)
             room -= len(files[f"snapshot/{step}"])
         else:
             left_out.append(step)
@@ -40,8 +41,8 @@ def to_html(record: Record, stock: Record | None = None) -> str:
         jinja2.Environment(loader=loader, autoescape=True)
         .get_template("report.html.jinja")
         .render(
-            record=record,
-            summary=summary.as_html(record),
+            title=edit(f"{record.source} → {record.target}".encode()).decode(),
+            summary=edit(summary.as_html(record).encode()).decode(),
             stylesheet=assets.stylesheet(),
             script=script,
             script_hash=_base64(hashlib.sha256(script.encode()).digest()),

@@ -35,6 +35,8 @@ class Scope:
     outlets: dict[Value, int] = field(default_factory=dict)
     wires: dict[Edge, list[Value]] = field(default_factory=dict)
     """The ends count the children, then the inlets, then the outlets."""
+    order: list[Edge] = field(default_factory=list)
+    """Pairs of children of which the first goes above the second."""
 
     def boxes(self) -> Iterator[Box]:
         for child in self.children:
@@ -43,7 +45,7 @@ class Scope:
 
 def nest(flow: Dataflow, title: str) -> Scope:
     root = Scope(title, (), _group(flow.boxes, 0))
-    _wire(root, list(flow.links))
+    _wire(root, list(flow.links), flow.order)
     return root
 
 
@@ -66,7 +68,7 @@ def _group(boxes: list[Box], depth: int) -> list[Box | Scope]:
 
 def _mean_position(boxes: list[Box]) -> float:
     """Where scopes feed each other, the one whose ops mostly come first in the text goes on top."""
-    return fmean(box.op.index if box.op else 0 for box in boxes)
+    return fmean(box.op.index if box.op else box.position for box in boxes)
 
 
 def _slots(scope: Scope) -> dict[Box | None, int]:
@@ -76,7 +78,7 @@ def _slots(scope: Scope) -> dict[Box | None, int]:
     return slots
 
 
-def _wire(scope: Scope, links: list[_Link]) -> None:
+def _wire(scope: Scope, links: list[_Link], order: list[tuple[Box, Box]]) -> None:
     while len(scope.children) > _MOST_CHILDREN:
         scope.children = _parts(scope, links)
     _number_parts(scope)
@@ -99,9 +101,15 @@ def _wire(scope: Scope, links: list[_Link]) -> None:
             inside[tail].append((source, None, value))
             inside[head].append((None, user, value))
     scope.wires = {edge: list(values) for edge, values in carried.items()}
+    within = defaultdict(list)
+    for above, below in order:
+        if slots[above] == slots[below]:
+            within[slots[above]].append((above, below))
+        elif not scope.part and not isinstance(scope.children[slots[above]], Scope):
+            scope.order.append((slots[above], slots[below]))
     for slot, child in enumerate(scope.children):
         if isinstance(child, Scope):
-            _wire(child, inside[slot])
+            _wire(child, inside[slot], within[slot])
 
 
 def _parts(scope: Scope, links: list[_Link]) -> list[Box | Scope]:

@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from tfviz.ir import Module, Op, Value
+from tfviz.ir.cost import bytes_of, multiply_accumulates
 from tfviz.ir.syntax import without_locations
-from tfviz.views.dataflow import Box, Sheet, dataflow, sheets, short_type
+from tfviz.views.dataflow import Box, Branch, Sheet, dataflow, sheets, short_type
 from tfviz.views.layout import Layout, lay_out
 from tfviz.views.marks import Marks
 from tfviz.views.scopes import Scope, nest
@@ -21,70 +22,115 @@ _WIDTHS = range(4 * _WIDTH_STEP, 12 * _WIDTH_STEP + 1, _WIDTH_STEP)
 
 
 def snapshot(module: Module, input_names: list[str], marks: Marks) -> Json:
-    """Ops, values, items and layouts refer to each other by their place in these lists."""
-    drawing = _Drawing()
+    """Ops, values, items and layouts refer to each other by their place in these lists.
+
+    What repeats from op to op is in `forms` and `types`, once, and the rest is in columns.
+    """
+    drawing = _Drawing(marks)
     roots = [
-        drawing.add_sheet(sheet, input_names if sheet.owner is module.entry else [])
+        drawing.add_sheet(sheet, input_names if sheet.owner is module.entry else None)
         for sheet in sheets(module)
     ]
-    ops = [_describe(op, drawing, marks) for op in module.ops]
-    values = [
-        {
-            "name": value.name,
-            "type": value.type,
-            "label": short_type(value.type),
-            "producer": value.producer and value.producer.index,
-        }
-        for value in drawing.values
-    ]
+    forms: dict[object, int] = {}
+    described: list[Json] = []
+    ops, number = module.ops, drawing.number
+    for op in ops:
+        if (key := (op.name, _attributes_text(op), not op.pieces)) not in forms:
+            forms[key] = len(described)
+            described.append(_form(op))
+    columns = {
+        "form": [forms[op.name, _attributes_text(op), not op.pieces] for op in ops],
+        "line": [op.line for op in ops],
+        "extent": [op.end_line - op.line for op in ops],
+        "origins": [op.origins for op in ops],
+        "operands": [[number(value.inner) for value in op.operands] for op in ops],
+        "results": [[number(value) for value in op.results] for op in ops],
+        "item": [drawing.items_of.get(op) for op in ops],
+    }
+    types: dict[str, tuple[int, Value]] = {}
+    typed = [types.setdefault(value.type, (len(types), value))[0] for value in drawing.values]
+    lines = _lines(module.text)
     return {
-        "lines": _lines(module.text),
-        "ops": ops,
-        "values": values,
+        "lines": [line and _clipped(line, _LONGEST_LINE) for line in lines],
+        "wholeLines": {at: line for at, line in enumerate(lines) if line and len(line) > _LONGEST_LINE},
+        "forms": described,
+        "ops": columns,
+        "extras": _extras(module, marks),
+        "types": [
+            {"type": text, "label": short_type(text), "bytes": bytes_of(value)}
+            for text, (_, value) in types.items()
+        ],
+        "values": {
+            "name": [value.name for value in drawing.values],
+            "type": typed,
+            "producer": [value.producer and value.producer.index for value in drawing.values],
+            "branches": [at for value, at in drawing.values.items() if isinstance(value, Branch)],
+        },
         "items": drawing.items,
         "sheets": roots,
         "layouts": drawing.layouts,
     }
 
 
-def _describe(op: Op, drawing: "_Drawing", marks: Marks) -> Json:
-    functions = op.module.functions
+def _attributes_text(op: Op) -> str:
+    """Equal for ops with equal attributes, and much quicker to get."""
+    return (
+        op.body.partition(")")[2].rpartition(" : (")[0]
+        if op.is_generic
+        else op.body
+        if op.dialect != "tf_executor"
+        else ""
+    )
+
+
+def _form(op: Op) -> Json:
     described = {
         "name": op.name,
-        "line": op.line,
-        "endLine": op.end_line,
-        "origins": op.origins,
-        "operands": [drawing.number(value.inner) for value in op.operands],
-        "results": [drawing.number(value) for value in op.results],
         "attributes": {key: _clipped(text, _LONGEST_ATTRIBUTE) for key, text in op.attributes.items()},
-        "calls": [functions[name].index for name in op.callees if name in functions],
-        "findings": marks.findings.get(op.index),
         "isConstant": op.is_constant,
         "isStructure": op.is_structure,
         "isImplied": not op.pieces,
-        "isLeft": op.index in marks.left,
-        "isWrong": op.index in marks.wrong,
     }
-    return {key: value for key, value in described.items() if value} | {"item": drawing.items_of.get(op)}
+    return {key: value for key, value in described.items() if value}
+
+
+def _extras(module: Module, marks: Marks) -> dict[str, dict[int, object]]:
+    """What only some ops have, by their index."""
+    functions, ops = module.functions, module.ops
+    callers = (
+        (op, [functions[name].index for name in op.callees if name in functions])
+        for op in ops
+        if not op.is_constant
+    )
+    products = ((op, multiply_accumulates(op)) for op in ops)
+    return {
+        "calls": {op.index: called for op, called in callers if called},
+        "findings": dict(marks.findings),
+        "isLeft": dict.fromkeys(marks.left, True),
+        "isWrong": dict.fromkeys(marks.wrong, True),
+        "isStandIn": dict.fromkeys(marks.stand_ins, True),
+        "error": dict(marks.errors),
+        "products": {op.index: count for op, count in products if count != 0},
+        "label": {op.index: op.block.line for op in ops if op.block.line},
+    }
 
 
 def _lines(text: str) -> list[str | None]:
     """None stands for a line that only defines a location, so that the others keep their numbers."""
+    lines = text.rstrip().split("\n")
+    while lines and lines[-1].startswith("#loc"):
+        lines.pop()
     return [
-        None if line.startswith("#loc") else _clipped(_without_locations(line), _LONGEST_LINE)
-        for line in text.rstrip().split("\n")
+        None if line.startswith("#loc") else without_locations(_TRAILING_ALIAS.sub("", line))
+        for line in lines
     ]
 
 
-def _without_locations(line: str) -> str:
-    return without_locations(_TRAILING_ALIAS.sub("", line))
-
-
 def caption(box: Box, depth: int) -> str:
-    """A box's second line: what its scope of that depth leaves of its name, and its constants."""
+    """A box's second line: what its scope of that depth leaves of its name, and its remarks."""
     name = "/".join((*box.path[depth:], box.name)) if box.name else ""
     words = [] if name == box.title.partition(".")[2] else [name]
-    return "  ".join([*words, *(f"◆ {constant}" for constant in box.constants[:4])]).strip()
+    return "  ".join([*words, *box.remarks[:4]]).strip()
 
 
 def _clipped(text: str, most: int) -> str:
@@ -100,7 +146,8 @@ def _width(title: str, second_line: str) -> int:
 
 
 class _Drawing:
-    def __init__(self) -> None:
+    def __init__(self, marks: Marks) -> None:
+        self._marks = marks
         self.items: list[Json] = []
         self.items_of: dict[Op, int] = {}
         self.values: dict[Value, int] = {}
@@ -111,8 +158,8 @@ class _Drawing:
     def number(self, value: Value) -> int:
         return self.values.setdefault(value, len(self.values))
 
-    def add_sheet(self, sheet: Sheet, input_names: list[str]) -> int:
-        flow = dataflow(sheet, input_names)
+    def add_sheet(self, sheet: Sheet, input_names: list[str] | None) -> int:
+        flow = dataflow(sheet, input_names, self._marks)
         root = self._add_scope(nest(flow, sheet.title))
         self.items[root] |= {"kind": "sheet", "owner": sheet.owner and sheet.owner.index}
         self.items_of |= {op: self._box_numbers[box] for op, box in flow.box_of.items()}
@@ -120,11 +167,15 @@ class _Drawing:
 
     def _add_box(self, box: Box, depth: int) -> int:
         second_line = caption(box, depth)
-        item: Json = {"kind": box.kind, "title": box.title, "caption": second_line}
         chips = [f"{name:<{len(name) * 5 // 4 + 8}}" for name in box.op.callees] if box.op else []
-        item["width"] = _width(box.title, max([second_line, *chips], key=len))
+        # An op's box has the op's name, and is of the kind "op", unless it says otherwise.
+        item: Json = {"width": _width(box.title, max([second_line, *chips], key=len)), "caption": second_line}
         if box.op is not None:
             item["op"] = box.op.index
+        if box.kind != "op":
+            item |= {"kind": box.kind, "title": box.title}
+        if box.island is not None:
+            item["island"] = box.island.index
         self._box_numbers[box] = len(self.items)
         self.items.append(item)
         return len(self.items) - 1
@@ -145,6 +196,7 @@ class _Drawing:
             len({*scope.inlets.values()}),
             len({*scope.outlets.values()}),
             tuple(sorted(scope.wires, key=lambda edge: [names.get(end, "") for end in edge])),
+            tuple(scope.order),
         )
         if structure not in self._layout_numbers:
             self._layout_numbers[structure] = len(self.layouts)

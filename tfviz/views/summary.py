@@ -3,11 +3,12 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from importlib import resources
 from typing import Any
 
+from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Check, Finding, Record, StepRecord
 from tfviz.record.verdict import Verdict, assess, percent, repair_counts
@@ -140,6 +141,51 @@ def findings_html(findings: Sequence[Finding]) -> str:
 
 def check_html(check: Check) -> str:
     return str(_macros().check(check))
+
+
+def comparison_text(pair: Pair) -> str:
+    sides = [("", "first", "second"), *_sides(pair)]
+    rows: list[tuple[str, ...]] = [("op", "first", "second", "left in first", "left in second")]
+    rows += [tuple(map(str, astuple(row))) for row in _differing(pair)]
+    return "\n\n".join(
+        [text_table(sides), printable(parting_text(pair)), *[text_table(rows, (1, 2, 3, 4))] * bool(rows[1:])]
+    )
+
+
+def comparison_html(pair: Pair) -> str:
+    return str(_macros().comparison(_sides(pair), parting_text(pair), list(map(astuple, _differing(pair)))))
+
+
+def parting_text(pair: Pair) -> str:
+    if pair.parting is None:
+        return "The two never part: each step leaves the same ops."
+    first, second = (
+        f"{at}, `{record.steps[at].name}`,"
+        for at, record in zip(pair.parting, (pair.first, pair.second), strict=True)
+    )
+    return f"They part at step {first} of the first, and step {second} of the second."
+
+
+def _sides(pair: Pair) -> list[tuple[str, ...]]:
+    def facts(record: Record) -> dict[str, str]:
+        verdict = assess(record)
+        return {
+            "Source": record.source,
+            "Target": record.target + " with repairs" * record.repair,
+            "Status": verdict.status,
+            "Coverage": percent(verdict.coverage),
+            "Left": f"{sum(verdict.leftover.values()):,}",
+            "Check": record.check.outcome,
+        }
+
+    first, second = facts(pair.first), facts(pair.second)
+    return [(label, text, second[label]) for label, text in first.items()]
+
+
+def _differing(pair: Pair) -> list[ComparedOp]:
+    return [row for row in pair.rows if row.first != row.second or row.left_in_first or row.left_in_second][
+        : 2 * _MOST_OP_TYPES
+    ]
 
 
 def printable(text: str) -> str:

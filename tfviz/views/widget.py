@@ -18,6 +18,14 @@ class Viewer(anywidget.AnyWidget):
     """The step, and the `Op.index` in its module."""
 
 
+class PassDragging(anywidget.AnyWidget):
+    """Lets the rows of the pass editor around it be dragged, and shows one that was added."""
+
+    _esm = assets.script(assets.STATIC / "passes.js")
+
+    added = traitlets.Int(0).tag(sync=True)
+
+
 class SurveyTable(anywidget.AnyWidget):
     _esm = assets.script(report.STATIC / "widget.js")
     markup = traitlets.Unicode().tag(sync=True)

@@ -1,6 +1,7 @@
 // The exported file: each part is in a script element of its own, and is unpacked when it is needed.
 import { unpack } from "./core/packed.js";
-import { mount } from "./viewer.js";
+import { addressOf, stateOfAddress } from "./core/address.js";
+import { mount, tabsOf } from "./viewer.js";
 
 async function fetch(name) {
   const element = document.querySelector(`script[data-part="${name}"]`);
@@ -12,5 +13,29 @@ async function fetch(name) {
 }
 
 const root = document.querySelector("#explorer");
-mount(root, await fetch("overview"), { fetch, signal: new AbortController().signal });
+const overview = await fetch("overview");
+const named = () => stateOfAddress(overview, tabsOf(overview));
+// The first view, and one that the address asked for, get no entry of their own in the history.
+let isFollowing = true;
+
+function onView(view) {
+  const address = addressOf(view);
+  try {
+    if (address !== location.hash) history[isFollowing ? "replaceState" : "pushState"](null, "", address);
+  } catch {
+    // A sandboxed frame has no address to change.
+  }
+  isFollowing = false;
+}
+
+const store = mount(root, overview, { fetch, signal: new AbortController().signal, onView, start: named() });
+addEventListener("popstate", () => {
+  const { sheet, ...state } = named();
+  isFollowing = true;
+  // The op opens the way to itself. The function that was shown may be another.
+  store.update({ ...state, reveals: store.state.reveals + 1 }).then(() => {
+    isFollowing = sheet !== undefined && sheet !== store.view.now?.snapshot.sheet(store.state.sheet).key;
+    if (isFollowing) store.enter(sheet);
+  });
+});
 root.focus();

@@ -8,10 +8,10 @@ import { graphTab } from "./tabs/graph-tab.js";
 import { header } from "./frame/header.js";
 import { irTab } from "./tabs/ir-tab.js";
 import { stepNotice } from "./frame/notice.js";
-import { repairsTab } from "./tabs/repairs-tab.js";
+import { compareTab } from "./tabs/compare-tab.js";
 import { sidePanel } from "./frame/side.js";
 import { stepList } from "./frame/steps.js";
-import { Store } from "./core/store.js";
+import { MODULE_TABS, Store } from "./core/store.js";
 
 const TABS = {
   graph: ["Graph", graphTab],
@@ -19,8 +19,10 @@ const TABS = {
   ir: ["IR", irTab],
   coverage: ["Coverage", coverageTab],
   findings: ["Findings", findingsTab],
-  repairs: ["Repairs", repairsTab],
+  compare: ["", compareTab],
 };
+
+export const tabsOf = (overview) => Object.keys(TABS).filter((name) => name !== "compare" || overview.other);
 
 /**
  * Fills `root`, and gives the store. `fetch(name)` promises a part, `onView(view)` hears of each
@@ -30,17 +32,17 @@ export function mount(root, overview, { fetch, signal, onView = () => {}, start 
   const store = new Store(overview, fetch, { waiting, ready });
   const steps = stepList(store);
   const side = sidePanel(store, (index) => showFinding(store, root, index));
-  const search = finder(store);
+  const search = finder(store, root);
   const notice = html("div");
   const body = html("div", { class: "tab", role: "tabpanel" });
   const built = {};
-  const names = Object.keys(TABS).filter((name) => name !== "repairs" || overview.hasStock);
+  const names = tabsOf(overview);
   const tabs = names.map((tab) => {
     const amount =
       tab === "findings" &&
       overview.findings.length > 0 &&
       html("span", { class: "tag" }, `${overview.findings.length}`);
-    return button([TABS[tab][0], amount], () => store.update({ tab }), { role: "tab" });
+    return button([TABS[tab][0] || overview.other, amount], () => store.update({ tab }), { role: "tab" });
   });
   let noticed;
 
@@ -53,7 +55,7 @@ export function mount(root, overview, { fetch, signal, onView = () => {}, start 
   function ready(view) {
     if (signal.aborted) return;
     const focused = root.contains(document.activeElement) && document.activeElement;
-    const noticeKey = ["graph", "diff", "ir"].includes(view.tab) && view.step;
+    const noticeKey = MODULE_TABS.includes(view.tab) && view.step;
     if (noticed !== noticeKey) show(notice, noticeKey !== false && stepNotice(store, view.step));
     noticed = noticeKey;
     search.render(view);
@@ -103,7 +105,7 @@ export function mount(root, overview, { fetch, signal, onView = () => {}, start 
     html(
       "div",
       { class: "panels" },
-      header(store, () => showFinding(store, root, "check")),
+      header(store, root, () => showFinding(store, root, "check")),
       steps.element,
       main,
       side.element,

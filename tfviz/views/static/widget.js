@@ -4,6 +4,9 @@ import { unpack } from "./core/packed.js";
 import { mount } from "./viewer.js";
 
 const NO_OP = -1;
+const NO_KERNEL =
+  "The kernel that made this explorer has stopped or restarted, so this view cannot be fetched. " +
+  "Run the cell again. The findings are still here.";
 
 function render({ model, el }) {
   // JupyterLab would take arrows, letters and digits as commands on cells. Ctrl+S and the like still reach it.
@@ -20,7 +23,11 @@ function render({ model, el }) {
     return new Promise((resolve, reject) => {
       const id = crypto.getRandomValues(new Uint32Array(2)).join();
       requests.set(id, { resolve, reject });
-      model.send({ id, part });
+      try {
+        model.send({ id, part });
+      } catch {
+        reject(new Error(NO_KERNEL));
+      }
     });
   }
 
@@ -42,7 +49,11 @@ function render({ model, el }) {
     isReporting = true;
     model.set("selection", chosen);
     isReporting = false;
-    model.save_changes();
+    try {
+      model.save_changes();
+    } catch {
+      // With no kernel there is no one to tell.
+    }
   }
 
   function onSelection() {
@@ -63,12 +74,14 @@ function render({ model, el }) {
     const parts = await unpack(opening);
     if (signal.aborted) return;
     const fetch = async (name) => (name in parts ? structuredClone(parts[name]) : ask(name));
-    const tab = parts.tab || (kept?.tab === "repairs" ? "graph" : kept?.tab) || "graph";
+    const tab =
+      parts.tab || (kept?.tab === "compare" && !parts.overview.other ? "graph" : kept?.tab) || "graph";
     store = mount(root, parts.overview, { fetch, signal, onView, start: { ...kept, ...selection(), tab } });
   }
 
   const listeners = Object.entries({
     "msg:custom": onAnswer,
+    comm_live_update: () => requests.forEach(({ reject }) => reject(new Error(NO_KERNEL))),
     "change:selection": onSelection,
     "change:opening": onOpening,
   });

@@ -56,9 +56,10 @@ def _by_products(build: Builder, x: Value, exponent: int) -> Value:
 
 def _power(build: Builder, x: Value, y: Value) -> Value:
     size = build.apply("Abs", x)
-    logarithm = build.mul(y, build.apply("Log", size))
-    # The logarithm gives the limits at 0 and at infinity, where `pow` is undefined too.
-    is_regular = is_finite(build, logarithm)
+    logarithm = build.mul(y, of_size := build.apply("Log", size))
+    # The logarithm gives the limits at 0 and at infinity, where `pow` is undefined too. A product with
+    # a constant 0 is folded away, so its factors are tested as well.
+    is_regular = is_finite(build, build.add(logarithm, build.add(y, of_size)))
     operands = [build.select(is_regular, one, 1) for one in (size, y)]
     regular = build.op(deferred("tosa.pow"), operands, logarithm.type)
     is_one = build.apply("LogicalOr", build.apply("Equal", y, 0), build.apply("Equal", size, 1))

@@ -17,6 +17,15 @@ def open_one_hot(op: Op, sizes: Sizes) -> Value:
     return build.select(build.apply("Equal", build.cast(column, "i64"), positions), on, off)
 
 
+@open_rule("ArgMax ArgMin")
+def open_unsigned_position(op: Op, sizes: Sizes) -> Value:
+    """Searches unsigned values as wider signed ones."""
+    build, (x, axis) = sizes.build, op.operands
+    if build.element(x) not in ("ui8", "ui16", "ui32"):
+        raise Decline("its sizes are not fixed")
+    return build.op(op.name, [build.cast(x, "i64"), axis], op.results[0].type)
+
+
 @open_rule("Cumsum Cumprod")
 def open_scan(op: Op, sizes: Sizes) -> Value:
     """Doubling shifts along an axis of fixed size."""

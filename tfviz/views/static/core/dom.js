@@ -39,7 +39,7 @@ export function link(label, onclick, attributes = {}) {
 export function copyButton(text, label = "Copy") {
   const element = button(label, async () => {
     try {
-      await navigator.clipboard.writeText(text);
+      await navigator.clipboard.writeText(typeof text === "function" ? text() : text);
       element.textContent = "Copied";
     } catch {
       element.textContent = "Not allowed here: select the text";

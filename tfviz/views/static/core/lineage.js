@@ -1,5 +1,7 @@
 // Follows ops from step to step. Only a step that made a new module has a link to the one before it.
 
+const earlier = (link, op) => (link.previous[op] < 0 ? (link.sources[op] ?? []) : [link.previous[op]]);
+
 export class Lineage {
   #names;
   #links;
@@ -22,24 +24,28 @@ export class Lineage {
     return ops;
   }
 
-  /** The step that made an op, and what from. Null for an op that was imported. */
+  /** The step that made an op, and what from. That is step 0 for an op that was imported. */
   birth(step, op) {
+    let isGuess = false;
     for (const link of this.#between(step, 0)) {
-      if (link.previous[op] < 0) return { step: link.step, op, sources: link.sources[op] ?? [] };
+      isGuess ||= link.guessed.includes(op);
+      if (link.previous[op] < 0) return { step: link.step, op, sources: link.sources[op] ?? [], isGuess };
       op = link.previous[op];
     }
-    return null;
+    return { step: 0, isGuess };
   }
 
-  /** The step that took an op away, and what it left in its place. Null for an op that stays. */
+  /** The step that took an op away, and what it left in its place. An op that stays has no step. */
   fate(step, op) {
+    let isGuess = false;
     for (const link of this.#between(step, Infinity)) {
       const successors = this.#across(link, op, true);
       const same = successors.find((each) => link.previous[each] === op);
-      if (same === undefined) return { step: link.step, op, successors };
+      isGuess ||= (same === undefined ? successors : [same]).some((each) => link.guessed.includes(each));
+      if (same === undefined) return { step: link.step, op, successors, isGuess };
       op = same;
     }
-    return null;
+    return { isGuess };
   }
 
   /** For each op at step `to`: the same op at the earlier step `from` or -1, and whether it changed. */
@@ -56,6 +62,7 @@ export class Lineage {
     const where = (length, test) => Array.from({ length }, (_, op) => op).filter(test);
     return {
       previous,
+      guessed: this.#between(from, to).reduce((sum, link) => sum + link.guessed.length, 0),
       added: where(size(to), (op) => previous[op] < 0),
       changed: where(size(to), (op) => previous[op] >= 0 && isChanged[op]),
       removed: where(size(from), (op) => !kept.has(op)),
@@ -68,11 +75,12 @@ export class Lineage {
   }
 
   #across(link, op, isForward) {
-    const earlier = (each) => (link.previous[each] < 0 ? (link.sources[each] ?? []) : [link.previous[each]]);
-    if (!isForward) return earlier(op);
+    if (!isForward) return earlier(link, op);
     if (!this.#forward.has(link)) {
       const later = [];
-      link.previous.forEach((_, each) => earlier(each).forEach((old) => (later[old] ??= []).push(each)));
+      link.previous.forEach((_, each) =>
+        earlier(link, each).forEach((old) => (later[old] ??= []).push(each)),
+      );
       this.#forward.set(link, later);
     }
     return this.#forward.get(link)[op] ?? [];

@@ -1,14 +1,45 @@
 // One module, as snapshot.py describes it, with the indexes that the panels need.
 import { dialectOf } from "./words.js";
 
+const opKey = (op) => (op ? `${op.name} ${op.origins?.[0] ?? ""}` : "");
+
 export class Snapshot {
   #users;
+  #wholeLines;
+  #callers;
+  #keys = new Map();
   #opOfLine;
   #searched = { query: "", hits: [] };
 
-  constructor({ lines, ops, values, items, sheets, layouts }) {
-    Object.assign(this, { lines, ops, values, items, layouts });
-    ops.forEach((op, index) => (op.index = index));
+  constructor({ lines, wholeLines, forms, ops: columns, extras, types, values, items, sheets, layouts }) {
+    const ops = columns.form.map((form, index) => {
+      const { name, attributes, isConstant, isStructure, isImplied } = forms[form];
+      const line = columns.line[index];
+      const origins = columns.origins[index];
+      return {
+        index,
+        name,
+        attributes,
+        isConstant,
+        isStructure,
+        isImplied,
+        line,
+        endLine: line + columns.extent[index],
+        origins: origins.length ? origins : undefined,
+        operands: columns.operands[index],
+        results: columns.results[index],
+        item: columns.item[index],
+      };
+    });
+    for (const [key, ofOps] of Object.entries(extras))
+      for (const index in ofOps) ops[index][key] = ofOps[index];
+    this.values = values.name.map((name, index) => {
+      const { type, label, bytes } = types[values.type[index]];
+      return { name, type, label, bytes, producer: values.producer[index] };
+    });
+    for (const index of values.branches) this.values[index].isBranch = true;
+    Object.assign(this, { lines, ops, items, layouts });
+    this.#wholeLines = wholeLines;
     this.sheets = sheets.map((index) => items[index]);
     this.#indexItems();
     this.left = this.where((op) => op.isLeft);
@@ -17,6 +48,46 @@ export class Snapshot {
       Object.assign(this.items[ops[op].item] ?? {}, { leftOp: ops[op] });
     this.wrong = this.where((op) => op.isWrong);
     this.trouble = this.where((op) => op.isLeft || op.isWrong);
+  }
+
+  /** The whole module, without locations. */
+  get text() {
+    const lines = this.lines.map((line, index) => this.#wholeLines[index] ?? line);
+    return `${lines.filter((line) => line !== null).join("\n")}\n`;
+  }
+
+  /** A line as it is shown. */
+  lineText(line) {
+    const op = this.opOfLine(line);
+    return op?.isStandIn && op.endLine === line + 1 ? `${this.lines[line]}  // stand-in` : this.lines[line];
+  }
+
+  /** The ops that call a function's sheet. */
+  callersOf(sheet) {
+    this.#callers ??= Map.groupBy(
+      this.ops.flatMap((op) => op.calls?.map((callee) => ({ op, callee })) ?? []),
+      ({ callee }) => callee,
+    );
+    return this.#callers.get(sheet.owner)?.map(({ op }) => op) ?? [];
+  }
+
+  /** These ops, and the calls that lead to any of them. */
+  withCallers(ops) {
+    const found = new Set(ops);
+    const sheets = new Set();
+    for (const op of found) {
+      let sheet = this.itemOf(op)?.sheet;
+      for (let box; sheet && (box = this.boxAround(sheet));) sheet = box.sheet;
+      if (sheet && !sheets.has(sheet)) for (const caller of this.callersOf(sheet)) found.add(caller.index);
+      sheets.add(sheet);
+    }
+    return [...found];
+  }
+
+  /** The name of a box or a scope that is the same in every step. */
+  keyOf(item) {
+    if (!item.key) for (const sibling of item.parent.children) sibling.key ??= this.#newKey(sibling);
+    return item.key;
   }
 
   where(test) {
@@ -101,39 +172,53 @@ export class Snapshot {
     const named = this.ops.filter((op) => op.name.toLowerCase() === wanted);
     if (named.length) return named.map((op) => ({ line: op.line - 1, op: op.index }));
     const has = (text, line) =>
-      text !== null && `${text} ${this.originOfLine(line)}`.toLowerCase().includes(wanted);
+      text !== null && `${this.lineText(line)} ${this.originOfLine(line)}`.toLowerCase().includes(wanted);
     return this.lines.flatMap((text, line) =>
       has(text, line) ? [{ line, op: this.opOfLine(line)?.index }] : [],
     );
   }
 
+  #unique(key) {
+    const times = (this.#keys.get(key) ?? 0) + 1;
+    this.#keys.set(key, times);
+    return `${key}#${times}`;
+  }
+
+  #newKey(item) {
+    const own = item.path ? `${item.path.join("/")} ${item.part}` : opKey(this.ops[item.op]) || item.title;
+    return this.#unique(`${item.sheet.key} ${own}`);
+  }
+
   // Keys name the same thing in every step, so that scopes stay open and the picture stays in place.
   #indexItems() {
-    const taken = new Map();
-    const unique = (key) => `${key}#${taken.set(key, (taken.get(key) ?? 0) + 1).get(key)}`;
-    const opKey = (op) => (op ? `${op.name} ${op.origins?.[0] ?? ""}` : "");
-    const visit = (item, sheet) => {
-      item.sheet = sheet;
-      item.dialects = new Map();
-      const op = this.ops[item.op];
-      if (item !== sheet)
-        item.key = unique(
-          `${sheet.key} ${item.path ? `${item.path.join("/")} ${item.part}` : opKey(op) || item.title}`,
-        );
-      if (item.kind === "op") item.dialects.set(dialectOf(op.name), 1);
-      item.children = item.children?.map((index) => this.items[index]);
-      for (const child of item.children ?? []) {
-        child.parent = item;
-        visit(child, sheet);
-        for (const [dialect, amount] of child.dialects)
-          item.dialects.set(dialect, amount + (item.dialects.get(dialect) ?? 0));
+    const visit = (scope, sheet) => {
+      scope.dialects = new Map();
+      scope.size = 0;
+      const add = (dialect, amount) => {
+        scope.dialects.set(dialect, amount + (scope.dialects.get(dialect) ?? 0));
+        scope.size += amount;
+      };
+      scope.children = scope.children.map((index) => this.items[index]);
+      for (const child of scope.children) {
+        child.parent = scope;
+        child.sheet = sheet;
+        if (child.children) {
+          child.key = this.#newKey(child);
+          visit(child, sheet);
+          for (const [dialect, amount] of child.dialects) add(dialect, amount);
+        } else {
+          child.kind ??= "op";
+          child.title ??= this.ops[child.op].name;
+          child.size = Number(child.kind === "op");
+          if (child.size) add(dialectOf(child.title), 1);
+        }
       }
-      item.size = [...item.dialects.values()].reduce((sum, amount) => sum + amount, 0);
     };
     for (const sheet of this.sheets) {
       const owner = this.ops[sheet.owner];
       if (owner) (owner.sheets ??= []).push(sheet);
-      sheet.key = unique(this.boxAround(sheet) ? `${opKey(owner)} ${sheet.title}` : sheet.title);
+      sheet.key = this.#unique(this.boxAround(sheet) ? `${opKey(owner)} ${sheet.title}` : sheet.title);
+      sheet.sheet = sheet;
       visit(sheet, sheet);
     }
   }

@@ -1,5 +1,5 @@
 // Numbers, names and sentences as every panel shows them.
-import { html } from "./dom.js";
+import { html, link, show } from "./dom.js";
 
 const HUES = {
   tf: "tf",
@@ -19,12 +19,20 @@ const HUES = {
   affine: "loop",
   llvm: "tosa",
 };
+const MOST_OPENED = 500;
+const COMPACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const NUMBERS = new Intl.NumberFormat("en");
 
 export const SIGNS = { added: "+", removed: "−", changed: "~" };
 export const number = (value) => NUMBERS.format(value);
+/** Such as `7.08 M`, or with a unit `2.36 MB`. */
+export function compact(value, unit = "") {
+  const power = Math.max(0, Math.min(4, Math.floor(Math.log10(value || 1) / 3)));
+  return `${COMPACT.format(value / 1000 ** power)} ${["", "k", "M", "G", "T"][power]}${unit}`.trim();
+}
+
 export const count = (amount, one, many = `${one}s`) => `${number(amount)} ${amount === 1 ? one : many}`;
-export const dialectOf = (name) => name.split(".")[0];
+export const dialectOf = (name) => (name.includes(".") ? name.slice(0, name.indexOf(".")) : name);
 export const hue = (dialect) => `hue-${Object.hasOwn(HUES, dialect) ? HUES[dialect] : "other"}`;
 export const error = (size) => (size === 0 ? "0" : size < 0.01 ? size.toExponential(1) : size.toPrecision(3));
 
@@ -72,11 +80,20 @@ export function section(title, ...children) {
   return children.flat(Infinity).some(Boolean) && html("section", {}, html("h3", {}, title), children);
 }
 
-/** At most `most` of the entries, and a line that says how many more there are. */
-export function atMost(most, entries, render) {
-  const more = entries.length - most;
+/** At most `most` of the entries, and a link that shows more of them. */
+export function atMost(most, entries, render, start = 0) {
+  const more = entries.length - start - most;
+  const open = ({ currentTarget }) => {
+    const added = [...show(html("div"), atMost(MOST_OPENED, entries, render, start + most)).childNodes];
+    currentTarget.closest(".tfviz").focus({ preventScroll: true });
+    currentTarget.replaceWith(...added);
+  };
+  const onclick = (event) => {
+    event.stopPropagation();
+    open(event);
+  };
   return [
-    entries.slice(0, most).map(render),
-    more > 0 && html("div", { class: "quiet" }, `and ${number(more)} more`),
+    entries.slice(start, start + most).map((entry, index) => render(entry, start + index)),
+    more > 0 && link(`and ${number(more)} more`, onclick, { class: "link more" }),
   ];
 }

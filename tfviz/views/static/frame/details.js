@@ -1,16 +1,21 @@
 // The selected op: its types, attributes, history and findings.
 import { button, html, link } from "../core/dom.js";
+import { measures } from "../graph/colouring.js";
 import { atMost, frequencies, nodeName, number, opName, section } from "../core/words.js";
 
 const MOST_VALUES = 24;
 const MOST_USERS = 6;
+const GUESS = "≈ A guess from operands and order: these ops carry no identity.";
+
+const literalOf = ({ attributes }) => attributes?.value ?? attributes?.values;
 
 export function opDetails(store, view, briefFinding) {
-  const { snapshot, step, op: index } = view.subject;
+  const { snapshot, step, op: index, lineage, overview, isOther, goTo } = view.subject;
   const op = snapshot.ops[index];
-  const { lineage, overview } = store;
-  const opLink = (other) =>
-    link(opName(snapshot.ops[other].name), () => store.goTo(step, other, { step: view.step }));
+  const opLink = (other) => link(opName(snapshot.ops[other].name), () => goTo(other));
+  // Of a second lowering, only the steps that are compared are at hand.
+  const ownLink = (label, ...rest) => (isOther ? html("span", {}, label) : link(label, ...rest));
+  const guess = ({ isGuess }) => isGuess && html("div", { class: "guess" }, GUESS);
   const value = (each, ...ends) => {
     const { name, type } = snapshot.values[each];
     return html(
@@ -30,12 +35,14 @@ export function opDetails(store, view, briefFinding) {
     const { producer } = snapshot.values[each];
     const literal =
       snapshot.ops[producer]?.isConstant &&
-      /^dense<(.{1,60})> :/.exec(snapshot.ops[producer].attributes.value)?.[1];
+      !snapshot.ops[producer].isStandIn &&
+      /^(?:dense<)?([^<>]{1,60}?)>? :/.exec(literalOf(snapshot.ops[producer]))?.[1];
     return value(
       each,
       html("span", { class: "quiet" }, producer === null ? "an argument" : "from"),
       producer !== null && opLink(producer),
       literal && html("code", {}, literal),
+      snapshot.ops[producer]?.isStandIn && html("span", { class: "tag" }, "◇ stand-in"),
     );
   };
   const result = (each) => {
@@ -47,7 +54,7 @@ export function opDetails(store, view, briefFinding) {
     );
   };
   const stepLink = (at, changes) =>
-    link(overview.steps[at].name, () => store.update({ step: at, base: null, tab: "diff", ...changes }), {
+    ownLink(overview.steps[at].name, () => store.update({ step: at, base: null, tab: "diff", ...changes }), {
       title: "Show this step's diff",
     });
   const opsAt = (at, ops) =>
@@ -55,7 +62,7 @@ export function opDetails(store, view, briefFinding) {
       "div",
       { class: "became" },
       frequencies(ops.map((each) => lineage.nameOf(at, each))).map(([name, times]) =>
-        link([opName(name), times > 1 && ` ×${number(times)}`], () =>
+        ownLink([opName(name), times > 1 && ` ×${number(times)}`], () =>
           store.goTo(
             at,
             ops.find((each) => lineage.nameOf(at, each) === name),
@@ -63,6 +70,13 @@ export function opDetails(store, view, briefFinding) {
         ),
       ),
     );
+  async function enter(sheet) {
+    await store.update(
+      view.tab === "compare" ? { compareAs: "graph", sheet: view.sheet } : { step, tab: "graph" },
+    );
+    store.enter(sheet.key, snapshot.keyOf(snapshot.itemOf(index)));
+  }
+
   const birth = lineage.birth(step, index);
   const fate = lineage.fate(step, index);
   const attributes = Object.entries(op.attributes ?? {});
@@ -78,35 +92,50 @@ export function opDetails(store, view, briefFinding) {
       }),
     ],
     body: [
-      step !== view.step &&
-        html("p", { class: "quiet" }, `As it is after step ${step}, ${overview.steps[step].name}.`),
+      (isOther || step !== view.step) &&
+        html(
+          "p",
+          { class: "quiet" },
+          `As it is after step ${step}, ${overview.steps[step].name}${isOther ? ", of the lowering on the left" : ""}.`,
+        ),
+      op.isStandIn &&
+        html("p", { class: "guess" }, "◇ A stand-in for weights. Its value is not the model's."),
       section(
         "Source node",
         atMost(MOST_USERS, op.origins ?? [], (origin) => html("div", {}, nodeName(origin))),
       ),
-      section("Findings", (op.findings ?? []).map(briefFinding)),
+      section(
+        "Findings",
+        (op.findings ?? []).map((each) => briefFinding(each, view.subject)),
+      ),
+      section(
+        "Measures",
+        measures(snapshot, op).map((text) => html("div", {}, text)),
+      ),
       section(
         "Enter",
-        snapshot.sheetsBehind(op).map((sheet) =>
-          html(
-            "div",
-            {},
-            link(`${sheet.title} ›`, () => store.update({ step, tab: "graph", sheet: sheet.key })),
+        snapshot.itemOf(index)?.parent &&
+          snapshot.sheetsBehind(op).map((sheet) =>
+            html(
+              "div",
+              {},
+              link(`${sheet.title} ›`, () => enter(sheet)),
+            ),
           ),
-        ),
       ),
       section(
         "Came from",
-        birth
+        birth.step
           ? [
               html("div", {}, "Made by ", stepLink(birth.step), birth.sources.length > 0 && " from"),
               opsAt(birth.step - 1, birth.sources),
             ]
           : "It is there from the first step.",
+        guess(birth),
       ),
       section(
         "Became",
-        fate
+        fate.step
           ? [
               html(
                 "div",
@@ -117,6 +146,7 @@ export function opDetails(store, view, briefFinding) {
               opsAt(fate.step, fate.successors),
             ]
           : "It stays to the end.",
+        guess(fate),
       ),
       section("Operands", atMost(MOST_VALUES, op.operands ?? [], operand)),
       section("Results", atMost(MOST_VALUES, op.results ?? [], result)),
@@ -132,7 +162,7 @@ export function opDetails(store, view, briefFinding) {
       html(
         "p",
         {},
-        link(`Line ${number(op.line)} of the IR`, () => store.goTo(step, index, { tab: "ir" })),
+        ownLink(`Line ${number(op.line)} of the IR`, () => store.goTo(step, index, { tab: "ir" })),
       ),
     ],
   };

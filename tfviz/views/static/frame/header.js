@@ -1,5 +1,5 @@
 // The source, the verdict, and the current state as code.
-import { button, copyButton, html, link, show } from "../core/dom.js";
+import { button, copyButton, html, link, show, svg } from "../core/dom.js";
 import { badge, error } from "../core/words.js";
 
 const MOST_INPUTS = 4;
@@ -13,7 +13,7 @@ const KEYS = [
   ["Drag, wheel, Shift + arrows", "Pan"],
   ["Ctrl + wheel, +, -", "Zoom"],
   ["f", "Fit"],
-  ["Esc", "Clear the selection"],
+  ["Esc", "Clear the selection, or leave the search box"],
 ];
 
 export function verdict({ status, coverage, share }) {
@@ -94,7 +94,15 @@ function snippets({ overview, state }) {
   );
 }
 
-export function header(store, showCheck) {
+// Few fonts have a sign for this.
+const corners = () =>
+  svg(
+    "svg",
+    { width: 10, height: 10, viewBox: "0 0 10 10", fill: "none", stroke: "currentColor" },
+    svg("path", { d: "M.5 3.5v-3h3m3 0h3v3m0 3v3h-3m-3 0h-3v-3" }),
+  );
+
+export function header(store, root, showCheck) {
   const { overview } = store;
   const { source, target, inputs } = overview;
   const more = inputs.length - MOST_INPUTS;
@@ -125,6 +133,11 @@ export function header(store, showCheck) {
       link(checkResult(overview.check), showCheck, { title: "Show the check" }),
     ),
     menu("Copy as…", {}, () => snippets(store)),
+    document.fullscreenEnabled &&
+      button(corners(), () => (document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen()), {
+        "aria-label": "Full screen",
+        title: "Full screen",
+      }),
     menu("?", { "aria-label": "Keys" }, () =>
       html(
         "table",

@@ -10,13 +10,23 @@ const MOST_FINDINGS = 8;
 
 const largestFirst = (groups) => [...groups].sort((one, other) => other[1].length - one[1].length);
 
+/** Such as `0…3,7,11`. */
+function runsOf(numbers) {
+  const runs = [];
+  for (const each of numbers) {
+    if (each - runs.at(-1)?.at(-1) === 1) runs.at(-1).push(each);
+    else runs.push([each]);
+  }
+  return runs.map((run) => (run.length > 2 ? `${run[0]}…${run.at(-1)}` : run.join())).join();
+}
+
 /** Names that differ only in their numbers, as one: `layer_{0…11}/MatMul`. */
 function pattern(names) {
   const pieces = names.map((name) => name.split(/(\d+)/));
   return pieces[0]
     .map((piece, index) => {
       const all = [...new Set(pieces.map((each) => each[index]))].sort((one, other) => one - other);
-      return all.length > 1 ? `{${all[0]}…${all.at(-1)}}` : piece;
+      return all.length > 1 ? `{${runsOf(all)}}` : piece;
     })
     .join("");
 }
@@ -49,11 +59,10 @@ function places(store, step, ops, style) {
 }
 
 /** How many ops of each type, each leading to the first of them. */
-function opCounts(store, view, { snapshot, step }, ops, style = "quiet", sign = "") {
+function opCounts(view, { snapshot, goTo }, ops, style = "quiet", sign = "") {
   const counted = ops.map((op) => snapshot.ops[op]).filter((op) => !op.isStructure);
   return atMost(MOST_OP_TYPES, largestFirst(Map.groupBy(counted, (op) => op.name)), ([name, group]) => {
-    const go = () =>
-      store.goTo(step, group[0].index, { step: view.step, query: view.before ? view.query : name });
+    const go = () => goTo(group[0].index, { query: view.before ? view.query : name });
     return html(
       "div",
       { class: "op-count" },
@@ -64,13 +73,13 @@ function opCounts(store, view, { snapshot, step }, ops, style = "quiet", sign = 
 }
 
 function changes(store, view) {
-  const { added, removed, changed } = store.lineage.compare(view.before.step, view.step);
+  const { added, removed, changed } = view.pair.lineage.compare(view.pair.from, view.pair.to);
   return {
-    title: html("h2", {}, "Changes"),
+    title: html("h2", {}, view.comparison ? "From left to right" : "Changes"),
     body: [
-      section("Removed", opCounts(store, view, view.before, removed, "delta removed", "−")),
-      section("Added", opCounts(store, view, view.now, added, "delta added", "+")),
-      section("Changed", opCounts(store, view, view.now, changed, "delta changed", "~")),
+      section("Removed", opCounts(view, view.before, removed, "delta removed", "−")),
+      section("Added", opCounts(view, view.now, added, "delta added", "+")),
+      section("Changed", opCounts(view, view.now, changed, "delta changed", "~")),
     ],
   };
 }
@@ -97,7 +106,6 @@ function summary(store, view, briefFinding) {
       section(
         "Ops after this step",
         opCounts(
-          store,
           view,
           view.now,
           snapshot.where(() => true),
@@ -110,21 +118,29 @@ function summary(store, view, briefFinding) {
 export function sidePanel(store, showFinding) {
   const head = html("div", { class: "panel-head" });
   const body = html("div", { class: "side-body" });
-  const briefFinding = (index) => {
-    const finding = store.overview.findings[index];
+  const briefFinding = (index, { overview, isOther } = store) => {
+    const finding = overview.findings[index];
     return html(
       "div",
       { class: "brief" },
       findingTitle(finding),
       html("p", {}, prose(finding.message)),
-      link("Evidence and next step", () => showFinding(index)),
+      isOther
+        ? html("p", {}, prose(finding.next_step))
+        : link("Evidence and next step", () => showFinding(index)),
     );
   };
   return {
     element: html("aside", { class: "side", "aria-label": "Details" }, head, body),
     render(view) {
       const content = view.problem
-        ? {}
+        ? {
+            title: html("h2", {}, "Summary"),
+            body: section(
+              "Why",
+              store.overview.findings.map((_, index) => briefFinding(index)),
+            ),
+          }
         : (view.subject.op !== undefined ? opDetails : view.before ? changes : summary)(
             store,
             view,

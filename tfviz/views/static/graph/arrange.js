@@ -31,6 +31,7 @@ function closed(snapshot, item) {
 
 function arrangeScope(snapshot, scope, open) {
   const layout = snapshot.layouts[scope.layout];
+  for (const item of scope.children) snapshot.keyOf(item);
   const children = scope.children.map((item) =>
     item.children && open.has(item.key) ? arrangeScope(snapshot, item, open) : closed(snapshot, item),
   );
@@ -54,7 +55,9 @@ function arrangeScope(snapshot, scope, open) {
   const points = [...ends, ...[...lanes.down.values(), ...lanes.up.values()].flat()];
   widen(points);
 
-  const strands = scope.wires.flatMap(([tail, head, values]) => split(ends[tail], ends[head], values, lanes));
+  const strands = scope.wires.flatMap(([tail, head, values]) =>
+    split(snapshot, ends[tail], ends[head], values, lanes),
+  );
   const labelled = labels(snapshot, strands);
   const left = Math.min(0, ...points.map((point) => point.centre - point.width / 2));
   const extent = (point) =>
@@ -106,7 +109,7 @@ function widen(points) {
 }
 
 /** A wire into or out of an open scope divides, since its values use different ports. */
-function split(tail, head, values, lanes) {
+function split(snapshot, tail, head, values, lanes) {
   const port = (end, side, value) => (end.children ? end[side][end.item[side][value]] - end.width / 2 : 0);
   const isBack = head.row <= tail.row;
   const crossed = isBack ? tail.row - head.row + 1 : head.row - tail.row - 1;
@@ -122,6 +125,7 @@ function split(tail, head, values, lanes) {
     isBack,
     isDirect: via.length < crossed,
     values: group,
+    branch: group.map((value) => snapshot.values[value]).find(({ isBranch }) => isBranch),
     from: port(tail, "outlets", group[0]),
     to: port(head, "inlets", group[0]),
   }));
@@ -132,9 +136,9 @@ function labels(snapshot, strands) {
   const labelled = new Map();
   for (const [tail, group] of Map.groupBy(strands, (strand) => strand.tail)) {
     if (tail.isPort || tail.children) continue;
-    const [first, ...others] = new Set(
-      group.flatMap((strand) => strand.values.map((value) => snapshot.values[value].label)),
-    );
+    const values = group.flatMap((strand) => strand.values.map((value) => snapshot.values[value]));
+    const [first, ...others] = new Set(values.filter(({ isBranch }) => !isBranch).map(({ label }) => label));
+    if (first === undefined) continue;
     group[0].label = `${first.length > 28 ? `${first.slice(0, 27)}…` : first}${others.length ? ` +${others.length}` : ""}`;
     labelled.set(tail, group[0]);
   }
@@ -178,7 +182,7 @@ function stack(ends, strands, header) {
 }
 
 function route(strand, rows) {
-  const { tail, head, isBack, isDirect, values, label } = strand;
+  const { tail, head, isBack, isDirect, values, label, branch } = strand;
   const [start, ...rest] = waypoints(strand);
   const end = rest.pop();
   const startY = tail.isPort ? 0 : tail.top + tail.height;
@@ -206,6 +210,7 @@ function route(strand, rows) {
     values,
     isDirect,
     label,
+    branch,
     start: [start.centre, startY],
     arrow: hasArrow && [end.centre, endY],
   };

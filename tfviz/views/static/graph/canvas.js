@@ -112,6 +112,7 @@ export class Canvas {
     const { operands = [], results = [] } = snapshot.ops[op] ?? {};
     const emphasis = {
       tallies: this.#tallies,
+      shades: this.#shown.shades,
       selected: this.#boxOf(op)?.item,
       related: new Set(
         relatives.filter((each) => !snapshot.ops[each].isConstant).map((each) => snapshot.itemOf(each)),
@@ -209,7 +210,8 @@ export class Canvas {
   #click(target) {
     const box = this.#scene.boxes[target.closest("[data-box]")?.dataset.box];
     const chip = box?.chips?.[target.closest("[data-chip]")?.dataset.chip];
-    if (chip) this.#store.update({ sheet: chip.key });
+    if (chip) this.#store.enter(chip.key, box.item.key);
+    else if (target.closest(".island")) this.#onSelect(box.item.island);
     else if (box?.item.children && (!box.children || target.closest(".handle"))) this.#toggle(box);
     else this.#onSelect(box?.item.op);
   }
@@ -230,7 +232,7 @@ export class Canvas {
             Enter: () =>
               cursor?.item.children
                 ? this.#toggle(cursor)
-                : cursor?.chips[0] && this.#store.update({ sheet: cursor.chips[0].key }),
+                : cursor?.chips[0] && this.#store.enter(cursor.chips[0].key, cursor.item.key),
             "+": () => this.camera.zoom(1.25),
             "=": () => this.camera.zoom(1.25),
             "-": () => this.camera.zoom(0.8),

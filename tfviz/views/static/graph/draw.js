@@ -19,13 +19,18 @@ const PILLS = {
 };
 
 /** `tallies` has, for each kind of mark, how many marked ops each item holds. */
-export function draw(scene, snapshot, { tallies, selected, related, cursor, values }) {
+export function draw(scene, snapshot, { tallies, shades, selected, related, cursor, values }) {
   const boxes = scene.boxes.map((box, index) => {
     const { item } = box;
     const marks = Object.entries(tallies).flatMap(([mark, tally]) =>
       tally.has(item) ? [[mark, tally.get(item)]] : [],
     );
+    const shade =
+      shades && !box.children && (item.kind === "op" || item.children) ? shades.shade(item) : undefined;
     const state = [
+      shades && "shaded",
+      shade && `level-${shade.level}`,
+      box.children?.some((child) => child.item.kind === "block") && "basic-block",
       item === selected && "selected",
       related.has(item) && "related",
       item === cursor && "cursor",
@@ -49,6 +54,7 @@ export function draw(scene, snapshot, { tallies, selected, related, cursor, valu
       },
       box.children ? openScope(box) : item.children ? closedScope(box) : leaf(box, snapshot, tallies.left),
       pills(box, marks, snapshot),
+      shade && measure(box, shade),
     );
   });
   const isLit = (edge) => edge.values.some((value) => values.has(value));
@@ -63,17 +69,44 @@ export function draw(scene, snapshot, { tallies, selected, related, cursor, valu
       .map(({ left, top, start, label }) =>
         svg("text", { class: "type", x: left + start[0] + 5, y: top + start[1] + 11 }, label),
       ),
+    scene.edges
+      .filter(({ branch, arrow }) => branch?.name && arrow)
+      .map(({ left, top, arrow, branch }) =>
+        svg("text", { class: "type taken", x: left + arrow[0] + 6, y: top + arrow[1] - 3 }, branch.name),
+      ),
     scene.boxes.filter((box) => box.children).map(heading),
     boxes.filter((_, index) => !scene.boxes[index].children),
   ].map((layer) => svg("g", {}, layer));
 }
 
-function wire({ left, top, path, arrow, isDirect }, state) {
+function wire({ left, top, path, arrow, isDirect, branch }, state) {
   return svg(
     "g",
-    { class: classes("edge", isDirect && "direct", state), transform: `translate(${left},${top})` },
+    {
+      class: classes("edge", isDirect && "direct", branch && "branch", state),
+      transform: `translate(${left},${top})`,
+    },
     svg("path", { class: "line", d: path }),
     arrow && svg("path", { class: "arrow", d: `M${arrow}l-3,-6h6z` }),
+  );
+}
+
+function measure({ height }, { label }) {
+  const size = textWidth(label, "600 9.5px") + 9;
+  return svg(
+    "g",
+    { class: "pill measure", transform: `translate(-8,${height - 6})` },
+    svg("rect", { width: size, height: 14, rx: 7 }),
+    svg("text", { x: size / 2, y: 10.5 }, label),
+  );
+}
+
+function island({ width, height }) {
+  return svg(
+    "g",
+    { class: "island" },
+    svg("title", {}, "tf_executor.island"),
+    svg("rect", { x: -5, y: -5, width: width + 10, height: height + 10, rx: 8 }),
   );
 }
 
@@ -130,6 +163,7 @@ function leaf({ item, width, height, chips }, snapshot, left) {
   const origins = snapshot.ops[item.op]?.origins ?? [];
   return [
     svg("title", {}, [item.title, ...origins].join("\n")),
+    item.island !== undefined && island({ width, height }),
     svg("rect", { class: classes("frame", dialect && hue(dialect)), width, height, rx: dialect ? 4 : 13 }),
     svg(
       "text",

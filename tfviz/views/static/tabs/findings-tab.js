@@ -3,11 +3,13 @@ import { highlight, tokens } from "../text/code.js";
 import { button, copyButton, download, html, link } from "../core/dom.js";
 import { badge, count, error, number, opName, prose, section } from "../core/words.js";
 
+const TONES = { "wrong-values": "wrong", "edge-case": "" };
+
 export function findingTitle({ cause, op, count: amount }) {
   return html(
     "div",
     { class: "finding-title" },
-    html("span", { class: `cause ${cause === "wrong-values" ? "wrong" : "left"}` }, cause),
+    html("span", { class: `cause ${TONES[cause] ?? "left"}` }, cause),
     op && html("span", {}, opName(op), amount > 1 && html("span", { class: "quiet" }, ` ×${number(amount)}`)),
   );
 }
@@ -58,7 +60,7 @@ function card(store, finding, index) {
           "div",
           { class: "actions" },
           copyButton(reproducer),
-          button("Download", () => download(`${cause}.mlir`, reproducer)),
+          button("Download", () => download(`${store.overview.stem}-${index + 1}-${cause}.mlir`, reproducer)),
         ),
         html(
           "pre",
@@ -73,7 +75,8 @@ function card(store, finding, index) {
   );
 }
 
-function checkCard({ outcome, reason, method, outputs }) {
+function checkCard(store) {
+  const { outcome, reason, method, outputs } = store.overview.check;
   const cell = (value) => html("td", { class: "amount" }, value === null ? "–" : error(value));
   const row = (output) =>
     html(
@@ -98,6 +101,8 @@ function checkCard({ outcome, reason, method, outputs }) {
       "div",
       { class: "card-head" },
       html("div", { class: "finding-title" }, html("strong", {}, "Check of values"), badge(outcome)),
+      store.overview.hasErrors &&
+        button("Show errors in graph", () => store.update({ tab: "graph", colour: "error" })),
     ),
     [reason, method].map((text) => text && html("p", {}, prose(text))),
     outputs.length > 0 && html("table", {}, html("thead", {}, head), html("tbody", {}, outputs.map(row))),
@@ -105,13 +110,13 @@ function checkCard({ outcome, reason, method, outputs }) {
 }
 
 export function findingsTab(store) {
-  const { findings, check, notes, versions, outputs } = store.overview;
+  const { findings, notes, versions, outputs } = store.overview;
   const element = html(
     "div",
     { class: "tab scrolls cards" },
     findings.map((finding, index) => card(store, finding, index)),
     !findings.length && html("p", { class: "quiet" }, "There are no findings."),
-    checkCard(check),
+    checkCard(store),
     html(
       "article",
       { class: "card" },

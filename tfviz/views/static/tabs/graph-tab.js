@@ -1,5 +1,6 @@
 // The graph of the selected step, and the bar that every graph has above it.
 import { Canvas } from "../graph/canvas.js";
+import { COLOURINGS, colouring, legend } from "../graph/colouring.js";
 import { button, download, html, link, show } from "../core/dom.js";
 import { count, number } from "../core/words.js";
 
@@ -10,8 +11,13 @@ export function troubleMarks(snapshot) {
   return { left: snapshot.left, wrong: snapshot.wrong };
 }
 
+/** The ops that the search found, with the calls that hold one. */
+export function foundMarks({ snapshot, hits }) {
+  return { found: snapshot.withCallers(hits.map((hit) => hit.op)) };
+}
+
 /** Chooses a function, and leads back out of the regions that were entered. */
-export function sheetChooser(store, snapshot, sheet) {
+export function sheetChooser(store, { snapshot, goTo }, sheet) {
   const regions = [];
   let outermost = sheet;
   for (let box; (box = snapshot.boxAround(outermost)); outermost = box.sheet)
@@ -22,17 +28,18 @@ export function sheetChooser(store, snapshot, sheet) {
     const label = `${each.title} · ${count(each.size, "op")}${left.has(each) ? `, ${number(left.get(each))} left` : ""}`;
     return html("option", { value: each.key, selected: each === outermost ? "" : null }, label);
   };
-  const caller = snapshot.ops.find((op) => op.calls?.includes(sheet.owner));
+  const callers = snapshot.callersOf(sheet).filter((op) => snapshot.itemOf(op.index));
+  const isEntered = (op) => snapshot.keyOf(snapshot.itemOf(op.index)) === store.entered.get(sheet.key);
+  const caller = callers.find(isEntered) ?? callers[0];
   const way = regions.length ? regions.at(-1)[0].op : caller?.index;
   return [
-    way !== undefined &&
-      link("‹ Back", () => store.goTo(store.state.step, way), { title: `Back to ${snapshot.ops[way].name}` }),
+    way !== undefined && link("‹ Back", () => goTo(way), { title: `Back to ${snapshot.ops[way].name}` }),
     html(
       "select",
       {
         "aria-label": "Function",
         "data-focus": "function",
-        onchange: ({ target }) => store.update({ sheet: target.value }),
+        onchange: ({ target }) => store.enter(target.value),
       },
       functions.map(option),
     ),
@@ -80,33 +87,54 @@ export function graphTab(store, signal) {
     canvas.frame();
   }
 
+  function fileName() {
+    const { overview, state } = store;
+    const inner =
+      sheet === store.view.now.snapshot.sheets[0] ? "" : `-${sheet.title.replace(/\W+/g, "")}-${sheet.owner}`;
+    return `${overview.stem}-${state.step}-${overview.steps[state.step].name}${inner}`;
+  }
+
+  const key = html("div", { class: "colour-legend" });
+  const options = Object.entries(COLOURINGS).map(([value, title]) => html("option", { value }, title));
+  const colours = html(
+    "select",
+    {
+      "aria-label": "Colour by",
+      title: "Colour by",
+      onchange: () => store.update({ colour: colours.value }),
+    },
+    options,
+  );
   const bar = html(
     "div",
     { class: "bar" },
     chooser,
     remark,
+    colours,
     html("span", { class: "joined" }, button("Open all", openAll), button("Close all", closeAll)),
     zoomButtons(canvas),
-    button(
-      "SVG",
-      () => download(`${store.overview.steps[store.state.step].name}.svg`, canvas.asSvg(), "image/svg+xml"),
-      { "aria-label": "Save as SVG", title: "Save as SVG" },
-    ),
+    button("SVG", () => download(`${fileName()}.svg`, canvas.asSvg(), "image/svg+xml"), {
+      "aria-label": "Save as SVG",
+      title: "Save as SVG",
+    }),
   );
   return {
-    element: html("div", { class: "tab graph-tab" }, bar, canvas.element),
-    render({ now, hits, reveals, sheet: key }) {
+    element: html("div", { class: "tab graph-tab" }, bar, canvas.element, key),
+    render({ now, reveals, colour, sheet: sheetKey }) {
       const { snapshot } = now;
-      sheet = snapshot.sheet(key);
+      sheet = snapshot.sheet(sheetKey);
       remark.textContent = "";
-      show(chooser, sheetChooser(store, snapshot, sheet));
-      const found = [...new Set(hits.map((hit) => hit.op))];
+      show(chooser, sheetChooser(store, now, sheet));
+      const shades = colouring(snapshot, colour);
+      colours.value = colour;
+      show(key, shades && legend(shades, store.overview));
       canvas.show({
         ...now,
         sheet,
         reveals,
         focus: snapshot.trouble[0],
-        marks: { ...troubleMarks(snapshot), found },
+        shades,
+        marks: { ...troubleMarks(snapshot), ...foundMarks(now) },
       });
     },
   };

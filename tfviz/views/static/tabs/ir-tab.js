@@ -1,6 +1,6 @@
 // The text of the selected step. Each op's source node stands in for its location.
 import { Rows, highlight, onPlainClick, tokens } from "../text/code.js";
-import { button, classes, html } from "../core/dom.js";
+import { button, classes, copyButton, download, html } from "../core/dom.js";
 import { count } from "../core/words.js";
 
 export function irTab(store, signal) {
@@ -16,6 +16,40 @@ export function irTab(store, signal) {
     },
     { "aria-pressed": true, title: "Show each op's source node before its text" },
   );
+
+  const whole = () => view.now.snapshot.text;
+  const save = () =>
+    download(`${store.overview.stem}-${view.step}-${store.overview.steps[view.step].name}.mlir`, whole());
+  const actions = html("span", { class: "joined" }, copyButton(whole), button("Download", save));
+  // Only the rows in sight are in the page, so a selection of all of them stands for the module.
+  let isAllSelected = false;
+  const element = html(
+    "div",
+    { class: "tab", onpointerdown: () => (isAllSelected = false) },
+    html("div", { class: "bar" }, size, origins, actions),
+    rows.element,
+  );
+  const isActive = () =>
+    element.isConnected &&
+    element.closest(".tfviz").contains(document.activeElement) &&
+    !document.activeElement.matches("input");
+  const listeners = {
+    keydown(event) {
+      if (!(event.ctrlKey || event.metaKey) || event.key !== "a" || !isActive()) return;
+      event.preventDefault();
+      event.stopPropagation();
+      getSelection().selectAllChildren(rows.element);
+      isAllSelected = true;
+    },
+    copy(event) {
+      if (!isAllSelected || !isActive() || !getSelection().containsNode(rows.element.firstChild, true))
+        return;
+      event.preventDefault();
+      event.clipboardData.setData("text/plain", whole());
+    },
+  };
+  for (const [name, listener] of Object.entries(listeners))
+    document.addEventListener(name, listener, { signal, capture: true });
 
   function row(line) {
     const { snapshot, op: selected, relatives } = view.now;
@@ -40,7 +74,7 @@ export function irTab(store, signal) {
           { class: "origin", title: origin },
           html("bdi", {}, highlight([{ text: origin }], view.query)),
         ),
-      html("span", {}, highlight(tokens(snapshot.lines[line]), view.query)),
+      html("span", {}, highlight(tokens(snapshot.lineText(line)), view.query)),
     );
   }
 
@@ -52,7 +86,7 @@ export function irTab(store, signal) {
   }
 
   return {
-    element: html("div", { class: "tab" }, html("div", { class: "bar" }, size, origins), rows.element),
+    element,
     render(newView, isOpening) {
       const was = view;
       view = newView;

@@ -1,11 +1,13 @@
-// Lines up two modules by op rather than by text, so that renumbered values and moved ops are no change.
+// Lines up two modules by op rather than by text, so that renumbered values and reordered ops are no change.
 
 const MOST_TOKEN_PAIRS = 250_000;
 
 /** The lines of each op, without those of the ops inside it. Lines outside any op go under their own text. */
 function linesByOwner(snapshot) {
   const lines = snapshot.lines.flatMap((text, line) => (text === null ? [] : [line]));
-  return { lines, of: Map.groupBy(lines, (line) => snapshot.opOfLine(line)?.index ?? snapshot.lines[line]) };
+  const labels = new Set(snapshot.ops.map((op) => op.label - 1));
+  const own = lines.filter((line) => !labels.has(line));
+  return { lines, of: Map.groupBy(own, (line) => snapshot.opOfLine(line)?.index ?? snapshot.lines[line]) };
 }
 
 /** Rows of `{before, after, kind}`, in the order of the later module. `sourcesOf(op)` is what an added op came from. */
@@ -33,6 +35,16 @@ export function align(before, after, comparison, sourcesOf) {
       pair(oldLine, line, differs || lost.has(oldLine) || gained.has(line) ? "changed" : "kept");
     });
   }
+  // A block's label goes with that of the block which its first op was in.
+  for (const { index, label } of after.ops) {
+    const oldLabel = before.ops[comparison.previous[index]]?.label;
+    if (label && oldLabel && !rowOfOld.has(oldLabel - 1) && rowOf.get(label - 1).before === undefined)
+      pair(oldLabel - 1, label - 1, "kept");
+    // Only the generic form labels a function's first block.
+    else if (label && comparison.previous[index] >= 0 && after.lines[label - 1].includes("^bb0"))
+      rowOf.get(label - 1).kind = rowOf.get(label - 1).kind.replace("added", "kept");
+  }
+
   for (const op of comparison.added.filter((each) => now.of.has(each))) {
     const free = sourcesOf(op)
       .filter((source) => before.ops[source].isConstant === after.ops[op].isConstant)

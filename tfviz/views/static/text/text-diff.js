@@ -13,17 +13,19 @@ const GUTTER_CHARACTERS = 9;
 /** The text with line breaks, at spaces where it has any. The list must know each row's height ahead. */
 function wrap(text, columns) {
   const lines = [];
-  let rest = text.trim();
+  // Deep nesting must leave room for the text.
+  const indent = " ".repeat(Math.min(text.length - text.trimStart().length, Math.floor(columns / 4)));
+  let rest = indent + text.trim();
   while (rest.length > columns) {
     const space = rest.lastIndexOf(" ", columns);
-    const end = space > columns / 3 ? space : columns;
+    const end = space > columns / 2 ? space : columns;
     lines.push(rest.slice(0, end));
-    rest = `  ${rest.slice(end).trimStart()}`;
+    rest = `${indent}    ${rest.slice(end).trimStart()}`;
   }
   return [...lines, rest];
 }
 
-export function textDiff(store, signal) {
+export function textDiff(signal) {
   const rows = new Rows("Text diff", () => draw(), signal);
   const ruler = html("span", { class: "ruler" }, "0".repeat(100));
   rows.element.append(ruler);
@@ -43,13 +45,25 @@ export function textDiff(store, signal) {
     const differing = aligned.filter((row) => row.kind !== "kept");
     const constants = differing.filter(isConstant).length;
     const foldsConstants = constants > MOST_CONSTANTS && constants < differing.length;
-    const isSought = (row) => isSelected(row, "before") || isSelected(row, "after");
+    const found = [view.before, view.now].map(({ hits }) => new Set(hits.map(({ line }) => line)));
+    const isSought = (row) =>
+      isSelected(row, "before") ||
+      isSelected(row, "after") ||
+      found[0].has(row.before) ||
+      found[1].has(row.after);
     const isNoise = (row) => foldsConstants && isConstant(row);
     const matters = aligned.map((row) => (row.kind !== "kept" && !isNoise(row)) || isSought(row));
     const isContext = (index) =>
       matters.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1).includes(true);
+    // A change is read under its block's label.
+    const labels = new Set(
+      aligned
+        .filter((_, index) => matters[index])
+        .map((row) => view.now.snapshot.opOfLine(row.after)?.label - 1),
+    );
     const isShown = aligned.map(
-      (row, index) => unfolded.has(row) || matters[index] || (isContext(index) && !isNoise(row)),
+      (row, index) =>
+        unfolded.has(row) || matters[index] || labels.has(row.after) || (isContext(index) && !isNoise(row)),
     );
     const runs = [];
     aligned.forEach((row, index) => {
@@ -62,13 +76,13 @@ export function textDiff(store, signal) {
 
   function half(row, side, parts) {
     if (!parts) return html("div", { class: "half absent" });
-    const { snapshot, step } = side === "before" ? view.before : view.now;
+    const { snapshot, select } = side === "before" ? view.before : view.now;
     const kind = { kept: "kept", changed: "changed" }[row.kind] ?? (side === "before" ? "removed" : "added");
     return html(
       "div",
       {
         class: classes("half", kind, isSelected(row, side) && "selected"),
-        onclick: onPlainClick(() => store.select(snapshot.opOfLine(row[side])?.index, step)),
+        onclick: onPlainClick(() => select(snapshot.opOfLine(row[side])?.index)),
       },
       html("span", { class: "number" }, `${row[side] + 1} ${SIGNS[kind] ?? " "}`),
       html("span", { class: "wrapped" }, highlight(parts, view.query)),
@@ -79,9 +93,10 @@ export function textDiff(store, signal) {
     const character = ruler.offsetWidth / 100 || 7;
     const columns = Math.max(16, Math.floor(rows.element.clientWidth / 2 / character) - GUTTER_CHARACTERS);
     const texts = (row) =>
-      [view.before.snapshot.lines[row.before], view.now.snapshot.lines[row.after]].map((text) =>
-        text === undefined ? null : wrap(text, columns),
-      );
+      [
+        [view.before, row.before],
+        [view.now, row.after],
+      ].map(([{ snapshot }, line]) => (line === undefined ? null : wrap(snapshot.lineText(line), columns)));
     const build = (row) => {
       if (row.hidden) {
         const unfold = () => {
@@ -111,14 +126,18 @@ export function textDiff(store, signal) {
   return {
     element: rows.element,
     render(newView, newAligned, isOpening) {
-      const hasMoved = isOpening || aligned !== newAligned || view.anchor !== newView.anchor;
+      const hasMoved =
+        isOpening ||
+        aligned !== newAligned ||
+        view.anchor !== newView.anchor ||
+        view.otherOp !== newView.otherOp;
       if (aligned !== newAligned) {
         unfolded = new Set();
         rows.element.scrollTop = 0;
       }
       [view, aligned] = [newView, newAligned];
       draw();
-      const side = view.subject.step === view.step ? "after" : "before";
+      const side = view.subject.snapshot === view.now.snapshot ? "after" : "before";
       if (hasMoved) rows.reveal(shown.findIndex((row) => isSelected(row, side)));
     },
   };

@@ -1,0 +1,77 @@
+"""The result of `tfviz.compare`."""
+
+import json
+from dataclasses import asdict, astuple, fields
+from typing import TYPE_CHECKING
+
+from tfviz import files
+from tfviz.api.lowering import Lowering, written_or_returned
+from tfviz.api.steps import Step
+from tfviz.errors import InputError
+from tfviz.ir.diff import Diff
+from tfviz.record.comparison import ComparedOp, Pair
+from tfviz.record.verdict import as_json
+from tfviz.views import summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tfviz.api.explorer import Explorer
+
+
+class Comparison:
+    """Two lowerings side by side."""
+
+    def __init__(self, first: Lowering, second: Lowering) -> None:
+        for one in (first, second):
+            if not isinstance(one, Lowering):
+                raise InputError(
+                    f"Cannot compare a {type(one).__name__}. Give two lowerings, from `lower` or `load`."
+                )
+        self.first, self.second = first, second
+
+    @property
+    def _pair(self) -> Pair:
+        # A check gives a lowering a new record.
+        return Pair(self.first._record, self.second._record)
+
+    @property
+    def parting(self) -> tuple[Step, Step] | None:
+        """The first step of each at which the modules differ, or None."""
+        found = self._pair.parting
+        return found and (self.first.steps[found[0]], self.second.steps[found[1]])
+
+    def diff(self, first: Step | int | str = -1, second: Step | int | str = -1) -> Diff:
+        """From a step of the first lowering to one of the second; by default between their last ones."""
+        before = first if isinstance(first, Step) else self.first.steps[first]
+        return self.second.diff(before, second)
+
+    def table(self) -> "pd.DataFrame":
+        """One row for each op type: how many each last module has, and how many of those are left."""
+        import pandas as pd
+
+        return pd.DataFrame(map(astuple, self._pair.rows), columns=[one.name for one in fields(ComparedOp)])
+
+    def explore(self) -> "Explorer":
+        from tfviz.api.explorer import Explorer
+
+        return Explorer(self.second._run, self.first._record)
+
+    def to_html(self, path: files.PathLike | None = None) -> str | None:
+        """Write the explorer of the second, with the first beside it; without a path, give its text."""
+        from tfviz.views.report import to_html
+
+        return written_or_returned(to_html(self.second._record, self.first._record, is_stock=False), path)
+
+    def to_json(self, path: files.PathLike | None = None) -> str | None:
+        pair = self._pair
+        content = {"first": as_json(pair.first), "second": as_json(pair.second), "parting": pair.parting}
+        return written_or_returned(
+            json.dumps(content | {"ops": list(map(asdict, pair.rows))}, indent=2), path
+        )
+
+    def __repr__(self) -> str:
+        return summary.comparison_text(self._pair)
+
+    def _repr_html_(self) -> str:
+        return summary.comparison_html(self._pair)
