@@ -12,6 +12,8 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal
 
@@ -34,6 +36,7 @@ from tfviz.targets.runners.reference_model import run_file
 
 Outcome = Literal["right", "right but for rounding", "not complete", "wrong"]
 _CHECKED_EVERY = 5
+_GRAPHS_IN_A_PROCESS = 400
 
 
 def _tosa(run: tfviz.Lowering, folder: Path) -> Callable[[Arrays], Arrays]:
@@ -90,11 +93,14 @@ def main() -> int:
     parser.add_argument("first", type=int, nargs="?", default=0)
     arguments = parser.parse_args()
     counts: Counter[Outcome] = Counter()
-    for seed in range(arguments.first, arguments.first + arguments.count):
-        outcome, detail = judge(seed, arguments.target)
-        counts[outcome] += 1
-        if detail:
-            print(f"seed {seed} is {outcome}: {detail}", flush=True)
+    seeds = range(arguments.first, arguments.first + arguments.count)
+    # XLA keeps all that it has compiled, and a process that holds thousands of programs crashes.
+    with get_context("spawn").Pool(1, maxtasksperchild=_GRAPHS_IN_A_PROCESS) as pool:
+        results = pool.imap(partial(judge, target=arguments.target), seeds)
+        for seed, (outcome, detail) in zip(seeds, results, strict=True):
+            counts[outcome] += 1
+            if detail:
+                print(f"seed {seed} is {outcome}: {detail}", flush=True)
     print(", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common()))
     return int(bool(counts["wrong"]))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -119,11 +119,23 @@ class Region:
         self.labelled: dict[str, Block] = {}
 
 
+# The same small constants recur in every layer and every step.
+_attributes_of_short = lru_cache(maxsize=4096)(forms.attributes)
+
+
+@lru_cache(maxsize=4096)
+def _traits(name: str) -> tuple[str, bool, bool, bool]:
+    is_constant, is_structure = name.endswith(_CONSTANT_SUFFIXES), name.endswith(_STRUCTURE_SUFFIXES)
+    return name.partition(".")[0], name.endswith(".func"), is_constant, is_structure
+
+
 class Op:
     def __init__(self, module: Module, name: str, block: Block, start: int, line: int) -> None:
         self.module = module
         self.index = len(module.ops)
         self.name = name
+        self.dialect, self.is_function, self.is_constant, self.is_structure = _traits(name)
+        """Structure is a module, a function or a terminator: it computes nothing."""
         self.block = block
         self.operands: list[Value] = []
         self.results: list[Value] = []
@@ -136,10 +148,6 @@ class Op:
         self.written_location = ""
         self.is_generic = False
         self.is_wrapped = False
-
-    @property
-    def dialect(self) -> str:
-        return self.name.partition(".")[0]
 
     @property
     def parent(self) -> Op | None:
@@ -164,22 +172,9 @@ class Op:
         return self.regions[0].blocks[-1].ops[-1]
 
     @property
-    def is_function(self) -> bool:
-        return self.name.endswith(".func")
-
-    @property
     def is_private(self) -> bool:
         """Of a function."""
         return self.body.startswith(f"{self.name} private") or self.attribute("sym_visibility") == "private"
-
-    @property
-    def is_constant(self) -> bool:
-        return self.name.endswith(_CONSTANT_SUFFIXES)
-
-    @property
-    def is_structure(self) -> bool:
-        """A module, a function or a terminator: it holds the program together and computes nothing."""
-        return self.name.endswith(_STRUCTURE_SUFFIXES)
 
     @cached_property
     def body(self) -> str:
@@ -210,7 +205,9 @@ class Op:
     @cached_property
     def attributes(self) -> dict[str, str]:
         """Properties and attributes, each as its text."""
-        return forms.attributes(self.module.aliases.expand(self.body), self.is_generic, self.is_constant)
+        text = self.module.aliases.expand(self.body)
+        read = _attributes_of_short if self.is_constant and len(text) < 400 else forms.attributes
+        return read(text, self.is_generic, self.is_constant)
 
     @cached_property
     def result_types(self) -> tuple[str, ...]:

@@ -2,6 +2,8 @@
 
 import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 from tfviz import limits
@@ -25,13 +27,23 @@ _ARGUMENT_TYPE = re.compile(r"\s*:((?:[^%\n]|%(?!\w))*)")
 _CACHED_MODULES = 64
 
 
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """For work whose objects all live on. Searching them for garbage would double its time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 @lru_cache(maxsize=_CACHED_MODULES)
+@without_collecting()
 def parse(text: str) -> Module:
     """The module that `text` spells. It is cached, so treat it as read-only."""
     parser = _Parser(text)
-    # All that parsing makes lives on, and searching it for garbage would double the time.
-    was_collecting = gc.isenabled()
-    gc.disable()
     try:
         end = parser.read_blocks([parser.module.top], 0)
         if end < len(text):
@@ -41,9 +53,6 @@ def parse(text: str) -> Module:
         raise InputError(
             f"Line {line} is not valid MLIR: {error.problem}. Check that the text is MLIR, and whole."
         ) from None
-    finally:
-        if was_collecting:
-            gc.enable()
     return parser.module
 
 

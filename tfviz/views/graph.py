@@ -128,12 +128,12 @@ class _DotWriter:
                 self.graph.edge(*ends, label=_label(f" {short_type(value.type)}"))
 
     def _scopes_to_open(self, root: Scope) -> set[Scope]:
-        marked = next((box for box in root.boxes() if box in self._left or box in self._wrong), None)
+        marked = next((box for box in root.boxes if box in self._left or box in self._wrong), None)
         opened = set()
         level, boxes = root.children, len(root.children)
         while scopes := [child for child in level if isinstance(child, Scope)]:
             if boxes + sum(len(scope.children) - 1 for scope in scopes) > _COMFORTABLE_BOXES:
-                scopes = [scope for scope in scopes if marked and marked in scope.boxes()]
+                scopes = [scope for scope in scopes if marked and marked in scope.boxes]
             opened.update(scopes)
             level = [child for scope in scopes for child in scope.children]
             boxes += len(level) - len(scopes)
@@ -151,7 +151,7 @@ class _DotWriter:
                     cluster.attr(label=_label(child.title), style="rounded", color="#c4c6c9")
                     self._add_children(cluster, child)
             else:
-                boxes = list(child.boxes())
+                boxes = child.boxes
                 self._nodes |= dict.fromkeys(boxes, name)
                 self._add_node(graph, name, boxes, {"shape": "folder"}, child.title, f"{len(boxes):,} ops")
 

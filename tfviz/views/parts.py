@@ -15,6 +15,7 @@ from pathlib import PurePath
 import msgspec
 
 from tfviz.ir import parse
+from tfviz.ir.parser import without_collecting
 from tfviz.pipelines import from_spec, registry
 from tfviz.record.comparison import Pair
 from tfviz.record.lineage import Hop, Lineage
@@ -51,10 +52,12 @@ class Parts:
     def part(self, name: str) -> Json:
         return self.overview() if name == "overview" else self.snapshot(int(name.rpartition("/")[2]))
 
+    @without_collecting()
     def snapshot(self, step: int) -> Json:
         names = [tensor.name for tensor in self.record.inputs]
         return snapshot(self._lineage.module(step), names, marks_at(self.record, self._lineage, step))
 
+    @without_collecting()
     def overview(self, other: str = "") -> Json:
         """`other` is the title of the tab that shows a second record, where there is one."""
         record, verdict = self.record, self._verdict

@@ -6,6 +6,7 @@ import hashlib
 import jinja2
 
 from tfviz import limits
+from tfviz.ir.parser import without_collecting
 from tfviz.record.model import Record
 from tfviz.record.verdict import assess
 from tfviz.views import assets, summary
@@ -16,6 +17,7 @@ from tfviz.views.privacy import without_folders
 _SNAPSHOT_BYTES = 15 * limits.MB
 
 
+@without_collecting()
 def to_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
     """`other` is shown beside it: the same lowering without repairs, or else any."""
     parts, edit = Parts(record), without_folders([record, other or record])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, takewhile
 from operator import eq
@@ -38,9 +37,11 @@ class Scope:
     order: list[Edge] = field(default_factory=list)
     """Pairs of children of which the first goes above the second."""
 
-    def boxes(self) -> Iterator[Box]:
+    def __post_init__(self) -> None:
+        self.boxes: list[Box] = []
+        """All of them, at any depth."""
         for child in self.children:
-            yield from child.boxes() if isinstance(child, Scope) else (child,)
+            self.boxes += child.boxes if isinstance(child, Scope) else (child,)
 
 
 def nest(flow: Dataflow, title: str) -> Scope:
@@ -74,7 +75,7 @@ def _mean_position(boxes: list[Box]) -> float:
 def _slots(scope: Scope) -> dict[Box | None, int]:
     slots: dict[Box | None, int] = {}
     for slot, child in enumerate(scope.children):
-        slots |= dict.fromkeys(child.boxes() if isinstance(child, Scope) else (child,), slot)
+        slots |= dict.fromkeys(child.boxes if isinstance(child, Scope) else (child,), slot)
     return slots
 
 
