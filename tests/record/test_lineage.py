@@ -16,7 +16,7 @@ from tfviz.record.model import Record, StepRecord
 
 
 def edited(draw, module):
-    """Rewrites some ops as two, drops some, and gives one an attribute. A new op takes its source's location."""
+    """Rewrites some ops as two, and drops some. A new op takes its source's location."""
     unary = [op for op in module.ops if op.name in ("tf.Tanh", "tf.Softmax")]
     chosen = draw.sample(unary, 7)
     rewriter = Rewriter(module)

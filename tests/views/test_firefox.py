@@ -1,4 +1,4 @@
-"""The exported file in Debian's Firefox. Playwright drives only its own build, so this speaks WebDriver BiDi."""
+"""The exported file in Debian's Firefox. Playwright drives only its own build, so this speaks BiDi."""
 
 import json
 import re

@@ -24,25 +24,24 @@ _WIDTHS = range(4 * _WIDTH_STEP, 12 * _WIDTH_STEP + 1, _WIDTH_STEP)
 def snapshot(module: Module, input_names: list[str], marks: Marks) -> Json:
     """Ops, values, items and layouts refer to each other by their place in these lists.
 
-    What repeats from op to op is in `forms` and `types`, once, and the rest is in columns.
+    What repeats from op to op is in `forms`, `origins` and `types`, once, and the rest is in columns.
     """
     drawing = _Drawing(marks)
     roots = [
         drawing.add_sheet(sheet, input_names if sheet.owner is module.entry else None)
         for sheet in sheets(module)
     ]
-    forms: dict[object, int] = {}
-    described: list[Json] = []
+    forms: dict[object, tuple[int, Op]] = {}
+    origins: dict[tuple[str, ...], int] = {}
     ops, number = module.ops, drawing.number
-    for op in ops:
-        if (key := (op.name, _attributes_text(op), not op.pieces)) not in forms:
-            forms[key] = len(described)
-            described.append(_form(op))
     columns = {
-        "form": [forms[op.name, _attributes_text(op), not op.pieces] for op in ops],
+        "form": [
+            forms.setdefault((op.name, _attributes_text(op), not op.pieces), (len(forms), op))[0]
+            for op in ops
+        ],
         "line": [op.line for op in ops],
         "extent": [op.end_line - op.line for op in ops],
-        "origins": [op.origins for op in ops],
+        "origins": [origins.setdefault(op.origins, len(origins)) for op in ops],
         "operands": [[number(value.inner) for value in op.operands] for op in ops],
         "results": [[number(value) for value in op.results] for op in ops],
         "item": [drawing.items_of.get(op) for op in ops],
@@ -53,7 +52,8 @@ def snapshot(module: Module, input_names: list[str], marks: Marks) -> Json:
     return {
         "lines": [line and _clipped(line, _LONGEST_LINE) for line in lines],
         "wholeLines": {at: line for at, line in enumerate(lines) if line and len(line) > _LONGEST_LINE},
-        "forms": described,
+        "forms": [_form(op) for _, op in forms.values()],
+        "origins": list(origins),
         "ops": columns,
         "extras": _extras(module, marks),
         "types": [

@@ -11,11 +11,12 @@ export class Snapshot {
   #opOfLine;
   #searched = { query: "", hits: [] };
 
-  constructor({ lines, wholeLines, forms, ops: columns, extras, types, values, items, sheets, layouts }) {
+  constructor(data) {
+    const { lines, wholeLines, forms, ops: columns, extras, types, values, items, sheets, layouts } = data;
     const ops = columns.form.map((form, index) => {
       const { name, attributes, isConstant, isStructure, isImplied } = forms[form];
       const line = columns.line[index];
-      const origins = columns.origins[index];
+      const origins = data.origins[columns.origins[index]];
       return {
         index,
         name,
