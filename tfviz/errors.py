@@ -22,6 +22,26 @@ class InputError(TfvizError, ValueError):
     """A source, option or file that cannot be used. The command line exits with status 2."""
 
 
+class UnknownName(InputError):
+    """A name of some kind, such as `output`, that is not among the `choices`."""
+
+    def __init__(self, what: str, name: str, choices: list[str]) -> None:
+        super().__init__(what, name, choices)
+        self.what, self.name, self.choices = what, name, choices
+
+    def __str__(self) -> str:
+        opening = f"Unknown {self.what} {self.name!r}"
+        if not self.choices:
+            return f"{opening}: there are none to choose from. Leave it out."
+        if len(self.choices) <= _MOST_CHOICES_LISTED:
+            return f"{opening}. Choose from: {', '.join(self.choices)}."
+        offered = nearest(self.name, self.choices, 5) or self.choices[:5]
+        return f"{opening}. The nearest of {len(self.choices)} choices: {', '.join(offered)}."
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"InputError: {self}"]
+
+
 class Failure(TfvizError):
     """Work in another process did not finish."""
 
@@ -57,12 +77,4 @@ def nearest(name: str, choices: Iterable[str], most: int = 3) -> list[str]:
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`: it lists them, or the nearest of many."""
-    choices = list(choices)
-    if not choices:
-        return InputError(f"Unknown {what} {name!r}: there are none to choose from. Leave it out.")
-    if len(choices) <= _MOST_CHOICES_LISTED:
-        return InputError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
-    offered = nearest(name, choices, 5) or choices[:5]
-    return InputError(
-        f"Unknown {what} {name!r}. The nearest of {len(choices)} choices: {', '.join(offered)}."
-    )
+    return UnknownName(what, name, list(choices))

@@ -1,7 +1,12 @@
 """Reading the user's files within limits, and writing them whole or not at all."""
 
+import gzip
 import os
 import secrets
+import shutil
+import sys
+import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,18 +18,32 @@ from tfviz.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike, limit: int = limits.SOURCE_FILE_BYTES) -> bytes:
+GZIP_START = b"\x1f\x8b"
+# Among all that it knows, a short text could be taken for any. The last one fits every file.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+
+
+@contextmanager
+def reading(path: PathLike, limit: int = limits.SOURCE_FILE_BYTES) -> Iterator[BinaryIO]:
     file = Path(path).expanduser()
     try:
-        size = file.stat().st_size
-        if size > limit:
-            raise InputError(
-                f"{path} is {size / limits.MB:,.0f} MB, and the limit is {limit / limits.MB:,.0f} MB. "
-                "Split it, or elide its large constants."
-            )
-        content = file.read_bytes()
+        _require_size(path, file.stat().st_size, limit)
+        with file.open("rb") as stream:
+            yield stream
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _require_size(path: PathLike, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(
+            f"{path} is past the limit of {limit / limits.MB:,.0f} MB. Split it, or elide its constants."
+        )
+
+
+def read_bytes(path: PathLike, limit: int = limits.SOURCE_FILE_BYTES) -> bytes:
+    with reading(path, limit) as stream:
+        content = stream.read()
     if not content:
         raise InputError(f"{path} is empty. Write or download it again.")
     return content
@@ -40,17 +59,46 @@ def read_start(path: PathLike, count: int) -> bytes:
 
 
 def read_text(path: PathLike, limit: int = limits.SOURCE_FILE_BYTES) -> str:
-    """The file as UTF-8 text, without a byte-order mark and with Unix line ends."""
-    try:
-        return read_bytes(path, limit).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. If it is a text file, save it as UTF-8.") from None
+    return decoded(read_bytes(path, limit))
+
+
+def decoded(content: bytes) -> str:
+    """Without a byte-order mark, and with Unix line ends."""
+    import charset_normalizer
+
+    text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf")).best())
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def as_plain_file(path: PathLike, limit: int, keeps_packed: bool = False) -> Iterator[PathLike]:
+    """`path`, or for `-`, a pipe or a gzipped file, a temporary file of its content."""
+    file, is_input = Path(path).expanduser(), os.fspath(path) == "-"
+    is_stream = is_input or (os.path.exists(file) and not (file.is_file() or file.is_dir()))  # noqa: PTH110
+    if not is_stream and (keeps_packed or read_start(path, 2) != GZIP_START):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
+        copy = Path(folder, "standard input" if is_input else file.name.removesuffix(".gz") or "log")
+        opened = (sys.stdin.buffer if is_input else file.open("rb")) if is_stream else gzip.open(file)  # noqa: SIM115
+        try:
+            with opened, copy.open("wb") as stream:
+                while piece := opened.read(shutil.COPY_BUFSIZE):  # type: ignore[attr-defined]
+                    stream.write(piece)
+                    _require_size(path, stream.tell(), limit)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(f"{path} is gzipped, and cut short or damaged. Copy it again.") from None
+        yield copy
 
 
 def require_writable(path: PathLike) -> None:
     """Refuse a destination before the long work that would fill it."""
     file = Path(path).expanduser()
-    if file.is_dir():
+    try:
+        is_folder = file.is_dir()
+    except OSError as error:
+        raise InputError(f"Cannot write {str(path)[:200]}: {error.strerror}. Choose another name.") from None
+    if is_folder:
         raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not file.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {file.parent} does not exist. Create it first.")

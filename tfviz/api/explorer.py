@@ -13,6 +13,7 @@ from tfviz.errors import InputError
 from tfviz.ir import Op, parse
 from tfviz.record.model import Record
 from tfviz.runner import Run
+from tfviz.sources.inputs import InputSpec
 from tfviz.views import summary
 from tfviz.views.controls import Controls
 from tfviz.views.parts import PairedParts, Parts, packed
@@ -148,6 +149,12 @@ class Explorer(widgets.VBox):
         return self._paired.part(name)
 
     def _answer(self, _: object, request: dict[str, str], buffers: object) -> None:
+        if "cut" in request:
+            is_end, node = request["cut"] == "output", request["node"]
+            sized = [x.tensor.shape for x in (self.op.results if self.op else ()) if x.tensor]
+            self._controls.cut(is_end, node if is_end else str(InputSpec(node, next(iter(sized), None))))
+            self._lower()
+            return
         try:
             self._viewer.send({"id": request["id"]}, [packed(self._part(request["part"]))])
         except (Exception, KeyboardInterrupt) as error:

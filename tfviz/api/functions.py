@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfviz import runner
+from tfviz import files, limits, runner
 from tfviz.api.comparison import Comparison
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
@@ -59,13 +59,14 @@ def compare(first: Lowering, second: Lowering) -> Comparison:
 
 
 def load(path: PathLike, target: str | None = None) -> Any:
-    """Open a saved lowering or survey, an IR dump log, a folder of dumps, or a module to view.
+    """Open a saved lowering or survey, an IR dump log, a folder of dumps, or a module to view. `-` is stdin.
 
     `target` says which ops count as legal in a log; by default it is read from the log's last dump.
     """
-    if saved.FORMAT.starts(path):
-        return Survey(saved.load(path))
-    return Lowering(runner.opened(path, target))
+    with files.as_plain_file(path, limits.LOG_BYTES, keeps_packed=True) as file:
+        if saved.FORMAT.starts(file):
+            return Survey(saved.load(file))
+        return Lowering(runner.opened(file, target))
 
 
 def explore(source: Any = None, target: str = DEFAULT, **options: Any) -> Explorer:

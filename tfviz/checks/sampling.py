@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
@@ -11,6 +11,7 @@ from tfviz.checks.inputs import Feed
 from tfviz.checks.subjects import Subject
 from tfviz.errors import InputError
 from tfviz.ir import Op, Value, parse
+from tfviz.ir.fitting import fitting_shape
 from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.record.model import Tensor
 from tfviz.repairs.analysis.moves import GATHERS
@@ -56,7 +57,10 @@ _NEEDING_POSITIVE = _tf("Log Log1p Sqrt Rsqrt Pow Lgamma Digamma")
 def domains_of(subject: Subject) -> dict[str, Domain]:
     entry = parse(subject.text).entry
     pairs = zip(subject.inputs, entry.arguments if entry else [], strict=True)
-    return {one.name: subject.domains.get(one.name) or _domain(one, value) for one, value in pairs}
+    return {
+        one.name: subject.domains.get(one.name) or replace(_domain(one, value), shape=fitting_shape(value))
+        for one, value in pairs
+    }
 
 
 def sample(
@@ -98,7 +102,7 @@ def candidates(seeded: Feed, given: Feed) -> Iterator[tuple[Feed, str]]:
 def _draw(
     tensor: Tensor, domain: Domain, open_sizes: OpenSizes, generator: np.random.Generator
 ) -> np.ndarray:
-    declared = (None,) if tensor.shape is None else tensor.shape
+    declared = next(shape for shape in (domain.shape, tensor.shape, (None,)) if shape is not None)
     batch = 0 if open_sizes.is_batch_first or None not in declared else declared.index(None)
     leading = range(len(declared) - len(domain.last_sizes))
     usual = [open_sizes.batch if axis == batch else open_sizes.other for axis in leading]

@@ -1,5 +1,6 @@
 """The `tfviz` command."""
 
+import errno
 import io
 import os
 import signal
@@ -38,3 +39,8 @@ def main(words: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has seen enough. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "temporary" in str(error)
+        advice = "Free some space, or set TMPDIR to a larger disk." if is_full else "Check the path."
+        print(printable(f"tfviz: error: {str(error)[:300]}. {advice}"), file=sys.stderr)
+        return 2

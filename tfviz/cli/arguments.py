@@ -1,8 +1,11 @@
 """The commands' flags."""
 
 import argparse
+import shlex
 from collections.abc import Iterator, Sequence
 
+from tfviz.pipelines import registry
+from tfviz.pipelines.flags import is_setting
 from tfviz.targets import DEFAULT, TARGETS
 from tfviz.version import __version__
 
@@ -44,6 +47,14 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         # Names may stand on both sides of a flag.
         arguments.models += [word for word in others if not word.startswith("-")]
         others = [word for word in others if word.startswith("-")]
+    if arguments.command == "lower":
+        # A recipe's flags, pasted as they are.
+        known = {*registry.anchors(), *registry.NAMED_PIPELINES, *registry.REMOVED}
+        passes = [word for word in others if word[:1] == "-" and word.lstrip("-").partition("=")[0] in known]
+        arguments.passes = [*(arguments.passes or ()), *map(shlex.quote, passes)] or None
+        others = [
+            word for word in others if word not in passes and not (word[:1] == "-" and is_setting(word))
+        ]
     if others and arguments.command != "lab":
         parser.error(f"unrecognized arguments: {' '.join(others)}. Give tf-opt flags as --passes='...'.")
     arguments.for_jupyter = others
@@ -69,7 +80,9 @@ def _lower(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a Hub id, an architecture name, or a model's path")
     parser.add_argument("--to", default=DEFAULT, metavar="TARGET", help=_TARGETS)
     _lowering_flags(parser)
-    parser.add_argument("--output", action="append", default=[], metavar="NAME", help="a result to keep")
+    parser.add_argument(
+        "--output", action="append", default=[], metavar="NAME", help="a result, or a node to end at"
+    )
     parser.add_argument(
         "--signature", metavar="NAME", help="of a SavedModel, or a function of an MLIR module"
     )
@@ -99,7 +112,7 @@ def _lower(parser: argparse.ArgumentParser) -> None:
 
 
 def _show(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a saved file, a log, a folder of dumps, or a module")
+    parser.add_argument("file", metavar="FILE", help="a saved file, a log, a folder of dumps, a module, or -")
     parser.add_argument("--to", metavar="TARGET", help="which ops are legal in a log (default: inferred)")
     parser.add_argument("--compare", metavar="OTHER", help="show it side by side with this second lowering")
     _result_flags(parser)

@@ -7,7 +7,7 @@ Root = Value | Op
 
 _SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
 # Named so that they are known even where their operands are dynamic too. Others are found by their types.
-_SELECTIONS = (
+SELECTIONS = (
     "tf.Where",
     "tf.Unique",
     "tf.NonMaxSuppression",
@@ -22,7 +22,7 @@ def is_dynamic(value: Value) -> bool:
 
 
 def is_selection(op: Op) -> bool:
-    return op.name.startswith(_SELECTIONS)
+    return op.name.startswith(SELECTIONS)
 
 
 class Dynamism:

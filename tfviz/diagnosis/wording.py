@@ -1,12 +1,15 @@
 """Phrases that many findings share."""
 
+import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.ir import Op
+from tfviz.ir.types import Shape
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.pipelines.registry import NAMED_PIPELINES
+from tfviz.sources.inputs import InputSpec
 from tfviz.wording import MOST_LISTED, code, tally
 
 REPAIR = "`repair=True` (`--repair`)"
@@ -29,6 +32,13 @@ def located(op: Op) -> str:
 def either(first: str, second: str) -> str:
     """Two next steps, of which the first may be empty."""
     return f"{first} Or {second[0].lower()}{second[1:]}" if first else second
+
+
+def inputs_option(shapes: Mapping[str, Shape | None]) -> str:
+    """For Python, and for a shell."""
+    python = ", ".join(f"{json.dumps(name)}: {shape}" for name, shape in shapes.items())
+    flags = " ".join(f"--input {shlex.quote(str(InputSpec(name, shape)))}" for name, shape in shapes.items())
+    return f"{code(f'inputs={{{python}}}')} ({code(flags)})"
 
 
 def passes_option(passes: Sequence[Pass]) -> str:

@@ -19,7 +19,7 @@ import psutil
 from tfviz import limits
 from tfviz.engine import wire
 from tfviz.engine.process import Child, family, kill_all
-from tfviz.errors import InputError, WorkerError
+from tfviz.errors import InputError, UnknownName, WorkerError
 
 _LOG_TAIL_BYTES = 4_000
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
@@ -185,6 +185,9 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
     except _Killed:
         # That says nothing about the call, unless it happens again.
         reply = _exchange(request, timeout, fresh)
+    if reply.outcome == "unknown name":
+        what, name, *choices = wire.decode(reply.value, list[str])
+        raise UnknownName(what, name, choices)
     if reply.outcome == "bad input":
         raise InputError(wire.decode(reply.value, str))
     if reply.outcome == "raised":

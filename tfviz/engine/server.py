@@ -17,7 +17,7 @@ from typing import NoReturn, get_type_hints
 import msgspec
 
 from tfviz.engine import process, wire
-from tfviz.errors import InputError
+from tfviz.errors import InputError, UnknownName
 
 
 def supervise(control: socket.socket) -> NoReturn:
@@ -83,6 +83,8 @@ def _answer(call: wire.Call) -> wire.Reply:
         names = function.__code__.co_varnames
         arguments = [wire.decode(raw, hints[names[index]]) for index, raw in enumerate(call.arguments)]
         return wire.Reply("returned", msgspec.Raw(wire.encode(function(*arguments))))
+    except UnknownName as error:
+        return wire.Reply("unknown name", msgspec.Raw(wire.encode([error.what, error.name, *error.choices])))
     except InputError as error:
         return wire.Reply("bad input", msgspec.Raw(wire.encode(str(error))))
     except Exception as error:

@@ -17,7 +17,7 @@ class Call(msgspec.Struct):
 
 
 class Reply(msgspec.Struct):
-    outcome: Literal["returned", "bad input", "raised"]
+    outcome: Literal["returned", "bad input", "unknown name", "raised"]
     value: msgspec.Raw
 
 

@@ -10,7 +10,7 @@ from tfviz import limits
 from tfviz.errors import InputError
 from tfviz.ir.implied import IMPLIED_TERMINATORS, implied_body
 from tfviz.ir.model import Block, Module, Op, Region, Value
-from tfviz.ir.scanner import BARE_NAMES, GAP, RESULTS, UnreadableText, scan
+from tfviz.ir.scanner import BARE_NAMES, GAP, RESULTS, UnreadableText, scan, starts_statement
 from tfviz.ir.syntax import STRING, VALUE_NAME, VALUE_USE, leading_types, location_spans, unquote
 
 _GAP = re.compile(GAP)
@@ -148,6 +148,10 @@ class _Parser:
         start, depth = op.name_start, 0
         end, depth, at_region = scan(text, start, depth)
         while at_region:
+            if not (op.is_generic or op.is_structure or starts_statement(text, end + 1)):
+                # A custom form may put anything in braces, as IREE does with the buffers of a dispatch.
+                end, depth, at_region = scan(text, end + 1, depth + 1)
+                continue
             op.pieces.append((start, end))
             block = Block(op)
             if not op.is_generic:

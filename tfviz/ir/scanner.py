@@ -44,6 +44,10 @@ class UnreadableText(Exception):
         self.problem = problem
 
 
+def starts_statement(text: str, position: int) -> bool:
+    return _NEXT_STATEMENT.match(text, position) is not None
+
+
 def scan(text: str, position: int, depth: int) -> tuple[int, int, bool]:
     """From `position`, inside `depth` brackets, go to the op's end or to its next region.
 

@@ -1,5 +1,6 @@
 """Reads passes from `tf-opt` flags as people paste them, up to a whole shell command."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -17,21 +18,59 @@ _REDIRECTION = re.compile(r"\s\d?(?:>&\d|&?>>?\s*\S+|<\s*\S+)")
 _OPTIONS = re.compile(r"\{[^{}]*\}")
 _OPT_PROGRAM = re.compile(r"(?:^|[\s/:])[\w.]+(?:-\w+)*-opt(?:-\d+|\.exe)?(?:\s|$)")
 _FLAG = re.compile(r"(?:^|[\s,'\"])--?[A-Za-z]")
-_TAKES_A_VALUE = ("o", "p", "pass-pipeline")
+_ENDS = ("tf-input-arrays", "tf-input-shapes", "tf-input-data-types", "tf-output-arrays")
+_TAKES_A_VALUE = ("o", "p", "pass-pipeline", *_ENDS)
 _SETTINGS = re.compile(
-    r"o|mlir-(?:print|disable|elide|timing|pass|pretty|debug|diag|enable|output|use).*|print-ir-.+"
-    r"|verify-(?:each|diagnostics|roundtrip)|split-input-file|allow-unregistered-dialect|debug(?:-only)?"
-    r"|dump-pass-pipeline|emit-bytecode|no-implicit-module|pass-(?:timing|statistics)|color|stats"
+    r"o|mlir-.*|print-ir-.+|verify-(?:each|diagnostics|roundtrip)|split-input-file|debug(?:-only)?"
+    r"|allow-unregistered-dialect|dump-pass-pipeline|emit-bytecode(?:-version)?|no-implicit-module|color|stats"
+    r"|pass-(?:timing|statistics)|log-actions-to|output-split-marker|elide-resource-data-from-bytecode"
+    # Those of tf-mlir-translate that ask for what every import does.
+    r"|graphdef-to-(?:splatted-)?mlir|savedmodel-[\w-]+-to-mlir(?:-lite)?|tf-enable-shape-inference-on-import"
+    rf"|tf-(?:prune-unused-nodes|upgrade-legacy|convert-legacy-fed-inputs|graph-as-function)|{'|'.join(_ENDS)}"
 )
+_COMMAND = re.compile(r"\s*(?:[$!>]\s*)?\S*(?:-translate|-opt)(?:-\d+|\.exe)?\s+\S")
 
 
 def read_any(text: str) -> list[Pass]:
     """The passes in `text`, which is flags, a command or the textual syntax."""
-    text = _CONTINUATION.sub(" ", _PROMPT.sub("", text.translate(_TYPOGRAPHY)))
+    text = _plain(text)
     if not _FLAG.search(_OPTIONS.sub("", text)) and not _OPT_PROGRAM.search(text):
         return read_pipeline(text.strip().strip("'\""))
-    commands = _commands(_REDIRECTION.sub(" ", _COMMENT.sub("", text)))
-    return [one for words in commands for one in _read_command(words)]
+    return [one for words in _commands(text) for one in _read_command(words)]
+
+
+def is_command(text: str) -> bool:
+    """Whether it starts with a program such as `tf-mlir-translate`."""
+    return _COMMAND.match(text) is not None and not os.path.exists(text)  # noqa: PTH110
+
+
+def is_setting(flag: str) -> bool:
+    """Whether it is a flag of MLIR's tools that names no pass."""
+    return bool(_SETTINGS.fullmatch(flag.lstrip("-").partition("=")[0]))
+
+
+def read_import(text: str) -> tuple[str, dict[str, str]]:
+    """The first file that a command reads, and the flags that name the ends of its graph."""
+    files, flags = [], {}
+    for words in _commands(_plain(text)) if is_command(text) or any(one in text for one in _ENDS) else ():
+        for word, name, value in _with_values(words[1:] if words and words[0][:1] != "-" else words):
+            if not word.startswith("-"):
+                files.append(word)
+            elif name in _ENDS:
+                flags[name] = value
+    return next(iter(files), ""), flags
+
+
+def _plain(text: str) -> str:
+    return _CONTINUATION.sub(" ", _PROMPT.sub("", text.translate(_TYPOGRAPHY)))
+
+
+def _with_values(words: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Each word, with its name and its value as a flag."""
+    remaining = iter(words)
+    for word in remaining:
+        name, has_value, value = word.lstrip("-").rstrip(",").partition("=")
+        yield word, name, next(remaining, "") if name in _TAKES_A_VALUE and not has_value else value
 
 
 def is_program(word: str) -> bool:
@@ -40,7 +79,7 @@ def is_program(word: str) -> bool:
 
 
 def _commands(text: str) -> Iterator[list[str]]:
-    lexer = shlex.shlex(text, posix=True, punctuation_chars="|&;")
+    lexer = shlex.shlex(_REDIRECTION.sub(" ", _COMMENT.sub("", text)), posix=True, punctuation_chars="|&;")
     lexer.whitespace_split = True
     lexer.commenters = ""
     words: list[str] = []
@@ -64,18 +103,14 @@ def _read_command(words: list[str]) -> Iterator[Pass]:
         words = words[programs[0] + 1 :]
     elif words and re.search(r"translate|FileCheck|^(?:cat|cd|tee|grep|less|head|llc|clang)$", words[0]):
         return
-    remaining = iter(words)
-    for word in remaining:
-        name, has_value, value = word.lstrip("-").rstrip(",").partition("=")
-        if name in _TAKES_A_VALUE and not has_value:
-            value = next(remaining, "")
+    for word, name, value in _with_values(words):
         if not word.startswith("-"):
             if not _is_file(word) and not is_program(word):
                 yield from read_pipeline(word)
         elif name in ("p", "pass-pipeline"):
             yield from read_pipeline(value)
         elif name and not _SETTINGS.fullmatch(name):
-            has_options = has_value and "{" not in name
+            has_options = "=" in word and "{" not in name
             yield from read_pipeline(
                 f"{name}{{{value}}}" if has_options else word.replace(",--", ",").lstrip("-")
             )

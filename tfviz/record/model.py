@@ -31,6 +31,9 @@ class Cause(StrEnum):
     RUNNER_DEFECT = "runner-defect"
     DYNAMIC_SHAPE = "dynamic-shape"
     DATA_DEPENDENT_SHAPE = "data-dependent-shape"
+    HOST_WORK = "host-work"
+    RANDOM_VALUES = "random-values"
+    WRAPPED_PROGRAM = "wrapped-program"
     CONTROL_FLOW = "control-flow"
     TENSOR_LIST = "tensor-list"
     UNFROZEN_VARIABLE = "unfrozen-variable"
@@ -114,6 +117,8 @@ class Declined:
     reason: str
     op: str = ""
     count: int = 0
+    operand: str = ""
+    """The one that would have to be a constant."""
 
     def __str__(self) -> str:
         what = f"left {self.count} × {self.op}" if self.op else "was dropped"

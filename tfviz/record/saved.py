@@ -45,4 +45,4 @@ def load(path: files.PathLike) -> Record:
 
 def is_saved(path: files.PathLike) -> bool:
     """Whether the file is meant as a saved lowering, whole or not."""
-    return str(path).lower().endswith(".tfviz") or files.read_start(path, 2) == b"\x1f\x8b"
+    return str(path).lower().endswith(".tfviz") or FORMAT.starts(path)

@@ -170,7 +170,11 @@ def _entry(record: Record) -> int:
 
 
 def _legalizes(record: Record, index: int) -> bool:
-    before, after = (parse(step.ir).dialect_counts() for step in record.steps[index - 1 : index + 1])
+    earlier, later = (step.ir for step in record.steps[index - 1 : index + 1])
+    # Parsing each of a long log's snapshots would take minutes.
+    if later.count('"tf.') >= earlier.count('"tf.'):
+        return False
+    before, after = parse(earlier).dialect_counts(), parse(later).dialect_counts()
     return after["tf"] < before["tf"] and bool(after.keys() - before.keys() - {"tf_executor", "tf_device"})
 
 

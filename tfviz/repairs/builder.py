@@ -25,6 +25,12 @@ class Decline(Exception):
     """Raised by a repair to leave an op as it is. The argument is the reason, which the user sees."""
 
 
+class NotConstant(Decline):
+    def __init__(self, operand: str) -> None:
+        super().__init__(f"its {operand} operand is not a constant")
+        self.operand = operand
+
+
 class Builder:
     """Inserts ops in front of the op under repair. A call that would change nothing inserts nothing.
 
@@ -96,7 +102,7 @@ class Builder:
         """The value of an operand that has to be a constant, such as the `axis`."""
         value = self.constant(x)
         if value is None:
-            raise Decline(f"its {what} operand is not a constant")
+            raise NotConstant(what)
         return value
 
     def ops(

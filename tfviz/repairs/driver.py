@@ -11,7 +11,7 @@ from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.identity import stamped, unstamped
 from tfviz.ir.types import TensorType
 from tfviz.record.model import Declined, StepRecord
-from tfviz.repairs.builder import Builder, Decline
+from tfviz.repairs.builder import Builder, Decline, NotConstant
 from tfviz.repairs.catalogue import built_in
 from tfviz.repairs.definition import Order, Repair, Stage
 from tfviz.repairs.patch import Patch
@@ -84,7 +84,10 @@ def _attempt(
     else:
         patch = Patch(module, target, compiler)
         count = repair.function(patch)
-    declined = [Declined(repair.name, why, op, times) for (op, why), times in Counter(patch.declined).items()]
+    declined = [
+        Declined(repair.name, why, op, times, operand)
+        for (op, why, operand), times in Counter(patch.declined).items()
+    ]
     if not count:
         return None, declined
     text = _verified(repair, patch)
@@ -116,7 +119,8 @@ def _rewrite_ops(repair: Repair, module: Module, target: Target, compiler: Compi
                     rewritten.append(op)
                     continue
             except Exception as error:
-                declined.append((op.name, _reason(repair, error)))
+                operand = error.operand if isinstance(error, NotConstant) else ""
+                declined.append((op.name, _reason(repair, error), operand))
             has_debris |= not build.point.is_empty
         if not has_debris or not rewritten:
             patch.declined = declined

@@ -19,7 +19,8 @@ class Patch:
         self.rewriter = Rewriter(module)
         self.notes: list[str] = []
         """Changes in behaviour, for the user."""
-        self.declined: list[tuple[str, str]] = []
+        self.declined: list[tuple[str, str, str]] = []
+        """Each op's name, the reason, and `Declined.operand`."""
         self._compiler = compiler
         self._text: str | None = None
 
@@ -33,7 +34,7 @@ class Patch:
 
     def decline(self, op: Op, reason: str) -> None:
         """Tell the user why `op` stays as it is."""
-        self.declined.append((op.name, reason))
+        self.declined.append((op.name, reason, ""))
 
     def run(self, text: str, passes: str = "") -> str:
         """`text` after TensorFlow's `passes`. Raises `PassFailure` where it is invalid or a pass fails."""

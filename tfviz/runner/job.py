@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tfviz import limits
@@ -11,11 +11,14 @@ from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir.grafting import EMPTY_MODULE
-from tfviz.pipelines import Pass, pipeline_text, resolve
+from tfviz.pipelines import Pass, Pipeline, pipeline_text, resolve
+from tfviz.pipelines.flags import is_command, read_any, read_import
 from tfviz.repairs import Repair, lossy
 from tfviz.sources import Source, open_source
-from tfviz.sources.inputs import as_names, as_specs
+from tfviz.sources.inputs import as_names, as_specs, parse_translate_flags
 from tfviz.targets import DEFAULT, target_named
+from tfviz.targets.legalizers import legalizer_of
+from tfviz.wording import listed
 
 RepairChoice = bool | str | Repair | Iterable[str | Repair]
 TOOL_SETTING = "TFVIZ_TF_OPT"
@@ -43,6 +46,24 @@ class PlannedJob:
     notes: tuple[str, ...]
 
 
+def settled(job: Job) -> Job:
+    """With what a pasted command says of the source, its inputs and its outputs."""
+    is_line = isinstance(job.source, str) and is_command(job.source)
+    texts = [job.source] if is_line else [job.passes] if isinstance(job.passes, str) else job.passes
+    text = " ".join(one for one in texts if isinstance(one, str)) if isinstance(texts, list | tuple) else ""
+    file, flags = read_import(text)
+    if is_line:
+        if not file:
+            raise InputError("The command names no file. Add the model's path to it.")
+        job = replace(job, source=file, passes=job.passes or (text if read_any(text) else None))
+    if not flags:
+        return job
+    inputs = parse_translate_flags(
+        *(flags.get(f"tf-input-{key}") for key in ("arrays", "shapes", "data-types"))
+    )
+    return replace(job, inputs=job.inputs or inputs, outputs=job.outputs or flags.get("tf-output-arrays"))
+
+
 def plan(job: Job) -> PlannedJob:
     target = target_named(job.target)
     limits.pass_seconds()
@@ -60,11 +81,29 @@ def plan(job: Job) -> PlannedJob:
     }
     own_repairs = _own_repairs(job.repair)
     given["repair-with"] = [one.name for one in own_repairs or ()]
+    if own_repairs is not None:
+        pipeline = _without_late_island_passes(pipeline)
     arguments = {name: value for name, value in given.items() if value}
     if job.passes is not None:
         arguments["passes"] = pipeline_text(pipeline.passes)
         _refuse_bad_options(pipeline.passes)
     return PlannedJob(Plan(target, pipeline.passes, own_repairs), arguments, pipeline.notes)
+
+
+def _without_late_island_passes(pipeline: Pipeline) -> Pipeline:
+    """Repairs take the graph out of its islands before the legalizer, and these passes fail without any."""
+    names = [one.name for one in pipeline.passes]
+    start = next((at for at, name in enumerate(names) if legalizer_of(name)), len(names))
+    end = next(
+        (at for at in range(start, len(names)) if names[at].endswith("to-executor-conversion")), len(names)
+    )
+    idle = [at for at in range(start, end) if names[at].startswith("tf-executor-")]
+    if not idle:
+        return pipeline
+    note = f"Repairs leave no islands, so these passes are left out: {listed(names[at] for at in idle)}."
+    return Pipeline(
+        tuple(one for at, one in enumerate(pipeline.passes) if at not in idle), (*pipeline.notes, note)
+    )
 
 
 def source_of(job: Job) -> Source:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tfviz import checks, engine, files
+from tfviz import checks, engine, files, limits
 from tfviz.compilation.artifact import Artifact
 from tfviz.compilation.driver import Compilation, Progress
 from tfviz.diagnosis import diagnose, diagnose_realized
@@ -18,7 +18,7 @@ from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess
 from tfviz.runner import writing
-from tfviz.runner.job import Job, PlannedJob, plan, source_of
+from tfviz.runner.job import Job, PlannedJob, plan, settled, source_of
 from tfviz.runner.signature import signature
 from tfviz.sources import Program, Source, logs
 from tfviz.sources.recognition import is_named
@@ -154,7 +154,7 @@ class Run:
 
 def run(job: Job, progress: Progress | None = None) -> Run:
     started = time.perf_counter()
-    report = progress or _ignore
+    report, job = progress or _ignore, settled(job)
     planned = plan(job)
     report("import", 0, len(planned.plan.passes) + 2)
     engine.start()
@@ -163,6 +163,7 @@ def run(job: Job, progress: Progress | None = None) -> Run:
 
 def run_for_check(job: Job) -> Run:
     """A run with few snapshots and no findings, for a caller that wants only to check it."""
+    job = settled(job)
     planned, source = plan(job), source_of(job)
     compilation = Compilation(source.program.ir, planned.plan, Compiler()).at_once()
     return Run(
@@ -177,7 +178,8 @@ def opened(path: files.PathLike, target: str | None = None) -> Run:
     """A saved lowering, a dump log, a folder of dumps, or one module. It needs no TensorFlow."""
     if saved.is_saved(path):
         return Run(saved.load(path))
-    record = logs.read(path, target)
+    with files.as_plain_file(path, limits.LOG_BYTES) as file:
+        record = logs.read(file, target)
     if record.steps[-1].outcome != "failed":
         validation = TARGETS[record.target].validate(record.steps[-1].ir, has_tensorflow=False)
         record = replace(record, validation=validation)

@@ -168,6 +168,8 @@ def _capture(node: Node, captured: Any, with_values: bool) -> None:
         is_read = with_values or not tf.as_dtype(held.dtype).is_floating
         read = partial(_read_variable, captured, held.dtype) if is_read else None
         node.content = Content(shape_from(held.shape), held.dtype, read)
+    else:
+        node.handle = captured
 
 
 def _read_variable(handle: Any, dtype: int) -> np.ndarray:

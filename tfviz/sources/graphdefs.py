@@ -4,35 +4,15 @@ from collections import defaultdict
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf import message, text_format
 
-from tfviz import files
-from tfviz.errors import InputError, unknown
+from tfviz.errors import InputError, nearest, unknown
 from tfviz.sources.graphs.freezing import is_variable
 from tfviz.sources.graphs.frozen import Ends, FrozenGraph
 from tfviz.sources.graphs.nodes import RESOURCE, Body, Node, Output, placeholder
+from tfviz.sources.graphs.protos import read_proto
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.request import Choices
 from tfviz.wording import some
-
-_LONGEST_REASON = 200
-
-
-def read_proto(proto: Any, path: str, is_text: bool) -> Any:
-    """Fill `proto` from a file in protobuf's binary or text format."""
-    kind = proto.DESCRIPTOR.name
-    try:
-        if is_text:
-            return text_format.Parse(files.read_text(path), proto)
-        proto.ParseFromString(files.read_bytes(path))
-    except text_format.ParseError as error:
-        reason = str(error)[:_LONGEST_REASON].rstrip(".")
-        raise InputError(f"{path} is not a {kind} in text form: {reason}. Check that it is whole.") from None
-    except (message.DecodeError, RecursionError):
-        raise InputError(
-            f"{path} is not a {kind}: it is cut short, or in another format. Export or download it again."
-        ) from None
-    return proto
 
 
 def from_file(path: str, is_text: bool, choices: Choices) -> FrozenGraph:
@@ -97,7 +77,9 @@ def _find(graph: Graph, kind: str, name: str) -> Output:
         return output
     inputs = [node.name for node in graph.nodes.values() if node.op.startswith("Placeholder")]
     likely = inputs if kind == "input" else list(_last_outputs(graph))
-    raise InputError(f"{unknown(kind, name, likely or graph.nodes)} Any other node's name works too.")
+    close = nearest(name, graph.nodes) if name not in nearest(name, likely) else []
+    others = f" The nearest: {', '.join(close)}." if close else ""
+    raise InputError(f"{unknown(kind, name, likely or graph.nodes)} Any other node's name works too.{others}")
 
 
 def _last_outputs(graph: Graph) -> dict[str, Output]:

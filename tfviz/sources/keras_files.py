@@ -29,29 +29,41 @@ _LOAD_IT_YOURSELF = "If you trust the file, load it in Python and pass the model
 
 def load(path: str) -> Any:
     """The model, loaded by the Keras that wrote it."""
-    version, config = _read_config(path)
+    if Path(path).is_dir():
+        with tempfile.NamedTemporaryFile(suffix=".keras") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                for part in sorted(Path(path).rglob("*")):
+                    archive.write(part, part.relative_to(path))
+            file.flush()
+            return _load_file(file.name, path)
+    return _load_file(path, path)
+
+
+def _load_file(file: str, path: str) -> Any:
+    """`path` is what the user calls it."""
+    version, config = _read_config(file, path)
     if code := next(filter(None, map(_code_in, _entries(config))), ""):
         raise InputError(f"{path} needs {code}, and tfviz never runs code from a file. {_LOAD_IT_YOURSELF}")
     keras = importlib.import_module("keras" if version.startswith("3") else "tf_keras")
     with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
         # Keras goes by the name's ending alone, and knows it only in lower case.
-        link = Path(folder, "model.h5" if h5py.is_hdf5(path) else "model.keras")
-        link.symlink_to(path)
+        link = Path(folder, "model.h5" if h5py.is_hdf5(file) else "model.keras")
+        link.symlink_to(file)
         try:
             return keras.models.load_model(str(link), compile=False, safe_mode=True)
         except Exception as error:
             raise InputError(f"Keras cannot load {path}: {complaint(error)} {_LOAD_IT_YOURSELF}") from None
 
 
-def _read_config(path: str) -> tuple[str, Any]:
+def _read_config(location: str, path: str) -> tuple[str, Any]:
     try:
-        if not h5py.is_hdf5(path):
-            with zipfile.ZipFile(path) as archive:
+        if not h5py.is_hdf5(location):
+            with zipfile.ZipFile(location) as archive:
                 if archive.getinfo("config.json").file_size > limits.WEIGHTLESS_IR_BYTES:
                     raise ValueError("the config is too large")
                 version = json.loads(archive.read("metadata.json"))["keras_version"]
                 return str(version), json.loads(archive.read("config.json"))
-        with h5py.File(path) as file:
+        with h5py.File(location) as file:
             version, config = file.attrs.get("keras_version", ""), file.attrs.get("model_config")
             parsed = None if config is None else json.loads(config)
     except (OSError, KeyError, ValueError, TypeError, RecursionError, zipfile.BadZipFile):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tfviz.ir.types import Shape
 from tfviz.record.model import Tensor
 
 
@@ -28,6 +29,8 @@ class Domain:
     last_sizes: tuple[int, ...] = ()
     """For the last axes, where the input leaves them open."""
     text: Tokens | None = None
+    shape: Shape | None = None
+    """What the graph needs, where that is more than the input states."""
 
 
 @dataclass(frozen=True)

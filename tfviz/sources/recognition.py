@@ -7,12 +7,16 @@ from typing import Any
 
 from tfviz.errors import InputError, nearest
 from tfviz.sources import huggingface
+from tfviz.sources.huggingface.references import is_keras_folder
 from tfviz.sources.request import Choices, Format, Request
 
 SOURCES = (
     "a transformers Hub id, folder or architecture name; a SavedModel folder; "
     "a .keras, .h5, .pb, .pbtxt or .mlir file; or MLIR text"
 )
+
+BYTECODE_START = b"ML\xefR"
+BYTECODE_ADVICE = "It is MLIR bytecode: print it as text with the `opt` program of the tool that wrote it."
 
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MLIR_TEXT = re.compile(r'\n.*\S|[{}]|"\w+\.\w+"\(', re.DOTALL)
@@ -38,7 +42,7 @@ _ADVICE_BY_SUFFIX = {
     ),
 }
 _ADVICE_BY_START = {
-    b"ML\xefR": "It is MLIR bytecode: print it as text with the tool that wrote it.",
+    BYTECODE_START: BYTECODE_ADVICE,
     b"version https://git-lfs": "It is a Git LFS pointer: fetch the file itself with `git lfs pull`.",
 }
 
@@ -101,6 +105,8 @@ def _from_path(name: str, path: Path, choices: Choices) -> Request:
         similar = nearest(path.name, neighbours)
         advice = f"The nearest names there: {', '.join(similar)}." if similar else f"Give {SOURCES}."
         raise InputError(f"{name} does not exist. {advice}")
+    if is_keras_folder(path):
+        return Request(name, "keras", str(path), choices, stamp=_stamp(path))
     if path.is_dir():
         found = [path / file for file in _SAVED_MODEL_FILES if (path / file).is_file()]
         if not found:

@@ -41,3 +41,13 @@ class Request:
     model: ModelRef | None = None
     stamp: str = ""
     """Changes whenever the files do, so that equal requests give equal programs."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A part of a model."""
+
+    starts: tuple[InputSpec, ...] = ()
+    """The nodes that become inputs."""
+    ends: tuple[str, ...] = ()
+    """Outputs or nodes. With none, the outputs stay."""

@@ -20,6 +20,7 @@ from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.freezing import is_variable
 from tfviz.sources.graphs.frozen import Ends, FrozenGraph
 from tfviz.sources.graphs.nodes import Body, Content, Node, Output, shape_from
+from tfviz.sources.graphs.protos import read_proto
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.request import Choices
 
@@ -27,7 +28,7 @@ from tfviz.sources.request import Choices
 def from_file(path: str, choices: Choices) -> FrozenGraph:
     """`path` is that of `saved_model.pb` or `saved_model.pbtxt`."""
     folder = Path(path).parent
-    saved = graphdefs.read_proto(SavedModel(), path, is_text=path.lower().endswith("txt"))
+    saved = read_proto(SavedModel(), path, is_text=path.lower().endswith("txt"))
     if not saved.meta_graphs or not saved.meta_graphs[0].graph_def.node:
         raise InputError(f"{path} holds no graph: it is not a SavedModel, or is cut short. Save it again.")
     meta, notes = _meta_graph(saved.meta_graphs, choices.tags)

@@ -13,13 +13,13 @@ import numpy as np
 import psutil
 
 from tfviz import engine, limits
-from tfviz.errors import InputError, WorkerError
+from tfviz.errors import InputError, UnknownName, WorkerError
 from tfviz.ir import parse
 from tfviz.sources.decisions import deciding_ops
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Program
 from tfviz.sources.recognition import SOURCES, as_request, require_unchanged
-from tfviz.sources.request import Choices, Request
+from tfviz.sources.request import Choices, Cut, Request
 
 _CACHED_SOURCES = 8
 _Arrays = dict[str, np.ndarray]
@@ -113,6 +113,24 @@ class _Live(Source):
         return _call(self._name, "graphs.importer:import_graph", Program, graph)
 
 
+class _Part(Source):
+    """What lies between some nodes of another source. A check runs it op by op."""
+
+    def __init__(self, whole: Source, where: Cut) -> None:
+        self._whole, self._where, self.can_change = whole, where, whole.can_change
+        self.program = self._cut(whole.program.ir, None)
+
+    def materialize(self, folder: Path, seed: int = 0) -> str:
+        return self._cut(self._whole.materialize(folder, seed), folder).ir
+
+    def reference(self, inputs: _Arrays, seed: int = 0) -> list[np.ndarray] | None:
+        return None
+
+    def _cut(self, text: str, folder: Path | None) -> Program:
+        whole = self._whole.program
+        return _call(whole.name, "cuts:cut", Program, replace(whole, ir=""), text, self._where, folder)
+
+
 def open_source(
     source: Any,
     inputs: Any = None,
@@ -123,6 +141,37 @@ def open_source(
 ) -> Source:
     """Import `source` with stand-in weights. A path, id or text that is unchanged is imported only once."""
     choices = Choices(as_specs(inputs), as_names(outputs), signature, tags=as_names(tags))
+    where = Cut()
+    stranger: UnknownName | None = None
+    while True:
+        try:
+            whole = _open_whole(source, choices, fixes_batch)
+            break
+        except UnknownName as error:
+            # What is not one of the source's own ends may be a node inside it.
+            stranger = error
+            inner = tuple(spec for spec in choices.inputs if spec.name not in error.choices)
+            if error.what == "output" and choices.outputs:
+                where, choices = replace(where, ends=choices.outputs), replace(choices, outputs=())
+            elif error.what == "input" and inner:
+                own = tuple(spec for spec in choices.inputs if spec not in inner)
+                where, choices = replace(where, starts=(*where.starts, *inner)), replace(choices, inputs=own)
+            else:
+                raise
+        except InputError as error:
+            # Without a misspelt input, a model may not trace at all.
+            raise stranger if stranger and where.starts else error from None
+    is_cut = where.starts or where.ends or (choices.outputs and _has_unused_input(whole.program, choices))
+    return _Part(whole, where) if is_cut else whole
+
+
+def _has_unused_input(program: Program, choices: Choices) -> bool:
+    module, named = parse(program.ir), {spec.name for spec in choices.inputs}
+    pairs = zip(module.entry.arguments if module.entry else (), program.inputs, strict=False)
+    return any(not value.users and one.name not in named for value, one in pairs)
+
+
+def _open_whole(source: Any, choices: Choices, fixes_batch: bool) -> Source:
     request = as_request(source, choices)
     if request is None:
         return _Live(source, replace(choices, fixes_batch=fixes_batch))

@@ -23,7 +23,7 @@ class Controls:
     def __init__(self, lower: Callable[[], None], check: Callable[[], None]) -> None:
         self._run: Run | None = None
         self._described: tuple[object, ...] = ()
-        self._filled = {"model": "", "inputs": ""}
+        self._filled = {"model": "", "inputs": "", "outputs": ""}
         self._is_filling = False
         wide, snug = widgets.Layout(flex="1 1 200px", width="auto"), widgets.Layout(width="auto")
         labelled = {"description_width": "initial"}
@@ -36,6 +36,9 @@ class Controls:
         )
         self.inputs = widgets.Text(
             description="Inputs", placeholder="input_ids=3,5; attention_mask=3,5", layout=wide, style=labelled
+        )
+        self.outputs = widgets.Text(
+            description="Outputs", placeholder="All, or outputs and nodes", layout=wide, style=labelled
         )
         self.target = widgets.Dropdown(
             description="Target", options=list(TARGETS), layout=snug, style=labelled
@@ -60,13 +63,22 @@ class Controls:
         self.repair.observe(
             lambda _: self._run and self._run.job and not self._is_filling and lower(), "value"
         )
-        for field in (self.model, self.inputs):
+        for field in (self.model, self.inputs, self.outputs):
             on_enter(field, lambda: None if self._lower.disabled else lower())
-        for control in (self.model, self.inputs, self.target):
+        for control in (self.model, self.inputs, self.outputs, self.target):
             control.observe(lambda _: self._compare(), "value")
         self._lower.on_click(lambda _: lower())
         self._check.on_click(lambda _: check())
-        fields = [self.model, self.inputs, self.target, opener, self.repair, self._lower, self._check]
+        fields = [
+            self.model,
+            self.inputs,
+            self.outputs,
+            self.target,
+            opener,
+            self.repair,
+            self._lower,
+            self._check,
+        ]
         row = widgets.HBox(fields, layout={"flex_flow": "row wrap"})
         self.widget = widgets.VBox(
             [row, self.passes.widget, widgets.HBox([self._bar, self._message, self._stale])]
@@ -86,8 +98,9 @@ class Controls:
         self.target.value = record.target
         self.repair.value = record.repair
         if run.job:
-            self._filled = {"model": record.source, "inputs": "; ".join(given)}
-            self.model.value, self.inputs.value = self._filled.values()
+            ends = ", ".join(record.arguments.get("output", ()))
+            self._filled = {"model": record.source, "inputs": "; ".join(given), "outputs": ends}
+            self.model.value, self.inputs.value, self.outputs.value = self._filled.values()
             # After a run from these controls, the list still has the passes that were switched off.
             if self._run is None and run.job.passes is not None:
                 self.passes.show(record.pipeline)
@@ -102,7 +115,8 @@ class Controls:
         self._compare()
 
     def _values(self) -> tuple[object, ...]:
-        return self.model.value.strip(), self.inputs.value.strip(), self.target.value, self.passes.passes
+        typed = (field.value.strip() for field in (self.model, self.inputs, self.outputs))
+        return *typed, self.target.value, self.passes.passes
 
     def _compare(self) -> None:
         is_stale = self._run is not None and not self._is_filling and self._values() != self._described
@@ -124,7 +138,9 @@ class Controls:
             job = replace(job, inputs=[*filter(None, _BETWEEN_INPUTS.split(inputs))] or None)
         passes = None if self.passes.passes == self._default_passes() else self.passes.passes
         repair = self.repair.value and ((last and last.repair) or True)
-        return replace(job, target=self.target.value, passes=passes, repair=repair)
+        return replace(
+            job, outputs=self.outputs.value or None, target=self.target.value, passes=passes, repair=repair
+        )
 
     @contextmanager
     def busy(self, what: str) -> Iterator[None]:
@@ -151,6 +167,13 @@ class Controls:
                 widget.disabled = False
             self._check.disabled = not (self._run and self._run.job)
 
+    def cut(self, is_end: bool, node: str) -> None:
+        """Let the model end or start at a node."""
+        if is_end:
+            self.outputs.value = node
+        else:
+            self.inputs.value = f"{self.inputs.value}; {node}".lstrip("; ")
+
     def progress(self, what: str, done: int, total: int) -> None:
         self._bar.max, self._bar.value = total, done
         self._message.value = f"{html.escape(what)}…"
@@ -161,4 +184,4 @@ class Controls:
     def _forget_inputs(self) -> None:
         """One model's inputs seldom fit another."""
         if self.inputs.value == self._filled["inputs"] and not self._is_filling:
-            self.inputs.value = self._filled["inputs"] = ""
+            self.inputs.value = self._filled["inputs"] = self.outputs.value = ""

@@ -74,6 +74,7 @@ class Parts:
             "stem": re.sub(r"[^\w.-]+", "-", f"{PurePath(record.source).stem[:60]}-{record.target}").strip(
                 "-."
             ),
+            "canBeCut": record.source_kind != "log",
             "isRepaired": record.repair,
             "target": TARGETS[record.target].title,
             "inputs": [str(tensor) for tensor in record.inputs],

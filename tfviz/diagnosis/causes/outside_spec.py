@@ -7,10 +7,11 @@ from dataclasses import replace
 from tfviz.compilation.driver import Compilation, Plan
 from tfviz.diagnosis.causes.shapes import advice_on_sizes
 from tfviz.diagnosis.causes.wide_types import wide_elements
+from tfviz.diagnosis.cutting import ending_before
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
-from tfviz.diagnosis.wording import REPAIR, located, tally_of
+from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
 from tfviz.ir.isolation import is_separable, isolate
 from tfviz.probing.faults import Fault
@@ -23,7 +24,7 @@ from tfviz.wording import code, listed
 _OF_UNKNOWN_SIZES = (Cause.DYNAMIC_SHAPE, Cause.DATA_DEPENDENT_SHAPE, Cause.TENSOR_LIST, Cause.CONTROL_FLOW)
 _NUMBER = re.compile(r"(?<![a-z])-?\d+")
 _MOST_TRIALS = 6
-_REWRITE = "Write this op in another form, or end the model before it with `outputs=[...]` (`--output`)."
+_REWRITE = "Write this op in another form."
 
 
 def explain_rejections(diagnosis: Diagnosis, findings: list[Finding]) -> list[Finding]:
@@ -106,7 +107,9 @@ def _finding(
             *diagnosis.declined(first.name),
             *(diagnosis.declined(source.name) if source else ()),
         ],
-        advice or (is_unsized and advice_on_sizes(diagnosis)) or _REWRITE,
+        advice
+        or (is_unsized and advice_on_sizes(diagnosis))
+        or either(ending_before(diagnosis, [source] if source else []), _REWRITE),
         reproducer(alone, passes, diagnosis.target.name, message.replace("`", "")) if alone else "",
         step=diagnosis.legalizer,
     )

@@ -1,26 +1,33 @@
 """Ops that an unknown size strands, grouped by where that size comes from."""
 
-import json
-import shlex
 from collections.abc import Iterator, Sequence
 
 from tfviz.diagnosis.counterfactuals import could_lower, given, take_stranded
+from tfviz.diagnosis.cutting import ending_before
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic, is_selection
 from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.diagnosis.reproduction import reproducer_of
-from tfviz.diagnosis.wording import complaints, located, tally_of
+from tfviz.diagnosis.wording import complaints, either, inputs_option, located, tally_of
 from tfviz.ir import Op, Value
+from tfviz.ir.fitting import fitting_shape
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 from tfviz.pipelines import parse_passes
 from tfviz.record.model import Cause, Finding
-from tfviz.sources.inputs import InputSpec
 from tfviz.sources.mlir.arguments import listed_names
 from tfviz.wording import code, joined, listed
 
 # For the first axis and for the others. A later pair is tried where the model rejects an earlier one.
 _GUESSED_SIZES = ((1, 16), (16, 16), (1, 224))
+_MASKING = (
+    "Keep sizes fixed: mask with `tf.where(condition, x, y)` in place of selecting, and pass sizes as "
+    "Python values."
+)
+_SUPPRESSION = (
+    "Suppress boxes on the host, or with the padded form, which a repair lowers: "
+    "`tf.raw_ops.NonMaxSuppressionV4(..., pad_to_max_output_size=True)`."
+)
 _PROPAGATION = "tf-shape-inference,canonicalize,tf-shape-inference,canonicalize"
 
 
@@ -44,8 +51,9 @@ def explain_sizes_from_data(diagnosis: Diagnosis) -> Iterator[Finding]:
             *complaints(taken),
             *diagnosis.declined(ops[0].name),
         ],
-        "Keep sizes fixed: mask with `tf.where(condition, x, y)` in place of selecting, and pass sizes as "
-        "Python values. Or end the model before this op with `outputs=[...]` (`--output`).",
+        either(
+            ending_before(diagnosis, ops), _SUPPRESSION if "NonMaxSuppression" in ops[0].name else _MASKING
+        ),
         reproducer_of(diagnosis, taken[0]),
         op=ops[0].name,
     )
@@ -110,7 +118,7 @@ def _sized_module(
 ) -> tuple[dict[Value, TensorType], str | None]:
     """Static types for the dynamic arguments, and what the legalizer would then get."""
     guesses = [
-        {value: _sized(value.tensor, *guess) for value in arguments if value.tensor and is_dynamic(value)}
+        {value: _sized(_hinted(value), *guess) for value in arguments if value.tensor and is_dynamic(value)}
         for guess in _GUESSED_SIZES
     ]
     for sizes in guesses if diagnosis.prober else ():
@@ -119,6 +127,11 @@ def _sized_module(
         if isinstance(text, str):
             return sizes, text
     return guesses[0], None
+
+
+def _hinted(argument: Value) -> TensorType:
+    assert argument.tensor is not None
+    return TensorType(fitting_shape(argument), argument.tensor.element)
 
 
 def _sized(type: TensorType, first: int, other: int) -> TensorType:
@@ -148,8 +161,4 @@ def _sizing_advice(diagnosis: Diagnosis, arguments: Sequence[Value], sizes: dict
     named = arguments if diagnosis.record.source_kind == "transformers" else list(sizes)
     types = {_name(diagnosis, value): sizes.get(value, value.tensor) for value in named}
     shapes = {name: type.sizes for name, type in types.items() if type is not None}
-    python = ", ".join(f"{json.dumps(name)}: {shape}" for name, shape in shapes.items())
-    flags = " ".join(
-        f"--input {shlex.quote(str(InputSpec(name, shape, None)))}" for name, shape in shapes.items()
-    )
-    return f"Give the sizes that you will run with, such as {code(f'inputs={{{python}}}')} ({code(flags)})."
+    return f"Give the sizes that you will run with, such as {inputs_option(shapes)}."

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from tfviz import repairs
 from tfviz.diagnosis.advice import repair_advice
 from tfviz.diagnosis.counterfactuals import stranded_by, take_stranded
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -202,8 +203,18 @@ def _general_advice(diagnosis: Diagnosis, case: _Explained) -> str:
     name = case.failed_ops[0].name
     if diagnosis.prober is None and case.cause != Cause.NO_LOWERING:
         return "Save the module from before legalization, and give it to `tfviz lower`, which probes each op."
+    if operand := _needed_constant(diagnosis, case.failed_ops[0]):
+        return f"Its {operand} must be a constant: pass it as a Python value. A repair needs it."
     if case.cause in (Cause.INVALID_IR, Cause.CRASH, Cause.UNKNOWN):
         return "Write this part of the model with other ops, and report the reproducer to TensorFlow."
     return (
         f'Write it with ops that lower, in the model or in a repair of your own: `@tfviz.repair("{name}")`.'
     )
+
+
+def _needed_constant(diagnosis: Diagnosis, failed: FailedOp) -> str:
+    """The operand for want of whose value a repair declines the op."""
+    if failed.op is None or diagnosis.prober is None or not is_separable(failed.op):
+        return ""
+    tried = repairs.apply("main", isolate([failed.op]), diagnosis.target, diagnosis.prober.compiler)
+    return next((code(one.operand) for one in tried.declined if one.operand), "")

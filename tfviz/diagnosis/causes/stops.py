@@ -163,6 +163,10 @@ def _failure(diagnosis: Diagnosis, index: int) -> Finding:
 def _failure_advice(diagnosis: Diagnosis, name: str, fault: Fault, blamed: str) -> str:
     if fault.kind == "timeout":
         return "Allow more seconds with `TFVIZ_PASS_TIMEOUT`, or lower a part of the model with `--output`."
+    if diagnosis.steps[-1].kind == "import":
+        return (
+            "Give the tool's input to `tfviz lower`, or capture its dumps with `--mlir-print-ir-after-all`."
+        )
     is_mixed = any(
         not dialect.startswith("tf") for dialect in diagnosis.module(diagnosis.last).dialect_counts()
     )

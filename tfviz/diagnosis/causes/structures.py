@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tfviz import repairs
 from tfviz.diagnosis.causes.entry import NEEDS_MAIN
 from tfviz.diagnosis.counterfactuals import take_stranded
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -91,10 +92,20 @@ def _finding(
         f"The sizes of their results are unknown, which strands {tally_of(unsized)}." if unsized else "",
         *(note for name in {failed.name: None for failed in own} for note in diagnosis.declined(name)),
     ]
-    if not diagnosis.record.repair:
+    if _is_repairable(diagnosis, own):
         advice = either(f"Lower with {REPAIR}, {repair_effect}.", advice)
     file = as_file(diagnosis, found, own[0].fault)
     return diagnosis.finding(cause, [*own, *unsized], message, evidence, advice, file)
+
+
+def _is_repairable(diagnosis: Diagnosis, own: list[FailedOp]) -> bool:
+    """Whether the repairs take on any of these ops. They decline one whose sizes are not fixed."""
+    if diagnosis.record.repair or diagnosis.prober is None:
+        return not diagnosis.record.repair
+    text = diagnosis.steps[diagnosis.entering].ir
+    tried = repairs.apply("main", text, diagnosis.target, diagnosis.prober.compiler)
+    kinds = ("tf.While", "tf.If", "tf.Case") if "TensorList" not in own[0].name else ("tf.TensorList",)
+    return bool(tried.steps) and not any(one.op.startswith(kinds) for one in tried.declined)
 
 
 def _feeds(op: Op | None, users: set[Op | None]) -> bool:

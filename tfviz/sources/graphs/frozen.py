@@ -19,6 +19,7 @@ from tfviz.sources.graphs.freezing import freeze
 from tfviz.sources.graphs.importer import BLOB_ATTRIBUTE, GraphImport
 from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, shape_proto
 from tfviz.sources.graphs.reading import Graph
+from tfviz.sources.graphs.tables import freeze_tables
 from tfviz.sources.graphs.writing import Filler, Names, Writer
 from tfviz.sources.inputs import InputSpec, refine_all, shape_notes, with_batch_size
 from tfviz.sources.program import Domain, Program
@@ -53,6 +54,7 @@ class FrozenGraph:
     ) -> None:
         body = ends.body
         graph.inline(body)
+        table_notes = freeze_tables(graph, body)
         frozen = freeze(body)
         names = dict(zip(body.arguments, ends.input_names, strict=True))
         taken = Names(ends.input_names)
@@ -81,6 +83,7 @@ class FrozenGraph:
         self._notes = (
             *ends.notes,
             *notes,
+            *table_notes,
             *frozen.notes,
             *_state_notes([names[node] for node in frozen.states]),
         )

@@ -38,6 +38,8 @@ class Node:
     bodies: dict[str, list[Body]] = field(default_factory=dict)
     """This node's own copies of the functions that its attributes name."""
     content: Content | None = None
+    handle: Any = None
+    """A live resource that is no variable, such as a lookup table."""
     replacement: list[Output] | None = None
     """Once set, users take these outputs instead, and wait for `controls` instead of for this node."""
 

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from tfviz.engine import versions
@@ -27,7 +28,8 @@ def pinned(model: ModelRef) -> ModelRef:
         return model
     if model.location.lower() in CONFIG_MAPPING:
         raise _no_tensorflow_version(model.name, model.location.lower())
-    return replace(model, revision=repository.fetch_config(model).parent.name)
+    commit = repository.fetch_config(model).parents[len(PurePath(model.subfolder).parts)]
+    return replace(model, revision=commit.name)
 
 
 def load_config(model: ModelRef) -> Any:
@@ -153,5 +155,6 @@ def _no_tensorflow_version(name: str, model_type: str) -> InputError:
     similar = nearest(model_type, ARCHITECTURES) or ["bert", "gpt2", "vit"]
     return InputError(
         f"{name} has the architecture {model_type!r}, which has no TensorFlow version in transformers. "
-        f"Choose one of the {len(ARCHITECTURES)} that have, such as {', '.join(similar)}."
+        "If KerasHub or `keras.applications` has it, build it there and pass the model to tfviz.lower. Or "
+        f"choose one of the {len(ARCHITECTURES)} that have one, such as {', '.join(similar)}."
     )

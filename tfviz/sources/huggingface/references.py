@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from tfviz.errors import InputError
 from tfviz.sources.huggingface.architectures import find_architecture
@@ -13,6 +14,14 @@ CONFIG_FILE = "config.json"
 CLASS_NAME = re.compile(r"[A-Z][A-Za-z0-9]*(For[A-Z][A-Za-z]+|Model|Encoder|Reader)")
 
 _HUB_ID = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+_REVISION = r"(?P<revision>refs/pr/\d+|[\w.%-]+)"
+_FOLDER = r"(?P<folder>(?:/\w[\w.-]*)*)/?"
+_PART = re.compile(rf"(?P<id>{_HUB_ID.pattern})(?:@{_REVISION})?{_FOLDER}", re.ASCII)
+_ADDRESS = re.compile(
+    rf"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/(?P<id>\w[\w.-]*(?:/(?!tree/|blob/|resolve/)\w[\w.-]*)?)"
+    rf"(?:/(?:tree|blob|resolve|commit)/{_REVISION})?{_FOLDER}(?:[?#].*)?",
+    re.ASCII,
+)
 # Hub ids have dots too ("Mistral-7B-v0.1"), so only these endings mark a name as a missing file.
 _FILE_ENDING = re.compile(
     r"\.(pb|pbtxt|prototxt|mlir|mlirbc|keras|h5|hdf5|tfviz|log|txt|csv|json|py|onnx|tflite|pt|pth|bin"
@@ -33,6 +42,7 @@ class ModelRef:
     """Cut down to a few narrow layers, which leaves it without pretrained weights."""
     revision: str | None = None
     """The Hub's commit, branch or tag."""
+    subfolder: str = ""
 
 
 def recognise(source: Any) -> ModelRef | None:
@@ -58,6 +68,11 @@ def is_model(source: Any) -> bool:
     return _inherits(source, "TFPreTrainedModel")
 
 
+def is_keras_folder(path: Path) -> bool:
+    """An unzipped `.keras` file. It has a `config.json` too."""
+    return (path / "metadata.json").is_file() and any(path.glob("model.weights.*"))
+
+
 def _inherits(value: Any, class_name: str) -> bool:
     return any(
         base.__name__ == class_name and base.__module__.startswith("transformers.")
@@ -71,14 +86,29 @@ def _folder(name: str) -> ModelRef | None:
     if not os.path.exists(path):  # noqa: PTH110
         return None
     folder = Path(path).parent if Path(path).name == CONFIG_FILE else Path(path)
-    if (folder / CONFIG_FILE).is_file() and not any(folder.glob("saved_model.pb*")):
+    if (
+        (folder / CONFIG_FILE).is_file()
+        and not any(folder.glob("saved_model.pb*"))
+        and not is_keras_folder(folder)
+    ):
         return ModelRef(name, "folder", str(folder.resolve()))
     return None
 
 
+def _part_of_repository(name: str) -> ModelRef | None:
+    """`ID@REVISION`, `ID/SUBFOLDER`, both, or the address of a page on the Hub."""
+    page = _ADDRESS.fullmatch(name)
+    found = page or _PART.fullmatch(name)
+    if found is None or (not page and (_FILE_ENDING.search(name) or Path(name.partition("/")[0]).exists())):
+        return None
+    folders = [part for part in (found["folder"] or "").split("/") if part and not _FILE_ENDING.search(part)]
+    revision = found["revision"] and unquote(found["revision"])
+    return ModelRef(name, "hub", found["id"], revision=revision, subfolder="/".join(folders))
+
+
 def _named(name: str) -> ModelRef | None:
     if not _HUB_ID.fullmatch(name) or _FILE_ENDING.search(name):
-        return None
+        return _part_of_repository(name)
     path = Path(name)
     if path.is_file() or any(path.glob("saved_model.pb*")):
         return None

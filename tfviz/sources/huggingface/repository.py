@@ -1,6 +1,7 @@
 """The files of a checkpoint, in a local folder or on the Hub."""
 
 import json
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from tfviz.sources.huggingface.architectures import ARCHITECTURES
 from tfviz.sources.huggingface.references import CONFIG_FILE, ModelRef
 
 _JSON_BYTES = 50 * limits.MB
-_REFUSED_OR_ABSENT = (401, 403, 404)
 
 
 def fetch(model: ModelRef, file_name: str) -> Path | None:
@@ -22,7 +22,13 @@ def fetch(model: ModelRef, file_name: str) -> Path | None:
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(model.location, file_name, revision=model.revision))
+        return Path(
+            hf_hub_download(model.location, file_name, revision=model.revision, subfolder=model.subfolder)
+        )
+    except errors.RevisionNotFoundError:
+        raise InputError(
+            f"{model.location} has no branch, tag or commit {model.revision!r}. Correct it, or leave it out."
+        ) from None
     except errors.GatedRepoError:
         raise InputError(
             f"{model.name} is a gated model. Accept its terms on the Hub, then run `hf auth login`."
@@ -30,14 +36,12 @@ def fetch(model: ModelRef, file_name: str) -> Path | None:
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         raise _unknown_model(model.name) from None
     except errors.LocalEntryNotFoundError as error:
-        response = getattr(error.__cause__, "response", None)
-        if response is not None and response.status_code in _REFUSED_OR_ABSENT:
-            raise _unknown_model(model.name) from None
-        raise _unreachable(model.name, file_name) from None
+        raise _refusal(model.name, error.__cause__) or _unreachable(model.name, file_name) from None
     except errors.EntryNotFoundError:
         return None
     except OSError as error:
-        raise InputError(f"Cannot download {file_name} of {model.name}: {error}. Try again.") from None
+        failure = InputError(f"Cannot download {file_name} of {model.name}: {error}. Try again.")
+        raise _refusal(model.name, error) or failure from None
 
 
 def fetch_config(model: ModelRef) -> Path:
@@ -58,6 +62,23 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} does not hold a JSON object. Save or download it again.")
     return content
+
+
+def _refusal(name: str, error: BaseException | None) -> InputError | None:
+    """With the Hub's own reason. None where it did not answer."""
+    response = getattr(error, "response", None)
+    if response is None:
+        return None
+    status, said = response.status_code, response.headers.get("X-Error-Message", "")[:300].rstrip(".")
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND) or (
+        status == HTTPStatus.FORBIDDEN and not said
+    ):
+        return _unknown_model(name)
+    advice = {
+        HTTPStatus.FORBIDDEN: "Use a token that may read this model: `hf auth login`.",
+        HTTPStatus.TOO_MANY_REQUESTS: "That is its rate limit: wait, or raise it with `hf auth login`.",
+    }.get(status, "Try again later.")
+    return InputError(f"The Hub answered {status} for {name}{f': {said}' if said else ''}. {advice}")
 
 
 def _unknown_model(name: str) -> InputError:

@@ -29,8 +29,8 @@ _SWITCHES = (
     "training", "return_dict", "return_loss", "use_cache", "use_mems", "multimask_output",
     "interpolate_pos_encoding",
 )  # fmt: skip
-# These hold tuples or dicts of tensors, which no single shape describes.
-_NESTED = ("past_key_values", "mems", "cache", "encoder_outputs")
+# These hold tuples of tensors, which are named as outputs are: `past_key_values.0.1`.
+NESTED = ("past_key_values", "mems", "encoder_outputs")
 _INTEGER_ENDINGS = ("_ids", "_positions", "attention_mask", "labels", "label", "bbox", "langs", "lengths")
 
 
@@ -40,11 +40,13 @@ def choose_inputs(model: Any, given: "tuple[InputSpec, ...]") -> tuple[tuple[Ten
     if not given:
         inputs = default_inputs(model)
         return inputs, (f"No inputs were given, so these were chosen: {describe(inputs)}.",)
-    accepted = _tensor_parameters(model)
+    accepted = [*_tensor_parameters(model), *(name for name in NESTED if _is_nested(model, name))]
     chosen = []
     for spec in given:
-        if spec.name not in accepted:
-            raise unknown("input", spec.name, accepted)
+        if spec.name.partition(".")[0] not in accepted:
+            raise unknown(
+                "input", spec.name, [*accepted, *(one.name for one in given if _is_nested(model, one.name))]
+            )
         shape = usual.get(spec.name) if spec.shape is None else spec.shape
         if shape is None:
             raise InputError(f"The input {spec.name} has no usual shape. Give one: {spec.name}=1,16.")
@@ -88,9 +90,15 @@ def _tensor_parameters(model: Any) -> list[str]:
         name
         for name, parameter in inspect.signature(model.call).parameters.items()
         if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        and name not in _SWITCHES + _NESTED
+        and name not in (*_SWITCHES, *NESTED, "cache")
         and not name.startswith("output_")
     ]
+
+
+def _is_nested(model: Any, name: str) -> bool:
+    parameter, *places = name.split(".")
+    is_taken = parameter in NESTED and parameter in inspect.signature(model.call).parameters
+    return is_taken and all(map(str.isdecimal, places))
 
 
 def usual_dtype(name: str) -> str:

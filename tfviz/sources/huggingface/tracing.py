@@ -1,9 +1,11 @@
 """A transformers model as a concrete function."""
 
 import inspect
+from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tfviz.errors import InputError, unknown
+from tfviz.errors import InputError, UnknownName, unknown
 from tfviz.record.model import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.huggingface import checkpoints
@@ -11,7 +13,13 @@ from tfviz.sources.huggingface.configs import choose_class, load_config, pinned
 from tfviz.sources.huggingface.domains import domain_of
 from tfviz.sources.huggingface.references import ModelRef
 from tfviz.sources.huggingface.settings import require_honoured_in_call
-from tfviz.sources.huggingface.signature import choose_inputs, default_inputs, describe, fit_to_shrunken
+from tfviz.sources.huggingface.signature import (
+    NESTED,
+    choose_inputs,
+    default_inputs,
+    describe,
+    fit_to_shrunken,
+)
 from tfviz.sources.traced import Traced, trace_python
 
 if TYPE_CHECKING:
@@ -41,7 +49,7 @@ def trace(
     if not isinstance(model, ModelRef):
         if not model.built:
             model.build_in_name_scope()
-        chosen, notes = choose_inputs(model, inputs)
+        chosen, notes = choose_inputs(model, _spelled_out(model, inputs))
         return _trace_model(model, model, chosen, outputs, has_weights=True, notes=notes)
 
     model = pinned(model)
@@ -52,7 +60,7 @@ def trace(
 
     with left_empty() as variables:
         built = _build(model.name, model_class, config)
-        chosen, input_notes = choose_inputs(built, inputs)
+        chosen, input_notes = choose_inputs(built, _spelled_out(built, inputs))
         if model.shrunken:
             chosen = fit_to_shrunken(built, chosen)
             notes += ("The config was shrunken to a few narrow layers.",)
@@ -76,6 +84,44 @@ def trace(
         else:
             fill_randomly(used, seed)
     return traced
+
+
+def _spelled_out(model: Any, specs: "tuple[InputSpec, ...]") -> "tuple[InputSpec, ...]":
+    """A nested input with no shape stands for all that a call with the usual inputs gives for it."""
+    spelled = []
+    for spec in specs:
+        if spec.name not in NESTED or spec.shape is not None:
+            spelled.append(spec)
+            continue
+        source = "encoder_last_hidden_state" if spec.name == "encoder_outputs" else spec.name
+        try:
+            function, names = _trace_call(model, default_inputs(model), (source,))
+        except UnknownName:
+            raise InputError(f"{type(model).__name__} takes no {spec.name}. Leave it out.") from None
+        batch = next((one.shape[0] for one in specs if one.shape and one.name.endswith("_ids")), 1)
+        if batch != 1:
+            first = replace(
+                spec, name=names[0].replace(source, spec.name), shape=tuple(function.outputs[0].shape)
+            )
+            raise InputError(
+                f"For a batch of {batch}, name each part of {spec.name} with its shape. "
+                f"For a batch of 1 the first is {first}."
+            )
+        for name, tensor in zip(names, function.outputs, strict=True):
+            spelled.append(replace(spec, name=name.replace(source, spec.name), shape=tuple(tensor.shape)))
+    return tuple(spelled)
+
+
+def _nested(flat: dict[str, Any], prefix: str) -> Any:
+    """The tuple of what is named `prefix.0`, `prefix.1` and so on."""
+    if prefix in flat:
+        return flat[prefix]
+    places = {
+        name.removeprefix(f"{prefix}.").partition(".")[0] for name in flat if name.startswith(f"{prefix}.")
+    }
+    if gaps := [at for at in range(len(places)) if str(at) not in places]:
+        raise InputError(f"The input {prefix}.{gaps[0]} is missing. Name every part, from 0 on.")
+    return tuple(_nested(flat, f"{prefix}.{at}") for at in range(len(places)))
 
 
 def _is_head_unwanted(model: ModelRef, model_class: Any, outputs: tuple[str, ...]) -> bool:
@@ -140,7 +186,11 @@ def _trace_call(
     import tensorflow as tf
 
     parameters = inspect.signature(model.call).parameters
+    roots = dict.fromkeys(tensor.name.partition(".")[0] for tensor in inputs)
     wanted = {_SWITCH_OF_OUTPUT[kind] for kind in _SWITCH_OF_OUTPUT if any(kind in name for name in outputs)}
+    wanted |= {_SWITCH_OF_OUTPUT[kind] for kind in _CACHES if kind in roots}
+    # The model insists on running its decoder, whose ops are dropped where no output needs them.
+    is_encoder_alone = bool(outputs) and all(name.startswith("encoder_") for name in outputs)
     switches = {"training": False, "return_dict": True, "use_cache": False, "use_mems": False}
     switches = {
         name: on for name, on in (switches | dict.fromkeys(wanted, True)).items() if name in parameters
@@ -149,13 +199,18 @@ def _trace_call(
 
     def forward(*tensors: Any) -> list[Any]:
         # Keras insists on the first argument, even where another input takes its place.
-        fed = {next(iter(parameters)): None} | {spec.name: x for spec, x in zip(inputs, tensors, strict=True)}
+        flat = {spec.name: x for spec, x in zip(inputs, tensors, strict=True)}
+        fed = {next(iter(parameters)): None} | {name: _nested(flat, name) for name in roots}
+        if tf.is_tensor(fed.get("encoder_outputs")):
+            fed["encoder_outputs"] = (fed["encoder_outputs"],)
+        if is_encoder_alone and "decoder_input_ids" in parameters and "decoder_input_ids" not in fed:
+            fed["decoder_input_ids"] = tf.zeros([tf.shape(tensors[0])[0], 1], tf.int32)
         results.clear()
         results.update(_flatten("", model(**fed, **switches)))
-        return [results[name] for name in _select(list(results), outputs)]
+        return [results[name] for name in _select(list(results), outputs, roots)]
 
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype, tensor.name) for tensor in inputs]
-    return trace_python(forward, *specs), _select(list(results), outputs)
+    return trace_python(forward, *specs), _select(list(results), outputs, roots)
 
 
 def _flatten(name: str, value: Any) -> dict[str, Any]:
@@ -168,9 +223,14 @@ def _flatten(name: str, value: Any) -> dict[str, Any]:
     return flat
 
 
-def _select(available: list[str], outputs: tuple[str, ...]) -> tuple[str, ...]:
+def _select(available: list[str], outputs: tuple[str, ...], fed: Collection[str]) -> tuple[str, ...]:
     if not outputs:
-        return tuple(name for name in available if not name.startswith(_CACHES))
+        # A step that takes a cache gives the next one. What the encoder gave is not handed back.
+        unwanted = [
+            *(name for name in _CACHES if name not in fed),
+            *["encoder_"] * ("encoder_outputs" in fed),
+        ]
+        return tuple(name for name in available if not name.startswith(tuple(unwanted)))
     selected = []
     for output in outputs:
         matches = [name for name in available if f"{name}.".startswith(f"{output}.")]

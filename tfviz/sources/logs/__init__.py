@@ -1,9 +1,10 @@
 """Other tools' IR as a record: a log of dumps, a folder of dumps, or one module."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfviz import files
+from tfviz import files, limits
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.grafting import EMPTY_MODULE
@@ -12,6 +13,7 @@ from tfviz.sources.logs import history
 from tfviz.sources.logs.banners import BANNER, Banner
 from tfviz.sources.logs.dumps import ERROR, Dump, Reader, diagnostics, with_messages_placed
 from tfviz.sources.logs.folders import dump_files
+from tfviz.sources.recognition import BYTECODE_ADVICE, BYTECODE_START
 from tfviz.targets import DEFAULT, TARGETS, target_named
 
 __all__ = ["is_log", "read"]
@@ -27,12 +29,12 @@ def read(path: files.PathLike, target: str | None = None) -> Record:
     location = Path(path).expanduser()
     reader = Reader()
     notes: tuple[str, ...] = ()
-    if location.is_dir():
+    if os.path.isdir(location):  # noqa: PTH112
         found, notes = dump_files(location)
         steps = _steps(
             [dump for file in found for dump in _dumps(reader, file.path, file.name)], reader, path
         )
-    elif is_log(text := files.read_text(path)):
+    elif is_log(text := _text_of(path)):
         steps = _steps(reader.log(text), reader, path)
     elif ERROR.search(text):
         # The tool refused its input, so no pass ran.
@@ -50,11 +52,17 @@ def read(path: files.PathLike, target: str | None = None) -> Record:
     )
 
 
+def _text_of(path: files.PathLike) -> str:
+    if files.read_start(path, len(BYTECODE_START)) == BYTECODE_START:
+        raise InputError(f"Cannot show {path}. {BYTECODE_ADVICE}")
+    return files.read_text(path, limits.LOG_BYTES)
+
+
 def _dumps(reader: Reader, path: Path, name: str) -> list[Dump]:
     # A tool that crashes leaves its last file empty.
     if not path.stat().st_size:
         return []
-    text = files.read_text(path)
+    text = _text_of(path)
     return reader.log(text) if is_log(text) else [Dump(Banner(name), _module(reader, text, path))]
 
 

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 BANNER = re.compile(r"(?:// -----//|\*\*\*) IR Dump (Before|After) (.*)")
 
+_LONGEST_PREFIX = 300
 _CLOSING = re.compile(r"\s*(?://----- //|\*\*\*)")
 _SCOPE = re.compile(r"\s*\('([\w.]+)' operation(?:: @(.+))?\)")
 _TITLE = re.compile(r"(.*?)( Failed)?(?: \(([\w.-]*)\)|: ([\w.-]+)(?:\{.*\})?)?( Failed)?")
@@ -59,3 +61,16 @@ def read_banner(match: re.Match[str]) -> Banner:
     name = parts[3] or parts[4] or _PASS_OF_CLASS.get(class_name.removesuffix("Pass"), class_name)
     symbol = (scope[2] or "").strip('"') if scope else ""
     return Banner(name or "unnamed pass", match[1] == "Before", bool(parts[2] or parts[5]), symbol)
+
+
+def without_prefixes(text: str) -> str:
+    """Without what a build system put before every line, such as a time. A banner shows what that is."""
+    for banner in islice(BANNER.finditer(text), 3):
+        prefix = text[text.rfind("\n", 0, banner.start()) + 1 : banner.start()]
+        if not prefix.strip() or len(prefix) > _LONGEST_PREFIX:
+            continue
+        words = r" *\d+".join(map(re.escape, re.split(r" *\d+", prefix.rstrip())))
+        pattern = re.compile(rf"^{words}[ \t]{{0,{len(prefix) - len(prefix.rstrip())}}}", re.MULTILINE)
+        if pattern.match(text, banner.end() + 1):
+            return pattern.sub("", text)
+    return text

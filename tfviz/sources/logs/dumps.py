@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tfviz.errors import InputError
 from tfviz.ir import Op, parse
 from tfviz.ir.old_syntax.upgrade import upgrade
-from tfviz.sources.logs.banners import BANNER, Banner, read_banner
+from tfviz.sources.logs.banners import BANNER, Banner, read_banner, without_prefixes
 
 _LONGEST_DIAGNOSTIC = 20_000
 # An error follows its location, and is never inside a string or a comment.
@@ -57,7 +57,7 @@ class Reader:
         return tuple(self._notes.values())
 
     def log(self, text: str) -> list[Dump]:
-        text = _COLOUR.sub("", text)
+        text = without_prefixes(_COLOUR.sub("", text))
         banners = list(BANNER.finditer(text))
         self.opening_messages = self.opening_messages or diagnostics(text[: banners[0].start()])
         ends = [text.rfind("\n", 0, banner.start()) + 1 for banner in banners[1:]]

@@ -155,7 +155,10 @@ class _History:
         return "changed" if not self._steps or self._differs(text) else "unchanged"
 
     def _differs(self, text: str) -> bool:
-        return text != self._text and bool(diff(parse(self._text), parse(text)))
+        if text == self._text:
+            return False
+        before, after = parse(self._text), parse(text)
+        return before.counts() != after.counts() or bool(diff(before, after))
 
 
 def _function(dump: Dump) -> Op:

@@ -1,6 +1,7 @@
 """Runs in the worker: MLIR text as a program."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from tfviz import limits
@@ -17,9 +18,12 @@ from tfviz.sources.mlir.inference import inferable
 from tfviz.sources.mlir.results import add_results
 from tfviz.sources.program import Program
 from tfviz.sources.request import Choices
+from tfviz.wording import some
 
 _FOREIGN_DIALECT = re.compile(r"unregistered dialect|Dialect `\w+' not found")
 _DUMP_BANNER = re.compile(r"^\W*IR Dump (After|Before)", re.MULTILINE)
+_SECTION_MARK = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
+_FUNCTION = re.compile(r"^[ \t]*func\.func[ \t]+(?:\w+[ \t]+)?@([\w$.]+)", re.MULTILINE)
 _LONGEST_DIAGNOSTIC = 600
 
 
@@ -29,6 +33,7 @@ def read_program(
     """With stand-ins, or with real weights and the large ones in `blob_folder`."""
     # Text copied from a web page is often indented with no-break spaces.
     text, notes = upgrade(text.replace("\N{NO-BREAK SPACE}", " "))
+    text, choices = _section(name, text, choices)
     constants = Constants(text, blob_folder, seed)
     text = constants.text
     _require_one_module(name, text)
@@ -57,12 +62,12 @@ def read_program(
             names = ", ".join(tensor.name for tensor in outputs)
             notes += (f"@{function.symbol} returned nothing, so it now returns what nothing uses: {names}.",)
     elif choices.outputs:
-        raise InputError(f"The outputs of {name} are what its function returns. Leave them out, or edit it.")
+        raise unknown("output", choices.outputs[0], [tensor.name for tensor in outputs])
     if printed is None:
         notes += (
             "TensorFlow cannot parse this IR's dialects, so it can be viewed but no pass can run on it.",
         )
-    elif choices.inputs:
+    elif choices.inputs or _has_loose_results(parse(printed)):
         printed = _reprinted(name, inferable(printed), blob_folder)
     return Program(
         name,
@@ -76,6 +81,35 @@ def read_program(
         variable_arguments=entry.variables,
         notes=notes,
         parseable=printed is not None,
+    )
+
+
+def _has_loose_results(module: Module) -> bool:
+    """Results of unknown size from inputs of known size, as where no shapes were inferred."""
+    entry = module.entry
+    is_static = entry is not None and all(x.tensor and x.tensor.is_static for x in entry.arguments)
+    return is_static and module.has_unknown_sizes and "tf" in module.dialect_counts()
+
+
+def _section(name: str, text: str, choices: Choices) -> tuple[str, Choices]:
+    """One of the modules of a lit test, chosen by its number or by a function that only it has."""
+    sections = _SECTION_MARK.split(text)
+    symbols = {str(at): _FUNCTION.findall(one) for at, one in enumerate(sections, 1)}
+    if sum(map(bool, symbols.values())) < 2:
+        return text, choices
+    wanted = (choices.signature or "").removeprefix("@")
+    found = [at for at, own in symbols.items() if own and wanted in (at, *own)]
+    if len(found) != 1:
+        first = next(at for at in symbols if symbols[at])
+        listing = some([f"{at} (@{own[0]})" for at, own in symbols.items() if own])
+        raise InputError(
+            f"{name} is a test file whose sections are separate modules: {listing}. "
+            f'Choose one by its number: `signature="{first}"` (`--signature {first}`).'
+        )
+    # Blank lines stand for the sections before, so that line numbers are those of the file.
+    skipped = "\n" * sum(one.count("\n") for one in sections[: int(found[0]) - 1])
+    return skipped + sections[int(found[0]) - 1], replace(
+        choices, signature=None if wanted in symbols else wanted
     )
 
 

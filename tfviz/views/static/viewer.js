@@ -26,10 +26,11 @@ export const tabsOf = (overview) => Object.keys(TABS).filter((name) => name !== 
 
 /**
  * Fills `root`, and gives the store. `fetch(name)` promises a part, `onView(view)` hears of each
- * change, `start` is the first state, and `signal` ends it all.
+ * change, `cut(kind, node)` lowers a part of the model, `start` is the first state, and `signal` ends it all.
  */
-export function mount(root, overview, { fetch, signal, onView = () => {}, start = {} }) {
+export function mount(root, overview, { fetch, signal, onView = () => {}, cut, start = {} }) {
   const store = new Store(overview, fetch, { waiting, ready });
+  store.cut = cut;
   const steps = stepList(store);
   const side = sidePanel(store, (index) => showFinding(store, root, index));
   const search = finder(store, root);

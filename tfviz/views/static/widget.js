@@ -76,7 +76,14 @@ function render({ model, el }) {
     const fetch = async (name) => (name in parts ? structuredClone(parts[name]) : ask(name));
     const tab =
       parts.tab || (kept?.tab === "compare" && !parts.overview.other ? "graph" : kept?.tab) || "graph";
-    store = mount(root, parts.overview, { fetch, signal, onView, start: { ...kept, ...selection(), tab } });
+    const cut = (kind, node) => model.send({ cut: kind, node });
+    store = mount(root, parts.overview, {
+      fetch,
+      signal,
+      onView,
+      cut,
+      start: { ...kept, ...selection(), tab },
+    });
   }
 
   const listeners = Object.entries({

@@ -1,9 +1,9 @@
 """Clamps to a range that is moved so that 0 is one of its levels, and rounds to the nearest level."""
 
 from tfviz.ir import Op, Value
-from tfviz.repairs.builder import Builder, ValueLike
+from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import rule
-from tfviz.repairs.rules.arithmetic.formulas import rounded_quotient
+from tfviz.repairs.rules.arithmetic.formulas import clamped, rounded_quotient
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 
@@ -21,11 +21,9 @@ def fake_quant(op: Op, build: Builder) -> Value:
     steps, span = build.const(last - first, "f32"), build.sub(high, low)
     # A symmetric range puts 0 just halfway between two levels, so the last bit of a quotient matters.
     scale = rounded_quotient(build, span, steps)
-    zero = _clamped(
-        build, _nearest(build, build.sub(first, rounded_quotient(build, low, scale))), first, last
-    )
+    zero = clamped(build, _nearest(build, build.sub(first, rounded_quotient(build, low, scale))), first, last)
     low, high = (build.mul(build.sub(level, zero), scale) for level in (first, last))
-    height = build.sub(_clamped(build, x, low, high), low)
+    height = build.sub(clamped(build, x, low, high), low)
     # The kernels differ in the last bit: one divides, and the other multiplies by the inverse.
     levels = (
         rounded_quotient(build, height, scale)
@@ -38,7 +36,3 @@ def fake_quant(op: Op, build: Builder) -> Value:
 
 def _nearest(build: Builder, x: Value) -> Value:
     return build.apply("Floor", build.add(x, 0.5))
-
-
-def _clamped(build: Builder, x: Value, low: ValueLike, high: ValueLike) -> Value:
-    return build.apply("Maximum", build.apply("Minimum", x, high), low)

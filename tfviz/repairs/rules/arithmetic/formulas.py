@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from tfviz.ir import Op, Value
-from tfviz.repairs.builder import Builder, Decline
+from tfviz.repairs.builder import Builder, Decline, ValueLike
 from tfviz.repairs.definition import OpRewrite
 
 # Multiplying by this splits a float32 into two halves whose products are exact.
@@ -78,6 +78,20 @@ def is_finite(build: Builder, x: Value) -> Value:
 
 def negated_where(build: Builder, condition: Value, x: Value) -> Value:
     return build.select(condition, build.apply("Neg", x), x)
+
+
+def clamped(build: Builder, x: Value, low: ValueLike, high: ValueLike) -> Value:
+    return build.apply("Maximum", build.apply("Minimum", x, high), low)
+
+
+def nearest_away(build: Builder, x: Value) -> Value:
+    """As C rounds: a half goes away from 0."""
+    size = build.apply("Abs", x)
+    whole = build.apply("Floor", size)
+    rounded = build.select(
+        build.apply("GreaterEqual", build.sub(size, whole), 0.5), build.add(whole, 1), whole
+    )
+    return negated_where(build, build.apply("Less", x, 0), rounded)
 
 
 def is_power_of_two(values: np.ndarray | None) -> bool:

@@ -39,14 +39,32 @@ def _flattened(build: Builder, rows: Value, strides: list[int]) -> Value:
     return build.reduce("Sum", build.mul(rows, strides), [1]) if strides[1:] else build.reshape(rows, [-1])
 
 
+def _one_row(build: Builder, x: Value, indices: Value, axis: int) -> Value | None:
+    """As each round of an unrolled loop reads it."""
+    known, type = build.constant(indices), build.type(x)
+    if (
+        known is None
+        or known.size != 1
+        or not type.is_static
+        or not 0 <= (at := known.item()) < type.sizes[axis]
+    ):
+        return None
+    axis %= len(type.sizes)
+    return build.reshape(
+        build.slice(x, axis, at, at + 1), (*type.sizes[:axis], *known.shape, *type.sizes[axis + 1 :])
+    )
+
+
 @rule("tf.GatherV2", owner=TOSA_LEGALIZER)
 def gather(op: Op, build: Builder) -> Value | None:
-    """Flattens a gather that has batch axes, a negative axis or a high rank."""
+    """Slices for one constant index. Flattens a gather with batch axes, a negative axis or a high rank."""
     x, indices = op.operands[:2]
     if "batch_dims" not in op.attributes:
         # The legalizer crashes where the default is left out, as in pasted MLIR.
         return build.op(op.name, op.operands, op.results[0].type, batch_dims=0)
     axis, batch_axes = build.known(op.operands[2], "axis").item(), build.attribute("batch_dims")
+    if not batch_axes and (row := _one_row(build, x, indices, axis)) is not None:
+        return row
     if axis >= 0 and not batch_axes and _is_plain(build, x, indices, axis):
         return None
     shape, positions = build.shape(x), build.shape(indices)

@@ -1,10 +1,11 @@
 // The selected op: its types, attributes, history and findings.
-import { button, html, link } from "../core/dom.js";
+import { button, copyButton, html, link } from "../core/dom.js";
 import { measures } from "../graph/colouring.js";
 import { atMost, frequencies, nodeName, number, opName, section } from "../core/words.js";
 
 const MOST_VALUES = 24;
 const MOST_USERS = 6;
+const CUTS = { output: "End here", input: "Start here" };
 const GUESS = "≈ A guess from operands and order: these ops carry no identity.";
 
 const literalOf = ({ attributes }) => attributes?.value ?? attributes?.values;
@@ -77,6 +78,13 @@ export function opDetails(store, view, briefFinding) {
     store.enter(sheet.key, snapshot.keyOf(snapshot.itemOf(index)));
   }
 
+  const node = op.origins?.[0];
+  const isOutermost = snapshot.itemOf(index)?.sheet === snapshot.sheets[0];
+  const canBeCut = overview.canBeCut && !isOther && node && isOutermost && !op.isStructure;
+  const cutter = ([kind, title]) =>
+    store.cut
+      ? button(title, () => store.cut(kind, node))
+      : copyButton(`--${kind} '${node.replaceAll("'", "'\\''")}'`, `${title}: copy the flag`);
   const birth = lineage.birth(step, index);
   const fate = lineage.fate(step, index);
   const attributes = Object.entries(op.attributes ?? {});
@@ -103,6 +111,10 @@ export function opDetails(store, view, briefFinding) {
       section(
         "Source node",
         atMost(MOST_USERS, op.origins ?? [], (origin) => html("div", {}, nodeName(origin))),
+      ),
+      section(
+        "Cut the model",
+        canBeCut && html("div", { class: "became" }, Object.entries(CUTS).map(cutter)),
       ),
       section(
         "Findings",

@@ -134,10 +134,14 @@ export function header(store, root, showCheck) {
     ),
     menu("Copy as…", {}, () => snippets(store)),
     document.fullscreenEnabled &&
-      button(corners(), () => (document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen()), {
-        "aria-label": "Full screen",
-        title: "Full screen",
-      }),
+      button(
+        corners(),
+        () => (document.fullscreenElement ? document.exitFullscreen() : root.requestFullscreen()),
+        {
+          "aria-label": "Full screen",
+          title: "Full screen",
+        },
+      ),
     menu("?", { "aria-label": "Keys" }, () =>
       html(
         "table",

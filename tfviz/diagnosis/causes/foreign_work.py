@@ -1,0 +1,109 @@
+"""Ops that no repair should lower: strings and tables, random numbers, and programs inside an op."""
+
+from collections.abc import Iterator
+
+from tfviz import repairs
+from tfviz.diagnosis.counterfactuals import take_stranded
+from tfviz.diagnosis.cutting import ending_before, starting_after
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp, listing_order
+from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
+from tfviz.ir import Op
+from tfviz.record.model import Cause, Finding
+from tfviz.targets import TARGETS
+from tfviz.wording import code
+
+_TABLES = (
+    "tf.LookupTable",
+    "tf.HashTable",
+    "tf.MutableHashTable",
+    "tf.MutableDenseHashTable",
+    "tf.InitializeTable",
+)
+_DRAWS = (
+    "tf.RandomUniform",
+    "tf.RandomStandardNormal",
+    "tf.TruncatedNormal",
+    "tf.Multinomial",
+    "tf.RandomShuffle",
+)
+_WRAPPER = "tf.XlaCallModule"
+
+
+def explain_host_work(diagnosis: Diagnosis) -> Iterator[Finding]:
+    if not (own := sorted(diagnosis.take(lambda failed: _is_host_work(failed.op)), key=listing_order)):
+        return
+    ops = {op: None for op in own[0].op.module.ops if _is_host_work(op)} if own[0].op else {}
+    lacking = "strings" if any(map(_has_strings, ops)) else "lookup tables"
+    cut = starting_after(diagnosis, ops) or ending_before(diagnosis, ops) or "Export the numeric part alone."
+    stranded = take_stranded(diagnosis, ops)
+    yield diagnosis.finding(
+        Cause.HOST_WORK,
+        [*own, *stranded],
+        f"No target has {lacking}, so {tally_of(own)} must run on the host.",
+        [f"The first is {located(_op(own[0]))}."],
+        f"Do that work outside the model. {cut}",
+    )
+
+
+def _is_host_work(op: Op | None) -> bool:
+    if op is None or op.dialect != "tf" or op.regions or op.callees or op.is_structure:
+        return False
+    return op.name.startswith(_TABLES) or (_has_strings(op) and not _only_reports(op))
+
+
+def _has_strings(op: Op) -> bool:
+    return any("!tf_type.string" in x.type for x in (*op.operands, *op.results))
+
+
+def _only_reports(op: Op) -> bool:
+    """The text of an assertion or a print, which a repair drops."""
+    users = [user for x in op.results for user in x.users]
+    return all(user.name in ("tf.Assert", "tf.PrintV2", "tf.Print") or "If" in user.name for user in users)
+
+
+def _op(failed: FailedOp) -> Op:
+    assert failed.op is not None
+    return failed.op
+
+
+def explain_random_values(diagnosis: Diagnosis) -> Iterator[Finding]:
+    if not (own := diagnosis.take(lambda failed: failed.op is not None and failed.name.startswith(_DRAWS))):
+        return
+    ops = [_op(failed) for failed in own]
+    is_dropout = any("dropout" in op.origin.lower() or _makes_mask(op) for op in ops)
+    given = starting_after(diagnosis, ops, "Pass the numbers in with")
+    advice = "Export the model for inference, as with `training=False`." if is_dropout else ""
+    advice = either(advice, given or "Draw the numbers on the host, and pass them in.")
+    if not diagnosis.record.repair and diagnosis.prober is not None:
+        after = repairs.apply("main", ops[0].module.text, diagnosis.target, diagnosis.prober.compiler).steps
+        if after and not any(name in after[-1].ir for name in _DRAWS):
+            advice = f"It keeps every value. Lower with {REPAIR}: in a probe, that removed it."
+    what = "This is dropout, which is meant for training. " * is_dropout
+    yield diagnosis.finding(
+        Cause.RANDOM_VALUES,
+        own,
+        f"{what}{code(diagnosis.step_name(own[0]))} cannot draw random numbers, so {tally_of(own)} stayed.",
+        [f"The first is {located(ops[0])}."],
+        advice,
+    )
+
+
+def _makes_mask(op: Op) -> bool:
+    users = op.results[0].users
+    following = [*users, *(later for user in users for x in user.results for later in x.users)]
+    return op.name == "tf.RandomUniform" and any(
+        one.name in ("tf.Floor", "tf.GreaterEqual") for one in following
+    )
+
+
+def explain_wrapped_programs(diagnosis: Diagnosis) -> Iterator[Finding]:
+    taker = next(one for one in TARGETS.values() if "stablehlo" in one.signs)
+    if diagnosis.target is not taker and (own := diagnosis.take(lambda failed: failed.name == _WRAPPER)):
+        yield diagnosis.finding(
+            Cause.WRAPPED_PROGRAM,
+            own,
+            f"{code(_WRAPPER)} holds a whole program in StableHLO, as jax2tf writes it.",
+            ["Only TensorFlow's pipeline to StableHLO unpacks it."],
+            f'Lower it with `target="{taker.name}"` (`--to {taker.name}`).',
+        )

@@ -1,0 +1,68 @@
+"""Advice on where to end or start a model, by nodes that `outputs` and `inputs` take."""
+
+import json
+import shlex
+from collections.abc import Collection, Iterable
+
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.wording import inputs_option
+from tfviz.ir import Op, Value
+from tfviz.ir.types import Shape
+from tfviz.wording import code
+
+
+def ending_before(diagnosis: Diagnosis, ops: Collection[Op]) -> str:
+    """Ends the model where values go into these ops. Empty where nothing would be left, or has no name."""
+    later = _downstream(ops)
+    taken = [x for op in later for x in op.operands if x.producer and x.producer not in later]
+    return _advice(diagnosis, "End the model before it with", "output", [x for x in taken if _is_computed(x)])
+
+
+def starting_after(
+    diagnosis: Diagnosis, ops: Collection[Op], opening: str = "Start the model after it with"
+) -> str:
+    given = [
+        x
+        for op in ops
+        for x in op.results
+        if any(user not in ops and not user.is_structure for user in x.users)
+    ]
+    return _advice(diagnosis, opening, "input", given)
+
+
+def _downstream(ops: Iterable[Op]) -> dict[Op, None]:
+    found = list(ops)
+    seen = dict.fromkeys(found)
+    for op in found:
+        new = [user for x in op.results for user in x.users if user not in seen]
+        found += new
+        seen |= dict.fromkeys(new)
+    return seen
+
+
+def _is_computed(value: Value) -> bool:
+    return value.producer is not None and bool(value.producer.operands)
+
+
+def _advice(diagnosis: Diagnosis, opening: str, kind: str, values: list[Value]) -> str:
+    entry = diagnosis.module(0).entry
+    known = (
+        {op.origin: op for op in entry.walk() if op.dialect == "tf"} if entry and not diagnosis.is_log else {}
+    )
+    shapes: dict[str, Shape | None] = {}
+    for value in values:
+        # A pass may have made this op, under the name of a node that gives another value.
+        source = known.get(value.producer.origin) if value.producer else None
+        own = source.results[value.position : value.position + 1] if source else []
+        if not (source and source.origin and own and own[0].tensor and value.tensor):
+            return ""
+        if own[0].tensor.element != value.tensor.element or "!" in value.type:
+            return ""
+        name = f"{source.origin}:{value.position}" if value.position else source.origin
+        shapes[name] = value.tensor.shape
+    if not shapes:
+        return ""
+    if kind == "input":
+        return f"{opening} {inputs_option(shapes)}."
+    flags = " ".join(f"--output {shlex.quote(name)}" for name in shapes)
+    return f"{opening} {code(f'outputs={json.dumps(list(shapes))}')} ({code(flags)})."

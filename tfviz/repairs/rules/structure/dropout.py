@@ -1,0 +1,36 @@
+"""floor(1 + u) = 1 and u >= 0, for u from [0, 1): dropout that keeps everything draws for nothing."""
+
+from tfviz.ir import Op, Value
+from tfviz.ir.flow import flow_of
+from tfviz.repairs.definition import rule
+from tfviz.repairs.patch import Patch
+
+
+@rule(tidy="canonicalize")
+def idle_dropout(patch: Patch) -> int:
+    """Removes dropout whose probability of keeping is the constant 1."""
+    count = 0
+    for op in patch.module.ops:
+        if op.name == "tf.RandomUniform" and not op.is_wrapped and (chain := _to_mask(op.results[0])):
+            mask = chain[-1].results[0].tensor
+            if mask is not None and mask.is_static:
+                patch.rewriter.replace(chain[-1], [patch.before(chain[-1]).full(mask.sizes, 1, mask.element)])
+                for idle in (op, *chain[:-1]):
+                    patch.rewriter.erase(idle)
+                count += 1
+    return count
+
+
+def _to_mask(drawn: Value) -> list[Op]:
+    """The ops from the draw to a mask that is all ones. Empty where there is none."""
+    if len(drawn.users) != 1 or drawn.tensor is None or drawn.tensor.element not in ("f32", "f64"):
+        return []
+    [user] = drawn.users
+    sources = [one for x in user.operands if x is not drawn for one in flow_of(user.module).sources(x)]
+    other = sources[0].constant if len(sources) == 1 else None
+    if other is None:
+        return []
+    if user.name == "tf.GreaterEqual" and user.operands[0] is drawn and (other <= 0).all():
+        return [user]
+    following = user.results[0].users if user.name in ("tf.Add", "tf.AddV2") and (other == 1).all() else []
+    return [user, *following] if [op.name for op in following] == ["tf.Floor"] else []

@@ -1,0 +1,118 @@
+"""Runs in the worker: the part of a program between any nodes, by the names that the explorer shows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tfviz.engine.private import run_pipeline
+from tfviz.errors import InputError, unknown
+from tfviz.ir import Op, Value, parse
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.types import TensorType
+from tfviz.record.model import Tensor
+from tfviz.sources.mlir.arguments import as_tensor, set_names
+from tfviz.sources.program import Program
+from tfviz.sources.request import Cut
+
+_OUT_OF_ISLANDS = "func.func(tf-executor-graph-pruning,tf-executor-to-functional-conversion)"
+
+
+def cut(program: Program, text: str, where: Cut, blob_folder: Path | None) -> Program:
+    """`text` is the program's module, with stand-ins or with real weights."""
+    entry = parse(_passed(program, text, _OUT_OF_ISLANDS, blob_folder)).entry
+    if (
+        entry is None
+        or entry.regions[0].blocks[1:]
+        or any(entry.symbol in op.callees for op in entry.module.ops)
+    ):
+        raise InputError(f"{program.name} has no plain entry function to cut. Leave the nodes out.")
+    nodes, rewriter = _nodes(entry), Rewriter(entry.module)
+    own = dict(zip((one.name for one in program.outputs), entry.terminator.operands, strict=False))
+    ends = {name: own.get(name) or _find("output", name, nodes, list(own)) for name in where.ends} or own
+    inputs = dict(zip(entry.arguments, program.inputs, strict=True))
+    fed: dict[Value, Value] = {}
+    for spec in where.starts:
+        value = _find("input", spec.name, nodes, [one.name for one in program.inputs])
+        assert value.tensor is not None
+        tensor = spec.refine(as_tensor(spec.name, value.type))
+        argument = rewriter.add_argument(entry, TensorType(tensor.shape, value.tensor.element))
+        fed[value] = rewriter.before(entry.terminator.block.ops[0]).cast(argument, value.type)
+        inputs[argument] = tensor
+        rewriter.replace_uses(value, fed[value])
+    needed = _needed(list(ends.values()), fed)
+    for op in entry.terminator.block.ops[:-1]:
+        if needed.isdisjoint(op.results):
+            rewriter.erase(op)
+    header = rewriter.header(entry)
+    for argument in entry.arguments:
+        if argument not in needed:
+            del inputs[argument], header.arguments[argument]
+    header.results = [value.type for value in ends.values()]
+    rewriter.modify(entry.terminator, operands=[fed.get(value, value) for value in ends.values()])
+    stated = {one.name: one for one in program.outputs}
+    outputs = tuple(stated.get(name) or as_tensor(name, value.type) for name, value in ends.items())
+    set_names(rewriter, entry, list(inputs.values()), outputs)
+    return _with_ends(
+        program, _passed(program, rewriter.text(), "symbol-dce", blob_folder), tuple(inputs.values()), outputs
+    )
+
+
+def _with_ends(program: Program, ir: str, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> Program:
+    names = {one.name for one in inputs}
+    dropped = [one.name for one in program.inputs if one.name not in names]
+    notes = (f"Nothing uses these inputs, so they are left out: {', '.join(dropped)}.",) if dropped else ()
+    return replace(
+        program,
+        ir=ir,
+        inputs=inputs,
+        outputs=outputs,
+        variable_arguments=tuple(name for name in program.variable_arguments if name in names),
+        domains={name: one for name, one in program.domains.items() if name in names},
+        notes=(*program.notes, *notes),
+    )
+
+
+def _passed(program: Program, text: str, passes: str, blob_folder: Path | None) -> str:
+    succeeded, result = run_pipeline(text, passes, blob_folder)
+    if not succeeded:
+        reason = result.strip().partition("\n")[0][:400].rstrip(".")
+        raise InputError(
+            f"Cannot cut {program.name}: {reason}. Cut it as a GraphDef, or in the model's code."
+        )
+    return result
+
+
+def _nodes(entry: Op) -> dict[str, Value]:
+    """In the order of execution. Of several ops with one name, the last gives the node's value."""
+    return {
+        f"{op.origin}:{value.position}" if value.position else op.origin: value
+        for op in entry.terminator.block.ops
+        for value in op.results
+        if op.origin and value.tensor is not None
+    }
+
+
+def _find(kind: str, name: str, nodes: dict[str, Value], own: Sequence[str]) -> Value:
+    """A name scope, such as a Keras layer's, stands for the one value that leaves it."""
+    if name in nodes:
+        return nodes[name]
+    inside = {value.producer: value for node, value in nodes.items() if f"/{name}/" in f"/{node}/"}
+    leaving = [
+        value
+        for op, value in inside.items()
+        if op and not op.is_constant and any(user not in inside for user in value.users)
+    ]
+    if len(leaving) != 1:
+        raise unknown(
+            kind, name, [node for node, value in nodes.items() if value in leaving] or [*own, *nodes]
+        )
+    return leaving[0]
+
+
+def _needed(ends: list[Value], fed: dict[Value, Value]) -> set[Value]:
+    waiting, needed = list(ends), set()
+    for value in waiting:
+        if value not in needed and value not in fed:
+            needed.add(value)
+            waiting += [x for op in (value.producer.walk() if value.producer else ()) for x in op.operands]
+    return needed

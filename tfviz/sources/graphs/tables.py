@@ -1,0 +1,86 @@
+"""Freezes lookup tables of integers, whose entries are outside the graph as a variable's value is."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfviz.sources.graphs.nodes import AttrValue, Body, Node, Output, constant
+from tfviz.sources.graphs.reading import Graph
+from tfviz.wording import some
+
+_FIND = "LookupTableFindV2"
+_INITIALIZERS = ("LookupTableImportV2", "InitializeTableV2")
+
+
+def freeze_tables(graph: Graph, body: Body) -> tuple[str, ...]:
+    """Each lookup becomes a search in constants. `body` has no calls. Gives the notes."""
+    nodes, frozen = body.nodes(), []
+    for node in (node for node in nodes if node.op == _FIND):
+        table, dtypes = node.inputs[0][0], [tf.as_dtype(node.attribute(key).type) for key in ("Tin", "Tout")]
+        is_only_read = all(user.op == _FIND for user in nodes if (table, 0) in user.inputs)
+        is_numeric = dtypes[0].is_integer and (dtypes[1].is_integer or dtypes[1].is_floating)
+        entries = _entries(graph, table, dtypes) if is_only_read and is_numeric else None
+        if entries is not None and entries[0].size and entries[1].ndim == 1:
+            node.replacement = [_search(node, entries[0], entries[1], dtypes)]
+            frozen.append(node.name)
+    return (
+        (f"These lookups in constant tables became searches in constants: {some(frozen)}.",) if frozen else ()
+    )
+
+
+def _entries(graph: Graph, table: Node, dtypes: list[Any]) -> list[np.ndarray] | None:
+    if table.handle is not None:
+        return [
+            one.numpy()
+            for one in tf.raw_ops.LookupTableExportV2(
+                table_handle=table.handle, Tkeys=dtypes[0], Tvalues=dtypes[1]
+            )
+        ]
+    if table.op != "HashTableV2":
+        return None
+    users = Body("users", [], [], [one for one in graph.nodes.values() if (table, 0) in one.inputs])
+    graph.inline(users)
+    filling = [one for one in users.nodes() if one.op in _INITIALIZERS and one.inputs[0][0] is table]
+    sources = [source for one in filling for source, _ in one.inputs[1:]]
+    is_constant = len(filling) == 1 and all(one.op == "Const" for one in sources)
+    return [tf.make_ndarray(one.attribute("value").tensor) for one in sources] if is_constant else None
+
+
+def _search(find: Node, keys: np.ndarray, values: np.ndarray, dtypes: list[Any]) -> Output:
+    _, wanted, default = find.inputs
+    order, (of_keys, of_values) = np.argsort(keys), dtypes
+
+    def known(name: str, value: Any, dtype: Any = tf.int32) -> Output:
+        return constant(f"{find.name}/{name}", value, dtype), 0
+
+    def apply(op: str, name: str, *inputs: Output, **types: Any) -> Output:
+        attributes = {key: AttrValue(type=dtype.as_datatype_enum) for key, dtype in types.items()}
+        return Node(f"{find.name}/{name}", op, attributes, list(inputs)), 0
+
+    row = apply("Reshape", "row", wanted, known("row_shape", [1, -1]), T=of_keys)
+    bounds = known("bounds", keys[order][None], of_keys)
+    places = apply(
+        "Minimum",
+        "last",
+        apply("LowerBound", "search", bounds, row, T=of_keys),
+        known("end", keys.size - 1),
+        T=tf.int32,
+    )
+    places = apply("Reshape", "places", places, apply("Shape", "shape", wanted, T=of_keys), T=tf.int32)
+    key, value = (
+        apply(
+            "GatherV2",
+            name,
+            known(f"{name}s", table[order], dtype),
+            places,
+            known(f"{name}_axis", 0),
+            Tparams=dtype,
+            Tindices=tf.int32,
+            Taxis=tf.int32,
+        )
+        for name, table, dtype in (("key", keys, of_keys), ("value", values, of_values))
+    )
+    return apply(
+        "SelectV2", "found", apply("Equal", "has", key, wanted, T=of_keys), value, default, T=of_values
+    )
