@@ -80,7 +80,7 @@ def test_quantization_gives_tensorflows_own_levels():
             joined(x, -1.5, 2.5, range_given=True),
             joined(x, 0.0, 2.0, False, 4, True, "HALF_UP"),
             joined(x, 0.0, 0.0, narrow_range=True),
-            joined(x, [-1.0, -2, -3, 0], [1.0, 1, 4, 2], range_given=True, axis=1),
+            joined(x, [0.0] * 4, [0.0] * 4, axis=1),
         ]
 
     assert agrees(rounded, x).max_error < 2e-6

@@ -80,7 +80,7 @@ def _diff_of(matching: "_Matching", before: Module, after: Module) -> Diff:
     )
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=2)
 def _essences(module: Module) -> list[str]:
     """Each op's text without the names that printing renumbers."""
     expand = module.aliases.expand
@@ -106,6 +106,7 @@ class _Matching:
         self.new_of: dict[Op, Op] = {}
         self.guessed: set[Op] = set()
         self._identities: Identities = {}
+        self._places: dict[Block, int] = {}
 
     def pair_all(self, identities: Identities) -> None:
         self._identities = identities
@@ -254,8 +255,10 @@ class _Matching:
         if owner is None or owner not in self.old_of:
             return []
         for old, new in zip(self.old_of[owner].regions, owner.regions, strict=False):
-            if len(old.blocks) == len(new.blocks) and argument.block in new.blocks:
-                values = old.blocks[new.blocks.index(argument.block)].arguments
+            if len(old.blocks) == len(new.blocks) and argument.block.region is new:
+                if argument.block not in self._places:
+                    self._places |= {block: at for at, block in enumerate(new.blocks)}
+                values = old.blocks[self._places[argument.block]].arguments
                 return values if len(values) == len(argument.block.arguments) else []
         return []
 

@@ -4,10 +4,10 @@ import gc
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 
 from tfviz import limits
 from tfviz.errors import InputError
+from tfviz.ir.caching import ModuleCache
 from tfviz.ir.implied import IMPLIED_TERMINATORS, implied_body
 from tfviz.ir.model import Block, Module, Op, Region, Value
 from tfviz.ir.scanner import BARE_NAMES, GAP, RESULTS, UnreadableText, scan, starts_statement
@@ -24,7 +24,6 @@ _BLOCK_LABEL = re.compile(
 _WRAPS = re.compile(r"\s*(?:\([^()]*\))?\s*wraps\s+")
 _ALIAS_LOCATION = re.compile(r"loc\(#\w+\)")
 _ARGUMENT_TYPE = re.compile(r"\s*:((?:[^%\n]|%(?!\w))*)")
-_CACHED_MODULES = 64
 
 
 @contextmanager
@@ -39,7 +38,7 @@ def without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-@lru_cache(maxsize=_CACHED_MODULES)
+@ModuleCache
 @without_collecting()
 def parse(text: str) -> Module:
     """The module that `text` spells. It is cached, so treat it as read-only."""

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, get_args
 
 from tfviz.ir import Module, Op, parse
+from tfviz.ir.census import census
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Cause, Record, Status
 from tfviz.targets import TARGETS
@@ -170,11 +171,7 @@ def _entry(record: Record) -> int:
 
 
 def _legalizes(record: Record, index: int) -> bool:
-    earlier, later = (step.ir for step in record.steps[index - 1 : index + 1])
-    # Parsing each of a long log's snapshots would take minutes.
-    if later.count('"tf.') >= earlier.count('"tf.'):
-        return False
-    before, after = parse(earlier).dialect_counts(), parse(later).dialect_counts()
+    before, after = (census(step.ir).dialects for step in record.steps[index - 1 : index + 1])
     return after["tf"] < before["tf"] and bool(after.keys() - before.keys() - {"tf_executor", "tf_device"})
 
 

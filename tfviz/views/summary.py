@@ -8,6 +8,7 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+from tfviz.ir.census import census
 from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Check, Finding, Record, StepRecord
@@ -19,6 +20,9 @@ _WIDTH = 110
 _MOST_OP_TYPES = 12
 # A name from a model must not move the cursor or recolour the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+# In a longer log, pairing the ops of every step would take minutes.
+_PAIRED_LOG_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,16 @@ class StepLine:
 
 def step_lines(record: Record) -> list[StepLine]:
     lineage = Lineage(record)
+    is_long = (
+        record.source_kind == "log" and sum(map(len, {step.ir for step in record.steps})) > _PAIRED_LOG_BYTES
+    )
     lines = []
     for index, step in enumerate(record.steps):
         parts = []
-        if index and step.outcome == "changed":
+        if index and step.outcome == "changed" and is_long:
+            before, after = census(record.steps[index - 1].ir).counts, census(step.ir).counts
+            parts.append(f"+{(after - before).total()} -{(before - after).total()} by type")
+        elif index and step.outcome == "changed":
             change = lineage.diff(index - 1, index)
             sizes = zip("+-~", (change.added, change.removed, change.changed), strict=True)
             parts.append(" ".join(f"{mark}{len(ops)}" for mark, ops in sizes if ops) or "no op changed")
@@ -53,7 +63,7 @@ def step_lines(record: Record) -> list[StepLine]:
         if step.set_aside:
             parts.append(f"{len(step.set_aside)} set aside")
         is_new = not index or step.outcome == "changed"
-        counts = lineage.module(index).dialect_counts().most_common() if is_new else []
+        counts = census(step.ir).dialects.most_common() if is_new else []
         dialects = ", ".join(f"{name} {count}" for name, count in counts)
         lines.append(StepLine(index, step, dialects, ", ".join(parts)))
     return lines

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from tfviz.errors import InputError
 from tfviz.ir import Op, parse
+from tfviz.ir.census import census
 from tfviz.ir.old_syntax.upgrade import upgrade
 from tfviz.sources.logs.banners import BANNER, Banner, read_banner, without_prefixes
 
@@ -39,6 +40,11 @@ class Dump:
     """The diagnostics between this dump and the next."""
     is_result: bool = False
     """The tool's own output, which ends a log that holds both its streams."""
+
+    @property
+    def is_module(self) -> bool:
+        """Of a pass on a module. This and `census` spare a long log from being parsed again."""
+        return not self.banner.symbol and census(self.text).first == "builtin.module"
 
     @property
     def op(self) -> Op:
@@ -81,7 +87,7 @@ class Reader:
         text, notes = upgrade(text)
         for index, note in enumerate(notes):
             self._notes.setdefault(f"upgrade {index}", note)
-        if not parse(text).ops:
+        if not census(text).counts:
             raise InputError("There is no op in it. Check that it is MLIR, or a log of IR dumps.")
         return text
 

@@ -12,6 +12,7 @@ from difflib import SequenceMatcher
 from tfviz import limits
 from tfviz.errors import InputError
 from tfviz.ir import Op, grafting, parse
+from tfviz.ir.census import census
 from tfviz.ir.diff import diff
 from tfviz.record.model import Outcome, StepRecord
 from tfviz.sources.logs.banners import Banner
@@ -58,7 +59,8 @@ class _History:
         """A pass on the module whose result has not been seen yet."""
 
     def add_module_dump(self, dump: Dump) -> None:
-        text = grafting.put(self._text, [dump.op])
+        is_whole = dump.is_module and not (self._steps and census(self._text).has_inner_modules)
+        text = dump.text if is_whole else grafting.put(self._text, [dump.op])
         if dump.banner.is_before:
             self._arrive(text)
             self._started = None if dump.is_result else dump
@@ -157,8 +159,7 @@ class _History:
     def _differs(self, text: str) -> bool:
         if text == self._text:
             return False
-        before, after = parse(self._text), parse(text)
-        return before.counts() != after.counts() or bool(diff(before, after))
+        return census(self._text).counts != census(text).counts or bool(diff(parse(self._text), parse(text)))
 
 
 def _function(dump: Dump) -> Op:
@@ -170,7 +171,7 @@ def _stretches(dumps: Sequence[Dump]) -> Iterator[tuple[list[Dump], Dump | None]
     """Each run of dumps of functions, with the dump of something larger that ends it."""
     functions: list[Dump] = []
     for dump in dumps:
-        if grafting.is_function(_function(dump)):
+        if not dump.is_module and grafting.is_function(_function(dump)):
             functions.append(dump)
         else:
             yield functions, dump

@@ -1,0 +1,32 @@
+"""Keeps parsed modules, which take thirty times the memory of their text."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from weakref import WeakValueDictionary
+
+from tfviz.ir.model import Module
+
+_MOST_MODULES = 64
+_MOST_OPS = 150_000
+
+
+class ModuleCache:
+    """It holds the latest ones. An older one is found for as long as anything else holds it."""
+
+    def __init__(self, read: Callable[[str], Module]) -> None:
+        self._read = read
+        self._latest: OrderedDict[str, Module] = OrderedDict()
+        self._alive: WeakValueDictionary[str, Module] = WeakValueDictionary()
+
+    def __call__(self, text: str) -> Module:
+        if (module := self._latest.pop(text, None)) is None:
+            module = self._alive.get(text) or self._alive.setdefault(text, self._read(text))
+            room = _MOST_OPS - len(module.ops) - sum(len(one.ops) for one in list(self._latest.values()))
+            while len(self._latest) > 1 and (room < 0 or len(self._latest) >= _MOST_MODULES):
+                room += len(self._latest.popitem(last=False)[1].ops)
+        self._latest[text] = module
+        return module
+
+    def cache_clear(self) -> None:
+        self._latest.clear()
+        self._alive.clear()
