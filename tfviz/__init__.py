@@ -1,5 +1,6 @@
 """Explore how TensorFlow models lower through MLIR to TOSA, StableHLO and LLVM."""
 
+from tfviz import startup  # noqa: F401
 from tfviz.api.comparison import Comparison
 from tfviz.api.functions import compare, explore, load, lower, survey
 from tfviz.api.lowering import CheckResult, Lowering

@@ -71,7 +71,7 @@ def decoded(content: bytes) -> str:
 
 
 @contextmanager
-def as_plain_file(path: PathLike, limit: int, keeps_packed: bool = False) -> Iterator[PathLike]:
+def as_plain_file(path: PathLike, keeps_packed: bool = False) -> Iterator[PathLike]:
     """`path`, or for `-`, a pipe or a gzipped file, a temporary file of its content."""
     file, is_input = Path(path).expanduser(), os.fspath(path) == "-"
     is_stream = is_input or (os.path.exists(file) and not (file.is_file() or file.is_dir()))  # noqa: PTH110
@@ -85,7 +85,7 @@ def as_plain_file(path: PathLike, limit: int, keeps_packed: bool = False) -> Ite
             with opened, copy.open("wb") as stream:
                 while piece := opened.read(shutil.COPY_BUFSIZE):  # type: ignore[attr-defined]
                     stream.write(piece)
-                    _require_size(path, stream.tell(), limit)
+                    _require_size(path, stream.tell(), limits.SOURCE_FILE_BYTES)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise InputError(f"{path} is gzipped, and cut short or damaged. Copy it again.") from None
         yield copy

@@ -9,8 +9,8 @@ MB = 1_000_000
 
 # Protocol buffers cannot be larger, and MLIR text of this size needs about 10 GB to parse.
 SOURCE_FILE_BYTES = 2_147 * MB
-# A log, unpacked.
-LOG_BYTES = 500 * MB
+# A log once its weights are taken out.
+LOG_BYTES = 105 * MB
 # MLIR text once its weights are taken out.
 WEIGHTLESS_IR_BYTES = 200 * MB
 # Past this, a TOSA flatbuffer keeps its weights behind its end.

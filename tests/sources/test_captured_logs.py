@@ -91,3 +91,11 @@ def test_an_overlong_name_gives_one_line(capsys):
         main(["show", "x" * 300]) == main(["show", str(CASES / "hoisted-op.log"), "--html", "y" * 300]) == 2
     )
     assert len(capsys.readouterr().err.splitlines()) == 2
+
+
+def test_an_interrupt_during_the_import_gives_one_line(tmp_path):
+    (tmp_path / "msgspec.py").write_text("raise KeyboardInterrupt")
+    ended = subprocess.run(
+        [sys.executable, "-m", "tfviz", "--help"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ended.stderr == "tfviz: interrupted\n"

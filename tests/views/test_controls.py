@@ -97,3 +97,12 @@ def test_stand_in_weights_are_marked_in_every_step():
     for step in (result.steps[0], result.steps[-1]):
         assert any("2000x64" in op.result_types[0] for op in step.stand_ins)
         assert not any("xi32" in op.result_types[0] for op in step.stand_ins)
+
+
+def test_end_here_lowers_up_to_the_selected_op():
+    explorer = lowered().explore()
+    explorer._answer(None, {"cut": "output", "node": "net/layer_0/attention/tanh"}, None)
+    assert (explorer.lowering.status, explorer._controls.outputs.value) == (
+        "complete",
+        "net/layer_0/attention/tanh",
+    )

@@ -1,6 +1,7 @@
 """The widget in a running JupyterLab. The tests share one notebook, since a kernel is slow to start."""
 
 import json
+import re
 
 import pytest
 from browsing import PATIENCE_SECONDS, chromium, command, jupyter_lab, new_page
@@ -143,6 +144,16 @@ def test_an_empty_explorer_starts_from_its_controls(page):
 def test_a_check_from_python_reaches_the_header(page):
     page.evaluate(IN_KERNEL, "empty.lowering.check()")
     expect(output(page, 2).locator("header .badge")).to_have_text(["complete", "match"], **PATIENT)
+
+
+def test_end_here_cuts_the_model_at_the_selected_op(page):
+    empty = output(page, 2)
+    empty.get_by_role("searchbox").fill("stablehlo.tanh")
+    page.keyboard.press("Enter")
+    press(empty, "End here")
+    expect(empty.get_by_label("Outputs")).to_have_value(re.compile("net/layer_0/attention/"))
+    expect(empty.locator("header")).to_contain_text("values not checked", **PATIENT)
+    expect(empty.locator(".op[data-name='stablehlo.dot_general']")).to_have_count(0)
 
 
 def test_the_dark_theme_reaches_the_graph(page):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfviz import files, limits, runner
+from tfviz import files, runner
 from tfviz.api.comparison import Comparison
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
@@ -63,7 +63,7 @@ def load(path: PathLike, target: str | None = None) -> Any:
 
     `target` says which ops count as legal in a log; by default it is read from the log's last dump.
     """
-    with files.as_plain_file(path, limits.LOG_BYTES, keeps_packed=True) as file:
+    with files.as_plain_file(path, keeps_packed=True) as file:
         if saved.FORMAT.starts(file):
             return Survey(saved.load(file))
         return Lowering(runner.opened(file, target))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tfviz import checks, engine, files, limits
+from tfviz import checks, engine, files
 from tfviz.compilation.artifact import Artifact
 from tfviz.compilation.driver import Compilation, Progress
 from tfviz.diagnosis import diagnose, diagnose_realized
@@ -178,7 +178,7 @@ def opened(path: files.PathLike, target: str | None = None) -> Run:
     """A saved lowering, a dump log, a folder of dumps, or one module. It needs no TensorFlow."""
     if saved.is_saved(path):
         return Run(saved.load(path))
-    with files.as_plain_file(path, limits.LOG_BYTES) as file:
+    with files.as_plain_file(path) as file:
         record = logs.read(file, target)
     if record.steps[-1].outcome != "failed":
         validation = TARGETS[record.target].validate(record.steps[-1].ir, has_tensorflow=False)

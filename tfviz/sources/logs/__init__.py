@@ -55,7 +55,7 @@ def read(path: files.PathLike, target: str | None = None) -> Record:
 def _text_of(path: files.PathLike) -> str:
     if files.read_start(path, len(BYTECODE_START)) == BYTECODE_START:
         raise InputError(f"Cannot show {path}. {BYTECODE_ADVICE}")
-    return files.read_text(path, limits.LOG_BYTES)
+    return files.read_text(path)
 
 
 def _dumps(reader: Reader, path: Path, name: str) -> list[Dump]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from tfviz import limits
 from tfviz.errors import InputError
 from tfviz.ir import Op, parse
 from tfviz.ir.census import census
@@ -63,6 +64,12 @@ class Reader:
         return tuple(self._notes.values())
 
     def log(self, text: str) -> list[Dump]:
+        text = self._without_weights(text)
+        if len(text) > limits.LOG_BYTES:
+            raise InputError(
+                f"The log is {len(text) / limits.MB:,.0f} MB without its weights, and the limit is "
+                f"{limits.LOG_BYTES / limits.MB:,.0f} MB. Dump less, with `--mlir-print-ir-after-change`."
+            )
         text = without_prefixes(_COLOUR.sub("", text))
         banners = list(BANNER.finditer(text))
         self.opening_messages = self.opening_messages or diagnostics(text[: banners[0].start()])
@@ -81,14 +88,17 @@ class Reader:
 
     def module(self, text: str) -> str:
         """`text` in today's syntax and without its weights. Raises `InputError` unless it is MLIR."""
-        text, elided = _LARGE_CONSTANT.subn(_elide, text)
-        if elided:
-            self._notes["elided"] = "Constants of 64 KiB and more are elided."
-        text, notes = upgrade(text)
+        text, notes = upgrade(self._without_weights(text))
         for index, note in enumerate(notes):
             self._notes.setdefault(f"upgrade {index}", note)
         if not census(text).counts:
             raise InputError("There is no op in it. Check that it is MLIR, or a log of IR dumps.")
+        return text
+
+    def _without_weights(self, text: str) -> str:
+        text, elided = _LARGE_CONSTANT.subn(_elide, text)
+        if elided:
+            self._notes["elided"] = "Constants of 64 KiB and more are elided."
         return text
 
     def _readable(self, ir: str, banner: Banner) -> str:

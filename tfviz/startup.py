@@ -1,0 +1,21 @@
+"""An interrupt that comes while the `tfviz` command is still importing gives one line too."""
+
+import os
+import sys
+from types import TracebackType
+
+
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    if kind is KeyboardInterrupt:
+        print("tfviz: interrupted", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
+
+
+def quieten_the_command() -> None:
+    """A program that imports tfviz keeps its tracebacks."""
+    if sys.argv and (sys.argv[0].rpartition(os.sep)[2] == "tfviz" or sys.orig_argv[1:3] == ["-m", "tfviz"]):
+        sys.excepthook = _report
+
+
+quieten_the_command()
