@@ -91,3 +91,15 @@ def test_index_tables_keep_their_values_or_their_range():
     table = np.arange(100_000) % 3 + 7
     stand_ins = StandIns()
     assert {stand_ins.for_weight(np.roll(table, shift)) for shift in range(3)} <= {7, 8, 9}
+
+
+def test_a_large_mask_decides_without_the_float_weights_being_loaded(monkeypatch):
+    import transformers
+
+    from tfviz.sources import source
+
+    monkeypatch.setattr(source, "_require_room", None)
+    config = transformers.GPTJConfig(
+        n_layer=1, n_embd=16, n_head=2, rotary_dim=4, vocab_size=50, n_positions=512
+    )
+    assert any("computed from the real" in note for note in source.open_source(config).program.notes)

@@ -1,5 +1,6 @@
 """Keeps parsed modules, which take thirty times the memory of their text."""
 
+import gc
 from collections import OrderedDict
 from collections.abc import Callable
 from weakref import WeakValueDictionary
@@ -8,6 +9,7 @@ from tfviz.ir.model import Module
 
 _MOST_MODULES = 64
 _MOST_OPS = 150_000
+_CHARACTERS_IN_AN_OP = 100
 
 
 class ModuleCache:
@@ -20,12 +22,18 @@ class ModuleCache:
 
     def __call__(self, text: str) -> Module:
         if (module := self._latest.pop(text, None)) is None:
+            self._make_room(len(text) // _CHARACTERS_IN_AN_OP)
             module = self._alive.get(text) or self._alive.setdefault(text, self._read(text))
-            room = _MOST_OPS - len(module.ops) - sum(len(one.ops) for one in list(self._latest.values()))
-            while len(self._latest) > 1 and (room < 0 or len(self._latest) >= _MOST_MODULES):
-                room += len(self._latest.popitem(last=False)[1].ops)
         self._latest[text] = module
         return module
+
+    def _make_room(self, ops: int) -> None:
+        excess, freed = ops + sum(len(one.ops) for one in list(self._latest.values())) - _MOST_OPS, 0
+        while len(self._latest) > 1 and (freed < excess or len(self._latest) >= _MOST_MODULES):
+            freed += len(self._latest.popitem(last=False)[1].ops)
+        # Ops refer to each other, and the collector would come for so many only much later.
+        if freed > _MOST_OPS // 3:
+            gc.collect()
 
     def cache_clear(self) -> None:
         self._latest.clear()

@@ -41,6 +41,12 @@ def deciding_ops(module: Module, stand_ins: tuple[float, ...]) -> list[Op]:
     return [op for op in dict.fromkeys(found) if any(_is_small(x) and decides(x) for x in op.results)]
 
 
+def weights_behind(ops: list[Op], stand_ins: tuple[float, ...]) -> list[Op]:
+    operands = (x for op in ops for x in op.operands)
+    found = flow_of(ops[0].module).upstream(operands, lambda op, at: True)
+    return [x.producer for x in found if x.producer and is_weight_op(x.producer, stand_ins)]
+
+
 def _is_small(value: Value) -> bool:
     """A mask gets more room, since it picks the branches of a `tf.where`."""
     most = MOST_INTEGERS_KEPT if value.element == "i1" else MOST_FLOATS_KEPT

@@ -15,13 +15,13 @@ from tfviz.sources.program import Program
 from tfviz.sources.request import Request
 
 
-def load_program(request: Request, blob_folder: Path | None, seed: int) -> Program:
+def load_program(request: Request, blob_folder: Path | None, seed: int, loads_floats: bool) -> Program:
     """With stand-ins, or with real weights and the large ones in `blob_folder`."""
     if request.format.startswith("mlir"):
         text = request.location if request.format == "mlir-text" else files.read_text(request.location)
         return read_program(request.name, text, request.choices, blob_folder, seed)
     request = replace(request, model=request.model and huggingface.pinned(request.model))
-    model = _load(request, False, seed) if blob_folder is None else _load_with_values(request, seed)
+    model = _load_with_values(request, seed) if loads_floats else _load(request, False, seed)
     program = import_graph(model.for_import(request.name, request.format.removesuffix("-text"), blob_folder))
     return replace(program, revision=request.model.revision if request.model else None)
 

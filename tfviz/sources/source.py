@@ -15,7 +15,7 @@ import psutil
 from tfviz import engine, limits
 from tfviz.errors import InputError, UnknownName, WorkerError
 from tfviz.ir import parse
-from tfviz.sources.decisions import deciding_ops
+from tfviz.sources.decisions import deciding_ops, weights_behind
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Program
 from tfviz.sources.recognition import SOURCES, as_request, require_unchanged
@@ -41,16 +41,22 @@ class Source(ABC):
         None for MLIR, and for a graph that does more than compute.
         """
 
+    def _with_integers(self, folder: Path) -> str:
+        """As `materialize`, but the float weights may stay stand-ins."""
+        return self.materialize(folder)
+
     def _settled(self, program: Program) -> Program:
         self.program = program
-        if not deciding_ops(parse(program.ir), program.stand_ins):
+        if not (deciding := deciding_ops(parse(program.ir), program.stand_ins)):
             return program
+        # GPT-J's causal mask decides, and must not cost it the 24 GB of its other weights.
+        needs_floats = any(op.results[0].is_float for op in weights_behind(deciding, program.stand_ins))
         with tempfile.TemporaryDirectory(prefix="tfviz-weights-") as name:
-            real = self.materialize(Path(name))
+            real = self.materialize(Path(name)) if needs_floats else self._with_integers(Path(name))
             text = _call(
                 program.name, "decisions:settle", str, program.ir, program.stand_ins, real, Path(name)
             )
-        weights = "real" if program.weights == "real" else "seeded random"
+        weights = "real" if program.weights == "real" or not needs_floats else "seeded random"
         note = f"Values that may decide a branch or a shape were computed from the {weights} weights."
         return replace(
             program, ir=text, notes=(*program.notes, note) if text != program.ir else program.notes
@@ -81,8 +87,12 @@ class _LoadedInWorker(Source):
             self.program.name, "loading:run_source", list[np.ndarray] | None, self._request, inputs, seed
         )
 
-    def _import(self, blob_folder: Path | None, seed: int) -> Program:
-        return _call(self._request.name, "loading:load_program", Program, self._request, blob_folder, seed)
+    def _with_integers(self, folder: Path) -> str:
+        return self._import(folder, 0, loads_floats=False).ir
+
+    def _import(self, blob_folder: Path | None, seed: int, loads_floats: bool = True) -> Program:
+        arguments = self._request, blob_folder, seed, loads_floats and blob_folder is not None
+        return _call(self._request.name, "loading:load_program", Program, *arguments)
 
 
 class _Live(Source):

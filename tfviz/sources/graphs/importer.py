@@ -9,13 +9,12 @@ import tensorflow as tf
 from tfviz.engine import private
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Op, parse
-from tfviz.ir.flow import flow_of
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import ELEMENT_OF_DTYPE, Shape, TensorType
 from tfviz.record.model import Tensor
 from tfviz.sources import variables
 from tfviz.sources.complaints import complaint
-from tfviz.sources.decisions import deciding_ops, is_weight_op
+from tfviz.sources.decisions import deciding_ops, weights_behind
 from tfviz.sources.graphs import loops, switches
 from tfviz.sources.lookups import require_rows_in_range
 from tfviz.sources.mlir.arguments import set_names
@@ -45,9 +44,7 @@ def import_graph(graph: GraphImport) -> Program:
     module = parse(program.ir)
     if deciding := deciding_ops(module, program.stand_ins):
         # The importer infers shapes from constants, so it must not see these.
-        found = flow_of(module).upstream((x for op in deciding for x in op.operands), lambda op, at: True)
-        weights = [x.producer for x in found if x.producer and is_weight_op(x.producer, program.stand_ins)]
-        literals = {op.node: op.literal for op in weights}
+        literals = {op.node: op.literal for op in weights_behind(deciding, program.stand_ins)}
         program = _imported(replace(graph, graph_def=_hidden(graph.graph_def, literals)), literals)
     require_rows_in_range(program)
     return program

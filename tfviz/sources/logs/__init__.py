@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfviz import files, limits
+from tfviz import files
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.grafting import EMPTY_MODULE
