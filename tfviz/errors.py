@@ -1,6 +1,7 @@
 """The errors that tfviz raises on purpose. Each message ends with a next step."""
 
 import difflib
+import errno
 import warnings
 from collections.abc import Iterable
 from typing import Literal
@@ -62,6 +63,15 @@ class WorkerError(Failure):
 
 class PassFailure(Failure):
     """A pass gave no module. `diagnostic` is the compiler's own words."""
+
+
+def out_of_space(error: BaseException) -> InputError | None:
+    """The error to show, where a write failed for want of room."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return InputError(
+            f"Cannot write a temporary file: {error.strerror}. Free space, or set TMPDIR to a larger disk."
+        )
+    return None
 
 
 def report_internal(error: Exception) -> None:

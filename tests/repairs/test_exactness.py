@@ -101,3 +101,11 @@ def test_no_value_leaves_its_bounds():
 def test_a_slice_of_the_seeded_graphs(target):
     outcomes = {seed: judge(seed, target) for seed in range(20)}
     assert {seed: one for seed, one in outcomes.items() if not one[0].startswith("right")} == {}
+
+
+def test_a_size_that_is_a_quotient_of_sizes_is_folded_exactly():
+    def function(x):
+        return tf.reshape(x, [tf.cast(tf.cast(tf.size(x), tf.float64) / 49.0, tf.int32), -1])
+
+    run = tfviz.lower(tf.function(function).get_concrete_function(tf.TensorSpec([49])), repair=True)
+    assert (run.status, run.outputs[0].shape) == ("complete", (1, 49))

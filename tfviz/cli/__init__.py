@@ -1,6 +1,5 @@
 """The `tfviz` command."""
 
-import errno
 import io
 import os
 import signal
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from tfviz.cli import commands
 from tfviz.cli.arguments import parse_arguments
 from tfviz.cli.lab import lab
-from tfviz.errors import InputError, TfvizError
+from tfviz.errors import InputError, TfvizError, out_of_space
 from tfviz.views.summary import printable
 
 _COMMANDS = {"lab": lab, "lower": commands.lower, "show": commands.show, "survey": commands.survey}
@@ -40,7 +39,6 @@ def main(words: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "temporary" in str(error)
-        advice = "Free some space, or set TMPDIR to a larger disk." if is_full else "Check the path."
-        print(printable(f"tfviz: error: {str(error)[:300]}. {advice}"), file=sys.stderr)
+        message = out_of_space(error) or f"{str(error)[:300]}. Check that path, and TMPDIR."
+        print(printable(f"tfviz: error: {message}"), file=sys.stderr)
         return 2

@@ -17,7 +17,7 @@ from typing import NoReturn, get_type_hints
 import msgspec
 
 from tfviz.engine import process, wire
-from tfviz.errors import InputError, UnknownName
+from tfviz.errors import InputError, UnknownName, out_of_space
 
 
 def supervise(control: socket.socket) -> NoReturn:
@@ -88,6 +88,8 @@ def _answer(call: wire.Call) -> wire.Reply:
     except InputError as error:
         return wire.Reply("bad input", msgspec.Raw(wire.encode(str(error))))
     except Exception as error:
+        if full := out_of_space(error):
+            return wire.Reply("bad input", msgspec.Raw(wire.encode(str(full))))
         report = [f"{type(error).__name__}: {error}", traceback.format_exc()]
         return wire.Reply("raised", msgspec.Raw(wire.encode(report)))
 

@@ -4,21 +4,24 @@ The stock pipelines infer shapes once, and fold nothing through the Identity tha
 leaves. So a size that is computed from constants can stay unknown, with every shape that follows from it.
 """
 
-from tfviz.ir import Module, Op, parse
-from tfviz.ir.rewriter import Rewriter
+import numpy as np
+
+from tfviz.ir import Module, Op, Value, parse
 from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.patch import Patch
+
+_MOST_FOLDED = 1_000_000
 
 
 @rule(order=Order.STRUCTURE)
 def static_shapes(patch: Patch) -> int:
     """Folds computed sizes and infers shapes again, for as long as that settles more of them."""
     module, settled = patch.module, 0
-    while (hidden := _hidden_sizes(module)) or _count_unknown(module):
-        rewriter = Rewriter(module)
+    while (hidden := [*_hidden_sizes(module), *_constant_quotients(module)]) or _count_unknown(module):
+        edit = patch.on(module)
         for op in hidden:
-            rewriter.replace(op, op.operands)
-        after = parse(patch.run(rewriter.text(), "tf-shape-inference,canonicalize"))
+            edit.rewriter.replace(op, op.operands if op.name == "tf.Identity" else [_quotient(op, edit)])
+        after = parse(patch.run(edit.text(), "tf-shape-inference,canonicalize"))
         gain = len(hidden) + max(_count_unknown(module) - _count_unknown(after), 0)
         if not gain:
             break
@@ -38,6 +41,31 @@ def _hidden_sizes(module: Module) -> list[Op]:
             if is_constant and is_used and x.type == result.type and x.tensor and not x.tensor.is_float:
                 hidden[op] = None
     return list(hidden)
+
+
+def _constant_quotients(module: Module) -> list[Op]:
+    """The divisions of constants that `kept-divisions` hid, as TensorFlow would fold them inexactly."""
+    return [
+        op
+        for op in module.ops
+        if op.name == "tf.Div" and not op.is_wrapped and (type := op.results[0].tensor)
+        if type.is_float and type.is_static and type.element_count <= _MOST_FOLDED
+        if all(one is not None for one in _operands(op))
+    ]
+
+
+def _operands(op: Op) -> list[np.ndarray | None]:
+    return [
+        (x.producer.operands[0] if x.producer and x.producer.name == "tf.Identity" else x).constant
+        for x in op.operands
+    ]
+
+
+def _quotient(op: Op, patch: Patch) -> Value:
+    build, (x, y) = patch.before(op), _operands(op)
+    assert x is not None and y is not None
+    with np.errstate(all="ignore"):
+        return build.const(x / y, build.element(op.results[0]))
 
 
 def _count_unknown(module: Module) -> int:
