@@ -37,7 +37,8 @@ def reading(path: PathLike, limit: int = limits.SOURCE_FILE_BYTES) -> Iterator[B
 def _require_size(path: PathLike, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(
-            f"{path} is past the limit of {limit / limits.MB:,.0f} MB. Split it, or elide its constants."
+            f"{path} has {size / limits.MB:,.0f} MB or more, and the limit is {limit / limits.MB:,.0f} MB. "
+            "Split it, or elide its large constants."
         )
 
 

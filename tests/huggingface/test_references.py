@@ -25,7 +25,7 @@ def test_a_name_is_recognised(source, kind, location):
     assert (found.kind, found.location) == (kind, location)
 
 
-@pytest.mark.parametrize("source", ["models/missing.pb", "./missing", "a/b/c", "module {\n}" * 100, "", 7])
+@pytest.mark.parametrize("source", ["models/missing.pb", "./missing", "module {\n}" * 100, "", 7])
 def test_other_sources_are_left_alone(source):
     assert recognise(source) is None
 

@@ -99,3 +99,9 @@ def test_an_interrupt_during_the_import_gives_one_line(tmp_path):
         [sys.executable, "-m", "tfviz", "--help"], cwd=tmp_path, capture_output=True, text=True
     )
     assert ended.stderr == "tfviz: interrupted\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_name_with_an_accent_survives_each_encoding(encoding, tmp_path):
+    (tmp_path / "a.mlir").write_text(CLEAN.replace("%value : f64", '%value : f64 loc("größe")'), encoding)
+    assert tfviz.load(tmp_path / "a.mlir").steps[0].ops("math.sqrt")[0].origin == "größe"

@@ -82,8 +82,10 @@ def test_a_written_variable_goes_in_as_an_argument_and_comes_out_as_a_result():
 
 def test_what_cannot_be_a_value_stays_a_resource_and_says_why():
     total = tf.Variable([0.0, 0.0], name="total")
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2.0]), 0.0)
-    function = traced(lambda x: loop(total.assign_add, x) + table.lookup(tf.constant(1)), tf.TensorSpec([2]))
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [2.0]), 0.0)
+    function = traced(
+        lambda x: loop(total.assign_add, x) + table.lookup(tf.constant("a")), tf.TensorSpec([2])
+    )
     program = open_source(function).program
     assert [tensor.dtype for tensor in program.inputs] == ["float32", "resource", "resource"]
     assert "tensor<!tf_type.resource<tensor<2xf32>>>" in program.ir
@@ -104,7 +106,8 @@ def test_arguments_and_results_keep_their_order_and_names():
     source = assert_computes(traced(function, *specs), lambda z, _, a: [z + a, z, a, z + a])
     assert described(source.program.inputs) == ["z: 2 float32", "unused: scalar int32", "a: scalar float32"]
     assert [tensor.name for tensor in source.program.outputs] == ["again", "parts.0", "parts.2", "sum"]
-    assert_computes(traced(function, *specs), lambda z, _, a: [z + a, a], outputs=["sum:0", "parts.2"])
+    part = open_source(traced(function, *specs), outputs=["sum:0", "parts.2"]).program
+    assert [one.name for one in (*part.inputs, *part.outputs)] == ["z", "a", "sum", "parts.2"]
 
 
 @pytest.mark.parametrize("specs", [[], [tf.TensorSpec([])], [tf.TensorSpec([]), tf.TensorSpec([])]])

@@ -124,7 +124,7 @@ def test_a_graph_converted_without_inputs_and_outputs_gets_both():
     source = assert_computes(text, lambda gain, offset, x: x * gain + offset)
     assert described(source.program.outputs) == ["y: 3 float32"]
     assert_computes(text, lambda gain, offset, x: x * gain, outputs="scaled")
-    with pytest.raises(InputError, match="Choose from: scaled, y"):
+    with pytest.raises(InputError, match=r"Choose from: y\. A node's name works too"):
         open_source(text, outputs="z")
 
 
@@ -187,7 +187,7 @@ def test_ir_that_tensorflow_cannot_parse_can_be_viewed(op):
         ("Dear reader,\nthis is prose.", {}, "not valid MLIR"),
         ((CASES / "cast-on-index-tensor.log").read_text(), {}, "log of IR dumps. Open it with `tfviz show`"),
         (times_constant("dense<1.0>", 2), {"inputs": {"z": (1, 2)}}, "Choose from: x"),
-        (times_constant("dense<1.0>", 2), {"outputs": "y"}, "what its function returns"),
+        (times_constant("dense<1.0>", 2), {"outputs": "y"}, "Unknown output 'y'"),
     ],
     ids=["comments", "cut", "undefined", "short-constant", "graph", "prose", "log", "input", "output"],
 )

@@ -64,7 +64,6 @@ def test_names_and_text_are_told_apart(source, format):
         ("a.pb", b"\x89PNG\r\n\x1a\n" * 9, "not a GraphDef"),
         ("a.pbtxt", b"<html>404</html>", "not a GraphDef in text form"),
         ("a.mlir", b"ML\xefR\x01", "MLIR bytecode"),
-        ("a.mlir", GELU.encode("utf-16"), "not UTF-8"),
         ("a.keras", b"plain text", "not a Keras model"),
         ("a.tfviz", b"x", "tfviz show"),
         ("a.py", b"import os", "never runs a file's code"),

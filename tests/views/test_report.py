@@ -189,9 +189,9 @@ def test_a_log_shows_its_failed_pass_and_folds_unchanged_lines(opened):
     tab(page, "Diff").click()
     expect(page.locator(".half.added")).to_have_count(1)
     expect(page.locator(".half.added")).to_contain_text('"tf.Cast"')
-    expect(page.locator(".code")).not_to_contain_text("builtin.module")
-    page.get_by_role("button", name="unchanged lines").first.click()
-    expect(page.locator(".code")).to_contain_text("builtin.module")
+    expect(page.locator(".code")).not_to_contain_text("func.return")
+    page.get_by_role("button", name="unchanged lines").last.click()
+    expect(page.locator(".code")).to_contain_text("func.return")
 
 
 def test_a_finding_has_its_evidence_and_a_reproducer_to_download(page):

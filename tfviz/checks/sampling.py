@@ -58,7 +58,8 @@ def domains_of(subject: Subject) -> dict[str, Domain]:
     entry = parse(subject.text).entry
     pairs = zip(subject.inputs, entry.arguments if entry else [], strict=True)
     return {
-        one.name: subject.domains.get(one.name) or replace(_domain(one, value), shape=fitting_shape(value))
+        one.name: subject.domains.get(one.name)
+        or replace(_domain(one, value), shape=None if value.holds("resource") else fitting_shape(value))
         for one, value in pairs
     }
 

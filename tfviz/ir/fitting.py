@@ -46,8 +46,9 @@ def _needed(op: Op, position: int, shape: Shape | None) -> Shape | None:
         count = math.prod(size for size in wanted if size > 0)
         fixed = math.prod(size for size in (shape or ())[1:] if size)
         last = max(at for at, size in enumerate(shape or (None, None)) if size is None)
-        needed = [count // math.gcd(count, fixed) if at == last else 1 for at in range(len(leading) + 1)]
-        return (None if -1 in wanted and last else needed[0], *needed[1:])
+        # With a size of -1, any multiple fits.
+        others, size = None if -1 in wanted else 1, count // math.gcd(count, fixed)
+        return tuple(size if at == last and size > 1 else others for at in range(len(leading) + 1))
     if op.name in _IMAGE_OPS and op.attribute("data_format", "NHWC") == "NHWC":
         return (None, None, None, sizes[2])
     if op.name == "tf.MatMul" and not op.attribute("transpose_a", False):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfviz.engine.private import run_pipeline
-from tfviz.errors import InputError, unknown
+from tfviz.errors import InputError, nearest, unknown
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
@@ -103,9 +103,9 @@ def _find(kind: str, name: str, nodes: dict[str, Value], own: Sequence[str]) -> 
         if op and not op.is_constant and any(user not in inside for user in value.users)
     ]
     if len(leaving) != 1:
-        raise unknown(
-            kind, name, [node for node, value in nodes.items() if value in leaving] or [*own, *nodes]
-        )
+        close = [node for node, value in nodes.items() if value in leaving] or nearest(name, nodes, 5)
+        offer = f" The nearest: {', '.join(close[:5])}." if close else ""
+        raise InputError(f"{unknown(kind, name, own)} A node's name works too.{offer}")
     return leaving[0]
 
 

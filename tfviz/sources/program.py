@@ -29,7 +29,7 @@ class Domain:
     last_sizes: tuple[int, ...] = ()
     """For the last axes, where the input leaves them open."""
     text: Tokens | None = None
-    shape: Shape | None = None
+    shape: Shape | None = field(default=None, compare=False)
     """What the graph needs, where that is more than the input states."""
 
 

@@ -10,7 +10,8 @@ from tfviz.diagnosis.failed_ops import FailedOp, listing_order
 from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op
 from tfviz.record.model import Cause, Finding
-from tfviz.targets import TARGETS
+from tfviz.targets import stablehlo
+from tfviz.targets.legalizers import XLA_LEGALIZER
 from tfviz.wording import code
 
 _TABLES = (
@@ -98,12 +99,13 @@ def _makes_mask(op: Op) -> bool:
 
 
 def explain_wrapped_programs(diagnosis: Diagnosis) -> Iterator[Finding]:
-    taker = next(one for one in TARGETS.values() if "stablehlo" in one.signs)
-    if diagnosis.target is not taker and (own := diagnosis.take(lambda failed: failed.name == _WRAPPER)):
+    if diagnosis.target.legalizer is not XLA_LEGALIZER and (
+        own := diagnosis.take(lambda failed: failed.name == _WRAPPER)
+    ):
         yield diagnosis.finding(
             Cause.WRAPPED_PROGRAM,
             own,
             f"{code(_WRAPPER)} holds a whole program in StableHLO, as jax2tf writes it.",
             ["Only TensorFlow's pipeline to StableHLO unpacks it."],
-            f'Lower it with `target="{taker.name}"` (`--to {taker.name}`).',
+            f'Lower it with `target="{stablehlo.TARGET.name}"` (`--to {stablehlo.TARGET.name}`).',
         )
