@@ -53,7 +53,10 @@ def read_bytes(path: PathLike, limit: int = limits.SOURCE_FILE_BYTES) -> bytes:
 def read_start(path: PathLike, count: int) -> bytes:
     """The first bytes of a file, which tell its format. Empty for what is not a readable file."""
     try:
-        with Path(path).expanduser().open("rb") as stream:
+        # Reading from a pipe would take the bytes out of it.
+        if not (file := Path(path).expanduser()).is_file():
+            return b""
+        with file.open("rb") as stream:
             return stream.read(count)
     except (OSError, ValueError):
         return b""

@@ -11,6 +11,7 @@ import pytest
 from support import CASES
 
 import tfviz
+from tfviz.cli import main
 
 CLEAN = (CASES / "hoisted-op.log").read_text()
 PREFIXES = {
@@ -48,6 +49,8 @@ def test_a_pipe_and_standard_input_are_read(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[FORMS["gzip"]]).start()
     assert steps_of(pipe) == steps_of(CASES / "hoisted-op.log")
+    threading.Thread(target=pipe.write_text, args=[CLEAN]).start()
+    assert main(["show", str(pipe), "--html", str(tmp_path / "pipe.html")]) == 0
     shown = subprocess.run(
         [sys.executable, "-m", "tfviz", "show", "-"], input=CLEAN, capture_output=True, text=True
     )
@@ -85,8 +88,6 @@ def test_no_dump_of_iree_is_lost(tmp_path):
 
 
 def test_an_overlong_name_gives_one_line(capsys):
-    from tfviz.cli import main
-
     assert (
         main(["show", "x" * 300]) == main(["show", str(CASES / "hoisted-op.log"), "--html", "y" * 300]) == 2
     )

@@ -106,3 +106,7 @@ def test_end_here_lowers_up_to_the_selected_op():
         "complete",
         "net/layer_0/attention/tanh",
     )
+
+    explorer = lowered().explore()
+    explorer._answer(None, {"cut": "input", "node": "net/layer_6/mix/values"}, None)
+    assert [str(one) for one in explorer.lowering.inputs] == ["net/layer_6/mix/values: 2x2x3x4 float32"]

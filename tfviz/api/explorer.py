@@ -135,6 +135,15 @@ class Explorer(widgets.VBox):
             self._controls.fill(run)
             self._show(run, "compare" if is_twin else "")
 
+    def _cut(self, is_end: bool, node: str) -> None:
+        # A GraphDef need not say what shape a node has.
+        imported = (
+            x.tensor for op in self.lowering.steps[0].ops(node) if op.dialect == "tf" for x in op.results
+        )
+        shape = next((type.shape for type in imported if type), None)
+        self._controls.cut(is_end, node if is_end else str(InputSpec(node, shape)))
+        self._lower()
+
     def _check(self) -> None:
         with self._controls.busy("compiling the result and running it beside TensorFlow"):
             assert self._run is not None
@@ -150,10 +159,7 @@ class Explorer(widgets.VBox):
 
     def _answer(self, _: object, request: dict[str, str], buffers: object) -> None:
         if "cut" in request:
-            is_end, node = request["cut"] == "output", request["node"]
-            sized = [x.tensor.shape for x in (self.op.results if self.op else ()) if x.tensor]
-            self._controls.cut(is_end, node if is_end else str(InputSpec(node, next(iter(sized), None))))
-            self._lower()
+            self._cut(request["cut"] == "output", request["node"])
             return
         try:
             self._viewer.send({"id": request["id"]}, [packed(self._part(request["part"]))])

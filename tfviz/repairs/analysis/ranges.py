@@ -99,7 +99,9 @@ class Ranges:
 
     def may_overflow(self, value: Value) -> bool:
         """Whether the integer that an op computes may lie outside its type, and is more than an index."""
-        return not self._unwrapped(value).within(limits_of(value.element)) and not self.ends_as_index(value)
+        # A branch whose result nothing takes may stay in the module, and run.
+        is_outside = not self._unwrapped(value).within(limits_of(value.element))
+        return is_outside and not (self._flow.is_needed(value) and self.ends_as_index(value))
 
     def ends_as_index(self, value: Value, or_else: Callable[[Op], bool] = lambda op: False) -> bool:
         """Whether it only picks rows. TensorFlow refuses an index that is out of range."""
