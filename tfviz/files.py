@@ -19,8 +19,8 @@ PathLike = str | os.PathLike[str]
 
 
 GZIP_START = b"\x1f\x8b"
-# Among all that it knows, a short text could be taken for any. The last one fits every file.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+# In order of preference: the library's own ranking takes a short `3×5` for cp1252. The last fits every file.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
 @contextmanager
@@ -70,7 +70,10 @@ def decoded(content: bytes) -> str:
     """Without a byte-order mark, and with Unix line ends."""
     import charset_normalizer
 
-    text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=float("inf")).best())
+    fitting = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    text = str(min(fitting, key=lambda one: _ENCODINGS.index(one.encoding)))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -29,6 +29,7 @@ FORMS = {
         ).encode()
         for name, prefix in PREFIXES.items()
     },
+    "web page": CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
     "PowerShell": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "stray byte": b"building \xff\x81\n" + CLEAN.encode(),
@@ -106,3 +107,8 @@ def test_an_interrupt_during_the_import_gives_one_line(tmp_path):
 def test_a_name_with_an_accent_survives_each_encoding(encoding, tmp_path):
     (tmp_path / "a.mlir").write_text(CLEAN.replace("%value : f64", '%value : f64 loc("größe")'), encoding)
     assert tfviz.load(tmp_path / "a.mlir").steps[0].ops("math.sqrt")[0].origin == "größe"
+
+
+@pytest.mark.parametrize("text", ["×", "x=3×5", "a×Гози\N{NO-BREAK SPACE}", ""])
+def test_valid_utf_8_is_never_taken_for_another_encoding(text):
+    assert tfviz.files.decoded(text.encode()) == text

@@ -119,3 +119,14 @@ def test_a_section_of_a_lit_test_is_chosen_by_number():
     with pytest.raises(tfviz.InputError, match=r"sections.*--signature 1"):
         tfviz.lower(text)
     assert tfviz.lower(text, signature="2").steps[0].counts["tf.Softmax"] == 2
+
+
+def test_a_cut_keeps_the_write_that_a_read_follows():
+    table = tf.Variable([1.0, 2.0], name="table")
+
+    def step(x):
+        table.scatter_add(tf.IndexedSlices(x, [1]))
+        return tf.exp(tf.tanh(table, "squashed"))
+
+    run = tfviz.lower(step, "stablehlo", inputs={"x": (1,)}, outputs=["squashed"])
+    assert "tf.ResourceScatterAdd" in run.steps[0].counts and "tf.Exp" not in run.steps[0].counts

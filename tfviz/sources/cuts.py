@@ -15,6 +15,7 @@ from tfviz.sources.program import Program
 from tfviz.sources.request import Cut
 
 _OUT_OF_ISLANDS = "func.func(tf-executor-graph-pruning,tf-executor-to-functional-conversion)"
+_READS = ("tf.ReadVariableOp", "tf.ResourceGather", "tf.LookupTableFind", "tf.Identity")
 
 
 def cut(program: Program, text: str, where: Cut, blob_folder: Path | None) -> Program:
@@ -39,9 +40,13 @@ def cut(program: Program, text: str, where: Cut, blob_folder: Path | None) -> Pr
         fed[value] = rewriter.before(entry.terminator.block.ops[0]).cast(argument, value.type)
         inputs[argument] = tensor
         rewriter.replace_uses(value, fed[value])
-    needed = _needed(list(ends.values()), fed)
-    for op in entry.terminator.block.ops[:-1]:
-        if needed.isdisjoint(op.results):
+    ops = entry.terminator.block.ops[:-1]
+    last = max((x.producer.index for x in ends.values() if x.producer), default=0)
+    # A read of a variable needs the writes before it, though it takes no value from them.
+    writers = {op for op in ops if (op.index <= last or not where.ends) and _may_write(op)}
+    needed = _needed([*ends.values(), *(x for op in writers for one in op.walk() for x in one.operands)], fed)
+    for op in ops:
+        if needed.isdisjoint(op.results) and op not in writers:
             rewriter.erase(op)
     header = rewriter.header(entry)
     for argument in entry.arguments:
@@ -107,6 +112,11 @@ def _find(kind: str, name: str, nodes: dict[str, Value], own: Sequence[str]) -> 
         offer = f" The nearest: {', '.join(close[:5])}." if close else ""
         raise InputError(f"{unknown(kind, name, own)} A node's name works too.{offer}")
     return leaving[0]
+
+
+def _may_write(op: Op) -> bool:
+    inner = (one for one in op.walk() if not one.name.startswith(_READS))
+    return any(x.holds("resource") for one in inner for x in one.operands)
 
 
 def _needed(ends: list[Value], fed: dict[Value, Value]) -> set[Value]:

@@ -55,7 +55,8 @@ def read(path: files.PathLike, target: str | None = None) -> Record:
 def _text_of(path: files.PathLike) -> str:
     if files.read_start(path, len(BYTECODE_START)) == BYTECODE_START:
         raise InputError(f"Cannot show {path}. {BYTECODE_ADVICE}")
-    return files.read_text(path)
+    # A web page, such as that of a CI run, may hold its spaces so.
+    return files.read_text(path).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _dumps(reader: Reader, path: Path, name: str) -> list[Dump]:
