@@ -113,10 +113,6 @@ export function opDetails(store, view, briefFinding) {
         atMost(MOST_USERS, op.origins ?? [], (origin) => html("div", {}, nodeName(origin))),
       ),
       section(
-        "Cut the model",
-        canBeCut && html("div", { class: "became" }, Object.entries(CUTS).map(cutter)),
-      ),
-      section(
         "Findings",
         (op.findings ?? []).map((each) => briefFinding(each, view.subject)),
       ),
@@ -162,6 +158,10 @@ export function opDetails(store, view, briefFinding) {
       ),
       section("Operands", atMost(MOST_VALUES, op.operands ?? [], operand)),
       section("Results", atMost(MOST_VALUES, op.results ?? [], result)),
+      section(
+        "Cut the model",
+        canBeCut && html("div", { class: "became" }, Object.entries(CUTS).map(cutter)),
+      ),
       section(
         "Attributes",
         attributes.length > 0 &&

@@ -41,7 +41,7 @@ export function align(before, after, comparison, sourcesOf) {
     if (label && oldLabel && !rowOfOld.has(oldLabel - 1) && rowOf.get(label - 1).before === undefined)
       pair(oldLabel - 1, label - 1, "kept");
     // Only the generic form labels a function's first block.
-    else if (label && comparison.previous[index] >= 0 && after.lines[label - 1].includes("^bb0"))
+    else if (label && comparison.previous[index] >= 0 && after.lines[label - 1].trim().startsWith("^bb0"))
       rowOf.get(label - 1).kind = rowOf.get(label - 1).kind.replace("added", "kept");
   }
 
