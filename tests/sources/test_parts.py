@@ -130,3 +130,28 @@ def test_a_cut_keeps_the_write_that_a_read_follows():
 
     run = tfviz.lower(step, "stablehlo", inputs={"x": (1,)}, outputs=["squashed"])
     assert "tf.ResourceScatterAdd" in run.steps[0].counts and "tf.Exp" not in run.steps[0].counts
+
+
+def test_a_saved_model_is_cut_around_a_custom_op(tmp_path):
+    module = tf.Module()
+    module.gain = tf.Variable(3.0)
+
+    @tf.function
+    def serve(x):
+        return {
+            "y": tf.tanh(tf.identity(tf.sinh(tf.multiply(x, module.gain, "before")), "after") * module.gain)
+        }
+
+    tf.saved_model.save(module, tmp_path, serve.get_concrete_function(tf.TensorSpec([4])))
+    file = tmp_path / "saved_model.pb"
+    file.write_bytes(file.read_bytes().replace(b"Sinh", b"Ours"))
+    with pytest.raises(tfviz.InputError, match=r"'Ours'.*nodes before it as `outputs`"):
+        tfviz.lower(tmp_path)
+    front, back = tfviz.lower(tmp_path, outputs="before"), tfviz.lower(tmp_path, inputs={"after": (4,)})
+    assert [one.name for run in (front, back) for one in (*run.inputs, *run.outputs)] == [
+        "x",
+        "before",
+        "after",
+        "y",
+    ]
+    assert front.check() and back.check()

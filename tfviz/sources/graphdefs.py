@@ -30,9 +30,9 @@ def from_graph_def(name: str, graph_def: Any, choices: Choices) -> FrozenGraph:
 
 def find_ends(graph: Graph, choices: Choices) -> Ends:
     """The outputs that were named, or else the graph's last nodes, and the inputs that they need."""
-    outputs = {name: _find(graph, "output", name) for name in choices.outputs} or _last_outputs(graph)
+    outputs = {name: find_node(graph, "output", name) for name in choices.outputs} or _last_outputs(graph)
     body = Body("main", [], list(outputs.values()))
-    given = {spec.name: _find(graph, "input", spec.name) for spec in choices.inputs}
+    given = {spec.name: find_node(graph, "input", spec.name) for spec in choices.inputs}
     fed = {name: feed(graph, body, output) for name, output in given.items() if not is_variable(output[0])}
     names = {node: name for name, node in fed.items()}
     names |= {node: node.name for node in body.nodes() if is_input(node) and node not in names}
@@ -72,11 +72,11 @@ def is_input(node: Node) -> bool:
     return node.op == "Placeholder" and not is_variable(node)
 
 
-def _find(graph: Graph, kind: str, name: str) -> Output:
+def find_node(graph: Graph, kind: str, name: str) -> Output:
     if (output := graph.find(name)) is not None:
         return output
     inputs = [node.name for node in graph.nodes.values() if node.op.startswith("Placeholder")]
-    likely = inputs if kind == "input" else list(_last_outputs(graph))
+    likely = inputs if kind == "input" else [] if graph.has_custom_ops() else list(_last_outputs(graph))
     close = nearest(name, graph.nodes) if name not in nearest(name, likely) else []
     others = f" The nearest: {', '.join(close)}." if close else ""
     raise InputError(f"{unknown(kind, name, likely or graph.nodes)} Any other node's name works too.{others}")

@@ -60,7 +60,10 @@ def from_file(path: str, choices: Choices) -> FrozenGraph:
         return frozen(graph, graphdefs.find_ends(graph, choices))
     name = functions.choose_signature(signatures, choices.signature)
     is_guess = choices.signature is None and len(signatures) > 1
-    ends = _signature_ends(graph, meta.signature_def[name], choices.outputs)
+    if graph.has_custom_ops():
+        ends = _cut(graph, _signature_ends(graph, meta.signature_def[name], ()), choices)
+    else:
+        ends = _signature_ends(graph, meta.signature_def[name], choices.outputs)
     return frozen(graph, ends, f"The signature is {name}, of {', '.join(signatures)}." * is_guess)
 
 
@@ -119,6 +122,25 @@ def _signature_ends(graph: Graph, signature: Any, wanted: tuple[str, ...]) -> En
     inputs += [node.name for node in unlisted]
     shapes = [shape_from(signature.outputs[key].tensor_shape) for key in outputs]
     return Ends(body, inputs, outputs, shapes, graphdefs.use_defaults(body))
+
+
+def _cut(graph: Graph, whole: Ends, choices: Choices) -> Ends:
+    """Other models are cut once they are imported, which one with a custom op cannot be."""
+    body = whole.body
+    graph.inline(body)
+    graph.nodes = {node.name: node for node in body.nodes()}
+    for node in graph.nodes.values():
+        node.controls = [one for one in node.controls if not one.is_custom]
+    own = dict(zip(whole.output_names, body.results, strict=True))
+    outputs = {
+        name: own.get(name) or graphdefs.find_node(graph, "output", name) for name in choices.outputs
+    } or own
+    part = Body("main", [], list(outputs.values()))
+    names = dict(zip(body.arguments, whole.input_names, strict=True))
+    for name in (spec.name for spec in choices.inputs if spec.name not in whole.input_names):
+        names[graphdefs.feed(graph, part, graphdefs.find_node(graph, "input", name))] = name
+    part.arguments = [node for node in names if node in set(part.nodes())]
+    return Ends(part, [names[node] for node in part.arguments], list(outputs), notes=whole.notes)
 
 
 def _natural_order(name: str) -> list[int | str]:

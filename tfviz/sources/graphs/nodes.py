@@ -44,12 +44,17 @@ class Node:
     """Once set, users take these outputs instead, and wait for `controls` instead of for this node."""
 
     @property
+    def is_custom(self) -> bool:
+        return op_definition(self.op) is None
+
+    @property
     def definition(self) -> Any:
         definition = op_definition(self.op)
         if definition is None:
             raise InputError(
                 f"The node {self.name!r} has the op {self.op!r}, which TensorFlow {tf.__version__} does not "
-                "have. Export the model without custom ops, or name inputs and outputs that leave it out."
+                "have. Export the model without custom ops, or name nodes before it as `outputs`, "
+                "or after it as `inputs`."
             )
         return definition
 

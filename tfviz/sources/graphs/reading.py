@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfviz import limits
+from tfviz.engine.private import op_definition
 from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
 from tfviz.sources.graphs.nodes import AttrValue, Body, Content, Node, Output, placeholder, shape_from
@@ -51,8 +52,14 @@ class Graph:
 
     def is_harmless(self) -> bool:
         """Whether no op of the graph or its functions reaches outside the model."""
+        return all(map(is_harmless, self._ops()))
+
+    def has_custom_ops(self) -> bool:
+        return any(op_definition(op) is None for op in self._ops() - self._library.keys())
+
+    def _ops(self) -> set[str]:
         inner = (node.op for function in self._library.values() for node in function.node_def)
-        return all(map(is_harmless, {*inner, *(node.op for node in self.nodes.values())}))
+        return {*inner, *(node.op for node in self.nodes.values())}
 
     def forwarded_inputs(self, call: Node) -> list[Node]:
         """The inputs of a call to a mere wrapper, in the order in which it hands them on."""
@@ -100,7 +107,8 @@ class Graph:
             if slot and is_direct_call:
                 outputs = self._library[node.attribute("f").func.name].signature.output_arg
                 return node, [f"{output.name}:0" for output in outputs].index(slot)
-            return node, positions(node)[slot] if slot else 0
+            # A custom op is cut off or refused, so which of its results this is does not matter.
+            return node, positions(node)[slot] if slot and not node.is_custom else 0
 
         _connect(function.node_def, nodes, find)
         results = [find(function.ret[output.name]) for output in function.signature.output_arg]
@@ -160,7 +168,7 @@ def _splice(call: Node, function: Body) -> None:
     scope = _UNNAMED_CALL.sub("", f"{call.name}/")
     inner = function.nodes()[len(function.arguments) :]
     producers = {node for node, _ in function.results}
-    stateful = dict.fromkeys(node for node in inner if node.definition.is_stateful)
+    stateful = dict.fromkeys(node for node in inner if not node.is_custom and node.definition.is_stateful)
     for node in inner:
         node.name = scope + node.name
         if node in producers or node in stateful:
