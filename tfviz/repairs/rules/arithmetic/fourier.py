@@ -40,4 +40,6 @@ def _length(build: Builder, x: Value, y: Value) -> Value:
     longer = build.apply("Maximum", x, y)
     ratio = build.div(build.apply("Minimum", x, y), longer)
     length = build.mul(longer, square_root(build, build.add(build.mul(ratio, ratio), 1)))
-    return build.select(is_finite(build, ratio), length, build.add(x, y))
+    # As for `hypot`, an infinite part outweighs one that is NaN.
+    is_infinite = build.apply("LogicalOr", *(build.apply("Equal", one, np.inf) for one in (x, y)))
+    return build.select(is_infinite, np.inf, build.select(is_finite(build, ratio), length, build.add(x, y)))

@@ -72,8 +72,8 @@ class _Levels:
     values: Value
     first: int
     last: int
-    low: np.float32
-    high: np.float32
+    low: np.ndarray
+    high: np.ndarray
 
 
 @rule("tf.Dequantize", order=Order.COMPOSITE, tidy="canonicalize")
@@ -84,12 +84,10 @@ def dequantize(op: Op, build: Builder) -> Value:
         raise Decline(
             "its operand does not come from a QuantizeV2, and no target has TensorFlow's quantized types"
         )
-    if build.attribute("axis", -1) != -1 or source.attribute("axis", -1) != -1:
-        raise Decline("it has a range for each channel")
     levels = _quantized(build, source)
     first, last = levels.first, levels.last
     low, high = (
-        own if given is result else _float(build.known(given, "range").item())
+        own if given is result else _range_end(build, op, given)
         for given, result, own in zip(
             op.operands[1:], source.results[1:], (levels.low, levels.high), strict=True
         )
@@ -98,36 +96,49 @@ def dequantize(op: Op, build: Builder) -> Value:
     if mode == "SCALED":
         lowest = first + build.attribute("narrow_range", False)
         result = build.mul(
-            levels.values, max(low / _float(lowest), high / _float(last)) if first else high / _float(last)
+            levels.values,
+            np.maximum(low / _float(lowest), high / _float(last)) if first else high / _float(last),
         )
     else:
-        start = np.trunc(low / step + np.copysign(0.5, low)) * step if mode == "MIN_FIRST" and step else low
+        is_rounded = (step != 0) & (mode == "MIN_FIRST")
+        start = np.where(
+            is_rounded, np.trunc(low / np.where(step, step, _float(1)) + np.copysign(0.5, low)) * step, low
+        )
         result = build.add(build.mul(build.sub(levels.values, first), step), start)
     return build.cast(result, build.element(op.results[0]))
+
+
+def _range_end(build: Builder, op: Op, end: Value) -> np.ndarray:
+    """One number, or one for each channel along the op's axis."""
+    axis, rank = op.attribute("axis", -1), build.rank(op.operands[0])
+    return build.known(end, "range").astype(_float).reshape([-1 if at == axis else 1 for at in range(rank)])
 
 
 def _quantized(build: Builder, op: Op) -> _Levels:
     if (found := _QUANTIZED.search(build.element(op.results[0]))) is None:
         raise Decline("float32 cannot hold its levels")
     first, last = np.iinfo(found[1]).min, np.iinfo(found[1]).max
-    x, (low, high) = op.operands[0], (_float(build.known(one, "range").item()) for one in op.operands[1:])
-    least = max(_float(1), abs(low), abs(high)) * _float(op.attribute("ensure_minimum_range", 0.01))
-    low = min(low, _float(0))
-    high = max(high, low + least, _float(0))
+    x, (low, high) = op.operands[0], (_range_end(build, op, one) for one in op.operands[1:])
+    least = np.maximum(np.maximum(abs(low), abs(high)), 1) * _float(
+        op.attribute("ensure_minimum_range", 0.01)
+    )
+    low = np.minimum(low, 0)
+    high = np.maximum(np.maximum(high, low + least), 0)
     mode = op.attribute("mode", "MIN_COMBINED")
     if mode == "SCALED":
         lowest = first + op.attribute("narrow_range", False)
-        scale = min(
-            _float(level) / end if level * end > 0 else _float(_LARGEST)
-            for level, end in ((lowest, low), (last, high))
-        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ends = ((_float(lowest), low), (_float(last), high))
+            scale = np.minimum(
+                *(np.where(level * end > 0, level / end, _float(_LARGEST)) for level, end in ends)
+            )
         low, high = _float(lowest) / scale, _float(last) / scale
         exact = build.mul(clamped(build, x, low, high), scale)
         is_even = op.attribute("round_mode") == "HALF_TO_EVEN"
         return _Levels(
             build.apply("Round", exact) if is_even else nearest_away(build, exact), first, last, low, high
         )
-    scale = _float((last - first) / float(high - low))
+    scale = ((last - first) / (high - low).astype(float)).astype(_float)
     if mode == "MIN_FIRST":
         start = np.trunc(low * scale - 0.5) - first
         values = clamped(build, build.sub(nearest_away(build, build.mul(x, scale)), start), first, last)
