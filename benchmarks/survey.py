@@ -129,8 +129,8 @@ def obstacles(record):
 
 
 def obstacle(result):
-    found = [f"`{op}` ({findings[0].cause})" for op, findings in blocking(result).items()]
-    reason = ", ".join(found) or result.error or result.check.reason
+    named = [f"`{op}` ({found[0].finding.cause})" for op, found in blocking(result).items()]
+    reason = ", ".join(named) or result.error or result.check.reason
     return reason.partition("\n")[0][:300].replace("|", "\\|")
 
 

@@ -14,7 +14,7 @@ def row(repair: Repair) -> str:
     names = [op.removeprefix("tf.") for op in repair.ops]
     ops = ", ".join(names[:MOST_OPS]) + (f" and {len(names) - MOST_OPS} more" if names[MOST_OPS:] else "")
     served = [name for name, target in TARGETS.items() if repair.serves(target)]
-    targets = "all" if len(served) == len(TARGETS) else ", ".join(served)
+    targets = "all" if len(served) == len(TARGETS) else ", ".join(served) or "backends"
     summary = " ".join((repair.function.__doc__ or "").partition("\n\n")[0].split())
     return f"| `{repair.name}` | {ops} | {targets} | {summary} |\n"
 

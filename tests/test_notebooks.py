@@ -16,8 +16,9 @@ SHOWS = {
     ],
     "03-graphdef-to-llvm": ["llvm: complete", "+ %", "linalg.generic", "'llvm.fadd'"],
     "04-lowered-and-wrong": ["mismatch, largest", "wrong-values", "tf.Transpose", "\nmatch, largest error"],
-    "05-coverage": ["distilbert", "tf.BatchMatMulV2"],
+    "05-coverage": ["Small NPU", "tosa.erf", "tf.BatchMatMulV2", "tosa.matmul", "worse"],
     "06-your-own-model": ["match, largest error", "stablehlo: complete", "1 × tf.Sqrt"],
+    "07-integer-tosa": ["not-on-backend", "Int8 NPU: complete", "pro_int", "match, largest error"],
 }
 NEEDS = {
     "01-bert-to-tosa": pytest.mark.needs_hub,

@@ -9,9 +9,11 @@ from tfviz.api.survey import Survey
 from tfviz.errors import InputError, TfvizError
 from tfviz.record.model import Finding
 from tfviz.repairs import Builder, Decline, Repair, repair
+from tfviz.targets import Backend
 from tfviz.version import __version__
 
 __all__ = [
+    "Backend",
     "Builder",
     "CheckResult",
     "Comparison",

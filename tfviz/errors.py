@@ -79,10 +79,12 @@ def report_internal(error: Exception) -> None:
     warnings.warn(f"tfviz internal error: {error!r}. Please report it.", RuntimeWarning, stacklevel=2)
 
 
-def nearest(name: str, choices: Iterable[str], most: int = 3) -> list[str]:
+def nearest(name: str, choices: Iterable[str], most: int = 3, least: float = 0.5) -> list[str]:
     """The choices that `name` is most likely a misspelling of."""
     by_folded_case = {choice.lower(): choice for choice in choices}
-    return [by_folded_case[key] for key in difflib.get_close_matches(name.lower(), by_folded_case, most, 0.5)]
+    return [
+        by_folded_case[key] for key in difflib.get_close_matches(name.lower(), by_folded_case, most, least)
+    ]
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:

@@ -19,6 +19,10 @@ FLATBUFFER_BYTES = 2**31 - 1
 SURVEYED_WEIGHT_BYTES = 2_000 * MB
 # A saved lowering, unpacked.
 SAVED_RECORD_BYTES = 4_000 * MB
+BACKEND_BYTES = 1 * MB
+# The lowerings that a survey keeps, packed, and the explorers that its report makes of them.
+KEPT_LOWERING_BYTES = 20 * MB
+REPORTED_EXPLORER_BYTES = 20 * MB
 # Regions inside regions, and pipelines inside pipelines.
 NESTING_DEPTH = 100
 PASSES = 1_000

@@ -1,4 +1,6 @@
 import json
+import resource
+import signal
 import subprocess
 import sys
 
@@ -103,4 +105,16 @@ def test_lab_copies_the_notebooks_and_overwrites_nothing(tmp_path):
     first.write_text("my work")
     second.unlink()
     copy_notebooks(tmp_path / "mine")
-    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, 4)
+    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, 5)
+
+
+def test_a_temporary_folder_with_no_room_gives_one_line(tmp_path):
+    def without_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    command = [sys.executable, "-B", "-m", "tfviz", "show", "-"]
+    done = subprocess.run(
+        command, input=GELU.read_text() * 50, capture_output=True, text=True, preexec_fn=without_room
+    )
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "TMPDIR" in done.stderr

@@ -61,6 +61,13 @@ MODELS = {
     ),
     "dropout": (lambda: traced(lambda x: tf.nn.dropout(x, 0.5), x=[3, 4]), "random-values", "training=False"),
     "wrapped": (lambda: traced(wrapped, x=[3]), "wrapped-program", "--to stablehlo"),
+    "edge case": (lambda: traced(tf.nn.relu, x=[5]), "edge-case", "repair=True"),
+    "wide index": (
+        lambda: traced(lambda x: tf.gather(x, tf.argmax(x, 1)), x=[3, 3]),
+        "outside-spec",
+        "repair=True",
+    ),
+    "wide sum": (lambda: traced(lambda x: x + x, x=([3], tf.int64)), "outside-spec", "narrow-integers"),
     "selection": (
         lambda: traced(lambda x: tf.where(tf.exp(x) > 2), x=[5]),
         "data-dependent-shape",
@@ -94,17 +101,19 @@ def follow(source, target):
 @pytest.mark.parametrize("name", MODELS)
 def test_what_an_expert_would_see_is_named_and_its_advice_works(name):
     build, cause, words = MODELS[name]
-    [finding] = [one for one in follow(build(), "tosa").findings if one.cause == cause]
+    finding, *_ = [one for one in follow(build(), "tosa").findings if one.cause == cause]
     assert words in finding.next_step and options_in(finding.next_step)
 
 
 @pytest.mark.parametrize(
-    "case", sorted(one.name for one in CASES.iterdir() if one.suffix != ".log" and one.is_file())
+    "case",
+    sorted(one.name for one in CASES.iterdir() if one.suffix not in (".log", ".toml") and one.is_file()),
 )
-def test_the_advice_for_each_case_works(case):
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_the_advice_for_each_case_works(case, target):
     path = CASES / case
     defined = runpy.run_path(str(path)) if path.suffix == ".py" else {}
-    assert follow(defined["build"]() if defined else path, "tosa").steps
+    assert follow(defined["build"]() if defined else path, target).steps
 
 
 def test_a_size_that_is_given_at_run_time_is_named():

@@ -63,7 +63,7 @@ def test_a_save_that_fails_leaves_the_old_file_and_nothing_else(run, tmp_path, m
         raise OSError(28, "No space left on device")
 
     (tmp_path / "a.tfviz").write_bytes(b"old")
-    monkeypatch.setattr("gzip.compress", full_disk)
+    monkeypatch.setattr("pathlib.Path.replace", full_disk)
     with pytest.raises(tfviz.InputError, match="No space left"):
         run.save(tmp_path / "a.tfviz")
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("a.tfviz", b"old")]

@@ -77,6 +77,14 @@ def test_quantization_gives_tensorflows_own_levels():
         joined = tf.quantization.quantize_and_dequantize_v2
         return [
             *pairs,
+            *(
+                tf.quantization.dequantize(
+                    *tf.quantization.quantize(x, [-1, 0, -3, -0.5], [1, 2, 0.5, 3], tf.qint8, mode, axis=1),
+                    mode,
+                    axis=1,
+                )
+                for mode in ("MIN_COMBINED", "SCALED")
+            ),
             joined(x, -1.5, 2.5, range_given=True),
             joined(x, 0.0, 2.0, False, 4, True, "HALF_UP"),
             joined(x, 0.0, 0.0, narrow_range=True),
@@ -123,3 +131,55 @@ def test_an_unrolled_loop_slices():
     function = tf.function(lambda x: tf.scan(tf.add, x)).get_concrete_function(tf.TensorSpec([4, 3]))
     run = tfviz.lower(function, repair=True)
     assert "tosa.gather" not in run.steps[-1].counts and run.check()
+
+
+def test_the_magnitude_of_an_infinite_signal_is_infinite():
+    agrees(lambda x: tf.abs(tf.signal.rfft(x)), np.float32([[np.inf, 1, 2, 3], [1, 2, 3, 5]]))
+
+
+def test_a_warp_moves_nan_and_infinity_as_tensorflow_does():
+    image = values(1, 5, 6, 1)
+    image[0, 1, 2], image[0, 3, 3] = np.nan, np.inf
+
+    def warps(image):
+        settings = {"transforms": [[1, 0.2, -1, 0, 1, 0.5, 0, 0]], "output_shape": [5, 6], "fill_value": 0.0}
+        warp = tf.raw_ops.ImageProjectiveTransformV3
+        return [warp(images=image, interpolation=how, **settings) for how in ("NEAREST", "BILINEAR")]
+
+    agrees(warps, image)
+
+
+@pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+def test_the_padded_suppression_of_tf_image_has_loops_of_fixed_shapes(target):
+    def suppress(boxes, scores):
+        return tf.image.non_max_suppression_padded(
+            boxes, scores, 3, 0.4, pad_to_max_output_size=True, tile_size=4
+        )
+
+    function = tf.function(suppress).get_concrete_function(tf.TensorSpec([8, 4]), tf.TensorSpec([8]))
+    run = tfviz.lower(function, target, repair=True)
+    assert run.status == "complete", run
+    corners = np.abs(values(8, 2))
+    assert run.check([np.hstack([corners, corners + 2]), np.abs(values(8))]).outcome == "match"
+
+
+def test_a_loop_whose_value_grows_keeps_its_open_size():
+    def doubled(x, rounds):
+        open_size = tf.TensorShape([]), tf.TensorShape([None])
+        return tf.while_loop(
+            lambda i, x: i < rounds, lambda i, x: (i + 1, tf.tile(x, [2])), (0, x), open_size
+        )[1]
+
+    function = tf.function(doubled).get_concrete_function(tf.TensorSpec([2]), tf.TensorSpec([], tf.int32))
+    run = tfviz.lower(function, repair=True)
+    assert run.status != "complete" and "loop-shapes" not in run.repairs
+
+
+def test_these_repairs_decline_an_open_size():
+    def front(image, signal, boxes):
+        rounded = tf.quantization.quantize_and_dequantize_v2(signal, -1.0, 1.0, range_given=True)
+        return tf.image.crop_and_resize(image, boxes, [0], [2, 2]), tf.abs(tf.signal.rfft(rounded, [4]))
+
+    specs = tf.TensorSpec([1, None, 5, 1]), tf.TensorSpec([2, None]), tf.TensorSpec([1, 4])
+    run = tfviz.lower(tf.function(front).get_concrete_function(*specs), repair=True)
+    assert run.status == "partial" and {"tf.CropAndResize", "tf.RFFT"} <= run.leftover.keys()

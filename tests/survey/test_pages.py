@@ -7,6 +7,7 @@ from browsing import chromium, jupyter_lab, new_page, offline_page
 from playwright.sync_api import expect
 from surveying import HOSTILE, small_survey
 
+from tfviz import limits
 from tfviz.api.survey import Survey
 
 pytestmark = pytest.mark.needs_browser
@@ -29,7 +30,7 @@ def report(tmp_path_factory):
 
 def test_the_report_tells_the_whole_story_offline(browser, report):
     with offline_page(browser, report) as page:
-        expect(page.locator(".card").first).to_contain_text("3 of 5 complete with repairs")
+        expect(page.locator(".card").first).to_contain_text("3 of 4 complete with repairs")
         expect(page.locator(".funnel b")).to_have_text(["4", "4", "4", "4", "1", "3", "3"])
         expect(page.locator("summary:visible code")).to_have_text(
             ["tf.Sqrt", "tf.MatMul", "tf.MatrixInverse"]
@@ -59,6 +60,37 @@ def test_the_report_sorts_filters_and_opens_details_on_a_phone(browser, report):
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_the_filters_see_the_stock_columns_and_a_print_names_them(browser, report):
+    with offline_page(browser, report, width=800) as page:
+        assert page.locator(".scroll:has(.models)").evaluate("box => box.scrollWidth <= box.clientWidth")
+        page.get_by_label("Status").select_option("wrong")
+        page.get_by_label("Filter").fill("MatMul")
+        expect(page.locator(NAMES)).to_have_text(["transposing.mlir"])
+        expect(page.locator(".blocked:visible")).to_have_text("stock: tf.MatMul")
+        page.emulate_media(media="print")
+        expect(page.get_by_text("Filtered by “MatMul”, “wrong”: 1 of 5 rows.")).to_be_visible()
+
+
+def test_a_row_of_the_report_opens_its_explorer(browser, report):
+    with offline_page(browser, report) as page:
+        page.locator(NAMES, has_text="both.mlir").click()
+        explorer = page.frame_locator("iframe")
+        explorer.get_by_role("tab", name="Findings").click()
+        expect(explorer.get_by_text("tf.MatrixInverse").first).to_be_visible()
+        expect(explorer.get_by_role("tab", name="Repairs")).to_be_visible()
+
+
+def test_the_report_keeps_its_explorers_within_their_budget(monkeypatch):
+    whole = small_survey().to_html()
+    assert whole.count('class="parts">') == 4 and "rows have one" not in whole
+    one = len(whole.split('class="parts">')[3].partition("</script>")[0])
+    monkeypatch.setattr(limits, "REPORTED_EXPLORER_BYTES", one)
+    rows = small_survey().to_html().split("<tbody ")
+    assert ["both.mlir" in row for row in rows if 'class="parts">' in row] == [
+        True
+    ] and "1 rows have one" in rows[0]
+
+
 def test_the_report_is_whole_without_a_script(browser, report):
     with offline_page(browser, report, java_script_enabled=False) as page:
         expect(page.locator(".details:visible")).to_have_count(5)
@@ -79,5 +111,5 @@ def test_a_row_of_the_widget_opens_its_explorer(browser, tmp_path):
         page.locator(NAMES, has_text="missing.pb").click()
         expect(page.locator(".tfviz-survey .message")).to_contain_text("missing.pb cannot be opened")
         page.get_by_label("Status", exact=True).select_option("partial")
-        page.locator(NAMES).click()
+        page.locator(NAMES, has_text="both.mlir").click()
         expect(page.get_by_text("tosa-legalize-tf").first).to_be_visible(timeout=120_000)

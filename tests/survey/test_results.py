@@ -51,8 +51,8 @@ def test_blockers_are_ranked_by_what_they_stop_and_would_complete():
 
 def test_the_text_has_the_totals_and_each_reason():
     text = str(small_survey())
-    assert "TOSA, stock: 1 of 5 complete; 1 wrong, 2 partial, 1 failed" in text
-    assert "TOSA, repaired: 3 of 5 complete, and the values of 3 match" in text
+    assert "TOSA, stock: 1 of 4 complete; 1 wrong, 2 partial; 1 could not be imported" in text
+    assert "TOSA, repaired: 3 of 4 complete, and the values of 3 match" in text
     assert "\nmissing.pb: " in text
 
 
@@ -61,7 +61,11 @@ def test_a_name_is_no_formula_in_the_csv_and_the_csv_is_a_list(tmp_path):
     rows = list(csv.DictReader(io.StringIO((tmp_path / "survey.csv").read_text("utf-8-sig"))))
     assert [row["model"] for row in rows[:2]] == [f"'{HOSTILE}", "sqrt.mlir"]
     assert list(rows[0]) == list(small_survey().table().columns)
-    assert read_models(tmp_path / "survey.csv")[1].name == "sqrt.mlir"
+    models, notes = read_models(tmp_path / "survey.csv")
+    assert not notes
+    assert [(one.name, one.source) for one in models[:4]] == [
+        (one.name, one.source) for one in small_survey().record.models[:4]
+    ]
 
 
 def test_the_json_agrees_with_that_of_one_lowering():
@@ -69,7 +73,11 @@ def test_the_json_agrees_with_that_of_one_lowering():
     alone = small_survey().lowering("both.mlir")
     assert (row["source"], row["target"], row["stock"]["leftover"]["tf.Sqrt"]) == ("both.mlir", "tosa", 1)
     assert (row["status"], row["coverage"], row["leftover"]) == (alone.status, alone.coverage, alone.leftover)
-    assert row["steps"] == [{"name": step.name, "outcome": step.outcome} for step in alone.steps]
+    own = json.loads(alone.to_json())
+    assert row.keys() >= own.keys() <= row["stock"].keys() and row["outputs"] == own["outputs"]
+    assert [step | {"seconds": 0} for step in row["steps"]] == [
+        step | {"seconds": 0} for step in own["steps"]
+    ]
     assert [finding["message"] for finding in row["findings"]] == [one.message for one in alone.findings]
 
 
@@ -79,12 +87,12 @@ def test_two_surveys_compare_in_both_directions(tmp_path):
     assert changes[["model", "change", "fixed"]].values.tolist() == [
         ["sqrt.mlir", "better", "tf.Sqrt"],
         ["both.mlir", "better", "tf.Sqrt"],
-        ["transposing.mlir", "better", ""],
+        ["transposing.mlir", "better", "tf.MatMul"],
         ["missing.pb", "added", ""],
     ]
     back = small_survey(repair=False).compare(small_survey())
     assert list(back.change) == ["worse"] * 3 + ["removed"]
-    assert "+tf.Sqrt" in small_survey(repair=False).comparison_text(small_survey())
+    assert back.broken[0] == "tf.Sqrt"
     assert small_survey().compare(small_survey()).empty
 
 
@@ -99,7 +107,7 @@ def test_a_saved_survey_opens_without_tensorflow(tmp_path):
     ("spoil", "message"),
     [
         (lambda data: data[: len(data) // 2], "damaged"),
-        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":2', b'"version":99')), "newer"),
+        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":3', b'"version":99')), "newer"),
         (lambda data: gzip.compress(gzip.decompress(data).replace(b'"tosa"', b'"wasm"')), "unknown target"),
         (lambda data: b"model\nbert\n", "not a saved survey"),
     ],

@@ -98,7 +98,7 @@ def test_an_interrupted_survey_resumes_on_a_dask_cluster(tmp_path):
 
 def test_the_cache_is_keyed_on_all_that_affects_a_result(tmp_path, monkeypatch):
     path = write_module(tmp_path / "model.mlir", "add")
-    task, result = Task(read_models(path)[0], "tosa"), Result("complete", 1.0)
+    task, result = Task(read_models(path)[0][0], "tosa"), Result("complete", 1.0)
     Cache(tmp_path / "cache").put(task, result)
 
     def kept(**changes):
@@ -116,7 +116,7 @@ def test_the_cache_is_keyed_on_all_that_affects_a_result(tmp_path, monkeypatch):
 
 
 def test_a_damaged_entry_is_a_miss(tmp_path):
-    cache, task = Cache(tmp_path), Task(read_models("bert")[0], "tosa")
+    cache, task = Cache(tmp_path), Task(read_models("bert")[0][0], "tosa")
     cache.put(task, Result("complete", 1.0))
     (entry,) = tmp_path.iterdir()
     whole = entry.read_bytes()

@@ -37,8 +37,8 @@ assert tfviz.load("run.tfviz").to_json() == run.to_json()
 assert run.explore().lowering.target == "narrow"
 run.to_html("run.html")
 
-survey = tfviz.survey([model], "narrow", repair=True, cache=False, progress=False)
-assert list(survey.table().leftover) == ["tosa.tanh ×1"], survey
+survey = tfviz.survey([model], "narrow", cache=False, progress=False)
+assert list(survey.table().leftover) == ["tf.Sqrt ×1, tosa.tanh ×1"], survey
 survey.save("survey.tfviz")
 assert "Narrow TOSA, stock" in str(tfviz.load("survey.tfviz")) and "Narrow TOSA" in survey.to_html()
 '''

@@ -14,6 +14,7 @@ from tfviz.ir import Op, parse
 from tfviz.record.model import Record
 from tfviz.runner import Run
 from tfviz.sources.inputs import InputSpec
+from tfviz.targets.legalizers import SOURCE_DIALECTS
 from tfviz.views import summary
 from tfviz.views.controls import Controls
 from tfviz.views.parts import PairedParts, Parts, packed
@@ -138,7 +139,10 @@ class Explorer(widgets.VBox):
     def _cut(self, is_end: bool, node: str) -> None:
         # A GraphDef need not say what shape a node has.
         imported = (
-            x.tensor for op in self.lowering.steps[0].ops(node) if op.dialect == "tf" for x in op.results
+            x.tensor
+            for op in self.lowering.steps[0].ops(node)
+            if op.dialect in SOURCE_DIALECTS
+            for x in op.results
         )
         shape = next((type.shape for type in imported if type), None)
         self._controls.cut(is_end, node if is_end else str(InputSpec(node, shape)))
@@ -179,5 +183,8 @@ def _same_request(one: Run, other: Run) -> bool:
             one.record.arguments.get(name) == other.record.arguments.get(name)
             for name in ("input", "output", "signature")
         )
-        and (one.record.target, one.record.pipeline) == (other.record.target, other.record.pipeline)
+        and all(
+            getattr(one.record, key) == getattr(other.record, key)
+            for key in ("target", "backend", "pipeline")
+        )
     )

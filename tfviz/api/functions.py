@@ -14,7 +14,7 @@ from tfviz.files import PathLike
 from tfviz.runner.job import RepairChoice
 from tfviz.survey import saved
 from tfviz.survey.running import run_survey
-from tfviz.targets import DEFAULT
+from tfviz.targets import DEFAULT, TargetChoice
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def lower(
     source: Any,
-    target: str = DEFAULT,
+    target: TargetChoice = DEFAULT,
     *,
     passes: str | Iterable[str] | None = None,
     inputs: Any = None,
@@ -37,7 +37,8 @@ def lower(
     """Take a model through TensorFlow's passes, with a snapshot after each.
 
     source: a Hub id, an architecture name, a path, MLIR text, or a live model, function or graph.
-    target: `tosa`, `stablehlo`, `llvm` or `tosa-0.80`. It says what is legal, and gives the default passes.
+    target: `tosa`, `stablehlo`, `llvm` or `tosa-0.80`; or a `Backend`, or the path of its .toml file.
+        It says what is legal, and gives the default passes.
     passes: in their place: a list, MLIR's pipeline syntax, or `tf-opt` flags.
     inputs: names mapped to shapes or `TensorSpec`s.
     outputs: the names of the results to keep.
@@ -58,7 +59,7 @@ def compare(first: Lowering, second: Lowering) -> Comparison:
     return Comparison(first, second)
 
 
-def load(path: PathLike, target: str | None = None) -> Any:
+def load(path: PathLike, target: TargetChoice | None = None) -> Any:
     """Open a saved lowering or survey, an IR dump log, a folder of dumps, or a module to view. `-` is stdin.
 
     `target` says which ops count as legal in a log; by default it is read from the log's last dump.
@@ -69,7 +70,7 @@ def load(path: PathLike, target: str | None = None) -> Any:
         return Lowering(runner.opened(file, target))
 
 
-def explore(source: Any = None, target: str = DEFAULT, **options: Any) -> Explorer:
+def explore(source: Any = None, target: TargetChoice = DEFAULT, **options: Any) -> Explorer:
     """The explorer on `lower(source, target, **options)`. With no source, it starts from its controls."""
     from tfviz.api.explorer import Explorer
 
@@ -82,11 +83,11 @@ def explore(source: Any = None, target: str = DEFAULT, **options: Any) -> Explor
 
 def survey(
     models: Any = "all",
-    targets: str | Iterable[str] = (DEFAULT,),
+    targets: TargetChoice | Iterable[TargetChoice] = (DEFAULT,),
     *,
     inputs: Any = None,
     passes: str | Iterable[str] | None = None,
-    repair: bool = False,
+    repair: RepairChoice = False,
     check: bool = False,
     workers: int | None = None,
     executor: Executor | None = None,
@@ -98,6 +99,7 @@ def survey(
     """Lower many models, and tabulate their coverage and what blocks them.
 
     models: "all" for every transformers architecture, or names, Hub ids, paths, and text or CSV lists.
+    repair: as for `lower`. Each model is then lowered twice, stock and repaired.
     workers: how many models at once; by default as many as cores and memory allow.
     executor: any `concurrent.futures.Executor`, to spread the work over machines.
     cache: where results are kept as they come: True for the user's cache folder, a folder, or False.

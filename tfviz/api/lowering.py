@@ -71,7 +71,7 @@ class Lowering:
 
     @property
     def target(self) -> str:
-        return self._record.target
+        return self._record.destination
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
@@ -94,6 +94,16 @@ class Lowering:
     def coverage(self) -> float:
         """Of the non-constant `tf` ops that enter legalization, the share that is gone at the end."""
         return self._run.verdict.coverage
+
+    @property
+    def mac_coverage(self) -> float | None:
+        """The share of the multiply-accumulates that no leftover op does; None where that has no number."""
+        return self._run.verdict.mac_coverage
+
+    @property
+    def crossings(self) -> int | None:
+        """How many tensors would pass between the target and a host that runs the leftover ops."""
+        return self._run.verdict.crossings
 
     @property
     def leftover(self) -> dict[str, int]:
@@ -139,7 +149,9 @@ class Lowering:
 
         rows = []
         for row in self._run.verdict.rows:
-            stopping = (one for one in self._record.findings if one.cause != Cause.EDGE_CASE)
+            stopping = (
+                one for one in self._record.findings if one.cause not in (Cause.EDGE_CASE, Cause.STILL_FLOAT)
+            )
             causes = dict.fromkeys(one.cause for one in stopping if row.op in (one.op, *one.ops))
             rows.append(
                 (row.op, row.entered, row.lowered, row.left, ", ".join(row.became), ", ".join(causes))

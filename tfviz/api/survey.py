@@ -1,15 +1,21 @@
 """`Survey`: the tables, reports and widget of a survey's record."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfviz import files
 from tfviz.api.lowering import Lowering, written_or_returned
-from tfviz.errors import unknown
-from tfviz.runner import run
+from tfviz.errors import InputError, unknown
+from tfviz.record.saved import unpacked
+from tfviz.repairs import lossy
+from tfviz.runner import Run, run
 from tfviz.survey import comparison, saved, tables
-from tfviz.survey.model import SurveyRecord, Task
+from tfviz.survey.blockers import require_ranking
+from tfviz.survey.model import Row, SurveyRecord, Task
+from tfviz.survey.running import Surveyed
 from tfviz.survey.tasks import job_of
+from tfviz.targets import TargetChoice, target_named
 from tfviz.views.survey import text
 
 if TYPE_CHECKING:
@@ -21,14 +27,19 @@ if TYPE_CHECKING:
 class Survey:
     """What came of lowering many models."""
 
-    def __init__(self, record: SurveyRecord) -> None:
-        self.record = record
+    def __init__(self, surveyed: Surveyed | SurveyRecord) -> None:
+        self._surveyed = surveyed if isinstance(surveyed, Surveyed) else Surveyed(surveyed)
+        self.record = self._surveyed.record
 
     def table(self) -> "pd.DataFrame":
         """A row for each model and target."""
         import pandas as pd
 
-        return pd.DataFrame(tables.model_rows(self.record)).astype({"max_error": float})
+        frame = pd.DataFrame(tables.model_rows(self.record, Path.cwd()))
+        types = {"max_error": "float64", "mac_coverage": "float64", "crossings": "Int64"}
+        return frame.astype(
+            {name: types[own] for name in frame if (own := str(name).removeprefix("stock_")) in types}
+        )
 
     def matrix(self, stock: bool = False) -> "pd.DataFrame":
         """Models by ops: how many are left, 0 where all lowered, and NA where the model has none."""
@@ -39,31 +50,47 @@ class Survey:
         index = pd.MultiIndex.from_tuples(keys, names=["model", "target"])
         return pd.DataFrame(rows, index=index, columns=ops).astype("Int64")
 
-    def blockers(self, stock: bool = False) -> "pd.DataFrame":
-        """For each target, the ops that stop models, ranked by how many they stop."""
+    def blockers(self, stock: bool = False, by: str = "models") -> "pd.DataFrame":
+        """For each target, the ops that stop models. They are ranked `by` models, ops, macs or crossings."""
         import pandas as pd
 
-        return pd.DataFrame(tables.blocker_rows(self.record, stock), columns=tables.BLOCKER_COLUMNS)
+        rows = tables.blocker_rows(self.record, stock, require_ranking(by))
+        return pd.DataFrame(rows, columns=tables.BLOCKER_COLUMNS).astype(
+            {"macs": "Int64", "crossings": "Int64"}
+        )
+
+    def ops(self, stock: bool = False) -> "pd.DataFrame":
+        """The target's ops that each model uses, with their dtypes and ranks."""
+        import pandas as pd
+
+        rows = tables.usage_rows(self.record, stock)
+        return pd.DataFrame(rows, columns=tables.USAGE_COLUMNS).astype({"macs": "Int64"})
 
     def compare(self, earlier: "Survey | files.PathLike") -> "pd.DataFrame":
         """The rows that differ from those of an earlier survey, the worse ones first."""
         import pandas as pd
 
-        return pd.DataFrame(map(tables.change_row, self._changes(earlier)), columns=tables.CHANGE_COLUMNS)
+        changes = comparison.compare(_record_of(earlier), self.record)
+        return pd.DataFrame(map(tables.change_row, changes), columns=tables.CHANGE_COLUMNS)
 
-    def comparison_text(self, earlier: "Survey | files.PathLike") -> str:
-        return text.comparison_text(self._changes(earlier))
-
-    def lowering(self, model: str, target: str | None = None) -> Lowering:
+    def lowering(self, model: str, target: TargetChoice | None = None) -> Lowering:
         """Lower one of the models again as the survey did, this time with every snapshot."""
-        record = self.record
-        by_name = {listed.name: listed for listed in record.models}
-        if model not in by_name:
-            raise unknown("model", model, by_name)
-        if target not in (None, *record.targets):
-            raise unknown("target", str(target), record.targets)
-        task = Task(by_name[model], target or record.targets[0], record.passes, record.repair)
-        return Lowering(run(job_of(task)))
+        record, row = self.record, self._row(model, target)
+        backend, code = record.backends.get(row.target), self._surveyed.own_code.get(row.target)
+        names = tuple(name for name in record.repair_with if name in lossy())
+        if code is None and (names != record.repair_with or (backend and backend.has_rule)):
+            if not row.result.lowering:
+                raise InputError(
+                    "A saved survey does not hold your own repairs or rule. Give them to `lower`."
+                )
+            return Lowering(Run(unpacked(row.result.lowering, f"The lowering of {model}")))
+        base = backend.base if backend else row.target
+        lowered = run(
+            job_of(Task(row.model, base, record.passes, record.repair, False, backend, names, code))
+        )
+        if lowered.was_interrupted:
+            raise KeyboardInterrupt
+        return Lowering(lowered)
 
     def explore(self) -> "SurveyExplorer":
         """A table to sort and filter, in which a row opens that model's explorer."""
@@ -71,20 +98,33 @@ class Survey:
 
         return SurveyExplorer(self.record, lambda model, target: self.lowering(model, target).explore())
 
-    def to_html(self, path: files.PathLike | None = None) -> str | None:
-        """One offline file. Like `to_csv` and `to_json`, it gives the text where there is no path."""
+    def to_html(
+        self,
+        path: files.PathLike | None = None,
+        *,
+        compare: "Survey | files.PathLike | None" = None,
+        by: str = "models",
+    ) -> str | None:
+        """One offline file. Like `to_csv` and `to_json`, it gives the text where there is no path.
+
+        `compare` is an earlier survey, and `by` ranks the blockers.
+        """
         from tfviz.views.survey.report import to_html
 
-        return written_or_returned(to_html(self.record), path)
+        earlier = None if compare is None else _record_of(compare)
+        return written_or_returned(
+            to_html(self.record, earlier, require_ranking(by), self._surveyed.cache), path
+        )
 
     def to_csv(self, path: files.PathLike | None = None) -> str | None:
-        return written_or_returned(tables.as_csv(self.record), path)
+        folder = Path.cwd() if path is None else Path(path).expanduser().absolute().parent
+        return written_or_returned(tables.as_csv(self.record, folder), path)
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
         return written_or_returned(json.dumps(tables.as_json(self.record), indent=2), path)
 
     def save(self, path: files.PathLike) -> None:
-        saved.FORMAT.write(path, survey=self.record)
+        saved.save(self.record, path)
 
     def __repr__(self) -> str:
         return text.as_text(self.record)
@@ -94,7 +134,17 @@ class Survey:
 
         return notebook_html(self.record, interactive=False)
 
-    def _changes(self, earlier: "Survey | files.PathLike") -> list[comparison.Change]:
-        return comparison.compare(
-            earlier.record if isinstance(earlier, Survey) else saved.load(earlier), self.record
+    def _row(self, model: str, target: TargetChoice | None) -> Row:
+        targets, rows = self.record.targets, {(row.model.name, row.target): row for row in self.record.rows}
+        label = (
+            str(target) if target in targets else targets[0] if target is None else target_named(target).label
         )
+        if label not in targets:
+            raise unknown("target", label, targets)
+        if (model, label) not in rows:
+            raise unknown("model", model, (one.name for one in self.record.models))
+        return rows[model, label]
+
+
+def _record_of(survey: Survey | files.PathLike) -> SurveyRecord:
+    return survey.record if isinstance(survey, Survey) else saved.load(survey)

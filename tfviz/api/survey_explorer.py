@@ -32,10 +32,10 @@ class SurveyExplorer(ipywidgets.VBox):
         self.table.message = f"Lowering {row.model.name} to {row.target}…"
         try:
             self.explorer = self._open_explorer(row.model.name, row.target)
-        except TfvizError as error:
-            self.table.message = f"{row.model.name} cannot be opened. {error}"
-        except KeyboardInterrupt:
-            self.table.message = f"Opening {row.model.name} was interrupted."
+        except (TfvizError, KeyboardInterrupt) as error:
+            # With the row still chosen, a second click would change nothing.
+            self.table.selected = -1
+            self.table.message = f"{row.model.name} cannot be opened. {str(error) or 'It was interrupted.'}"
         else:
             self.table.message = ""
             self.children = [self.table, self.explorer]

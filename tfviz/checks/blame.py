@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfviz import engine, limits
@@ -24,6 +24,7 @@ from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding, Record
 from tfviz.record.verdict import assess, final_module, legalizing_steps
 from tfviz.sources import open_source
+from tfviz.sources.request import TFLITE
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
 from tfviz.wording import code, some
 
@@ -63,11 +64,12 @@ class _Divergence:
 
 def runnable_text(record: Record) -> str:
     """The final module, where nothing is left that stops it from running."""
-    verdict = assess(record)
+    # What a backend lacks is valid all the same, and the reference runs it.
+    verdict = assess(replace(record, lacking=()))
     if verdict.status == "failed":
         raise NotRun("The lowering failed, so there is no module to run.")
     if verdict.leftover:
-        advice = "" if record.repair else " Lower it with repairs."
+        advice = "" if record.repair or record.source_kind == TFLITE else " Lower it with repairs."
         raise NotRun(f"The module cannot run while it holds {some(verdict.leftover, 3)}.{advice}")
     return final_module(record)
 

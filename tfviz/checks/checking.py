@@ -1,57 +1,32 @@
 """The check: the lowered module against the unrepaired source on TensorFlow."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from numbers import Real
-from typing import Any
-
-import numpy as np
 
 from tfviz import engine
 from tfviz.checks.account import account, op_checks, require_exercised
 from tfviz.checks.blame import Blame, runnable_text
 from tfviz.checks.comparison import compare_all
 from tfviz.checks.faults import Question, find_faults
-from tfviz.checks.inputs import Feed, given_inputs
 from tfviz.checks.judging import Judge, Judgement
+from tfviz.checks.quantized import QuantizedCheck
 from tfviz.checks.reference import TENSORFLOW
-from tfviz.checks.subjects import Subject, inputs_of, subjects
+from tfviz.checks.settings import Settings
+from tfviz.checks.subjects import Subject, subjects
 from tfviz.checks.trials import Trial, Trials
 from tfviz.compilation.artifact import Artifact
 from tfviz.compilation.driver import Progress
 from tfviz.errors import InputError
 from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, Tensor
+from tfviz.sources import TfliteSource
 from tfviz.targets.runners.model import NotRun, Runner
 from tfviz.wording import code
 
 _WEIGHTS = {"real": " with its real weights", "missing": " with seeded random weights", "none": ""}
 _LEAST_BYTES_OF_LARGE = 20_000_000
-
-
-@dataclass(frozen=True)
-class Settings:
-    runner: Runner
-    given: Feed
-    seed: int
-    tolerance: float | None
-
-    @staticmethod
-    def of(
-        record: Record, artifact: Artifact, inputs: Any, seed: Any, on: str | None, tolerance: Any
-    ) -> "Settings":
-        if not isinstance(seed, int | np.integer) or seed < 0:
-            raise InputError(f"The seed is {seed!r}. Pass a whole number that is 0 or more.")
-        if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf):
-            raise InputError(
-                f"The tolerance is {tolerance!r}. Pass a share of the values' size, such as 0.01."
-            )
-        given = {} if inputs is None else given_inputs(inputs, inputs_of(record, artifact.source.program))
-        share = None if tolerance is None else float(tolerance)
-        return Settings(artifact.plan.target.runner_named(on), given, int(seed), share)
 
 
 def check(
@@ -63,6 +38,9 @@ def check(
         if not artifact.source.program.parseable:
             raise NotRun("The source is not in the tf dialect, so TensorFlow has no values to compare with.")
         _require_numbers([*record.inputs, *record.outputs])
+        if isinstance(artifact.source, TfliteSource):
+            progress("running the file and the result", 1, 2)
+            return QuantizedCheck(record, artifact, artifact.source, settings).result()
         return _Checker(record, artifact, settings, progress).result()
     except NotRun as reason:
         return Check(reason=str(reason), is_overrun=reason.is_overrun), None
@@ -100,9 +78,8 @@ class _Checker:
         )
         for subject, own in zip(found, trials, strict=True):
             judgements = self._judgements(subject, lowered, self._settings.runner, own)
-            shown = max(
-                judgements, key=lambda one: (not one.matches, one.matches and (_max_error(one.outputs) or 0))
-            )
+            # An absolute error on large inputs would say little, so a match shows that of the ordinary ones.
+            shown = next((one for one in judgements if not one.matches), judgements[0])
             given = {} if subject.symbol else self._settings.given
             check = replace(
                 check,

@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 from tfviz.cli import commands
@@ -21,6 +22,7 @@ def main(words: Sequence[str] | None = None) -> int:
     if words is None:
         # Leaving by an exception removes half-written and temporary files.
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        warnings.formatwarning = lambda message, *_, **__: printable(f"tfviz: warning: {message}\n")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse_arguments(sys.argv[1:] if words is None else words)

@@ -1,11 +1,14 @@
 """The commands' flags."""
 
 import argparse
+import re
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from tfviz.pipelines import registry
 from tfviz.pipelines.flags import is_setting
+from tfviz.survey.blockers import RANKINGS
 from tfviz.targets import DEFAULT, TARGETS
 from tfviz.version import __version__
 
@@ -17,7 +20,7 @@ _TRANSLATE_FLAGS = {
 }
 # Their values may start with a dash: `--passes --cse`, `--tf-input-shapes -1,4`.
 _TAKE_ANY_VALUE = ("--passes", "--tf-input-shapes")
-_TARGETS = f"{', '.join(TARGETS)} (default: {DEFAULT})"
+_TARGETS = f"{', '.join(TARGETS)} or a backend's .toml file (default: {DEFAULT})"
 _EXAMPLES = """examples:
   tfviz lower google-bert/bert-base-cased --to tosa --input input_ids=3,5
   tfviz lower model.pb --repair --check -o model.tosa
@@ -42,7 +45,8 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         ("survey", _survey, "tabulate the coverage of many models"),
     ):
         add_flags(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
-    arguments, others = parser.parse_known_args(list(_joined(words)))
+    words = list(_joined(words))
+    arguments, others = parser.parse_known_args(_with_json_file(words) if words[:1] == ["survey"] else words)
     if arguments.command == "survey":
         # Names may stand on both sides of a flag.
         arguments.models += [word for word in others if not word.startswith("-")]
@@ -70,6 +74,16 @@ def _joined(words: Sequence[str]) -> Iterator[str]:
         yield word if value is None else f"{word}={value}"
 
 
+def _with_json_file(words: list[str]) -> list[str]:
+    """In `--json out.json` the second word is no model, unless it is the config of one."""
+    return [
+        "--json-file"
+        if word == "--json" and re.search(r"(?<!config)\.json$", following, re.IGNORECASE)
+        else word
+        for word, following in pairwise([*words, ""])
+    ]
+
+
 def _lab(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Other flags go to JupyterLab, such as --no-browser or --port=8899."
     parser.add_argument("--folder", default="tfviz-notebooks", help="where they go (default: %(default)s)")
@@ -87,13 +101,6 @@ def _lower(parser: argparse.ArgumentParser) -> None:
         "--signature", metavar="NAME", help="of a SavedModel, or a function of an MLIR module"
     )
     parser.add_argument("--tags", metavar="TAG,...", help="the graph of a SavedModel (default: serve)")
-    parser.add_argument(
-        "--repair-with",
-        action="append",
-        default=[],
-        metavar="NAME|FILE.py",
-        help="as --repair, and also narrow-integers, narrow-floats or your own repairs",
-    )
     parser.add_argument("--tool", metavar="PATH", help="your own tf-opt, to run the passes")
     parser.add_argument("--tolerance", type=float, metavar="SHARE", help="for the floats of --check")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the inputs of --check")
@@ -114,7 +121,8 @@ def _lower(parser: argparse.ArgumentParser) -> None:
 def _show(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a saved file, a log, a folder of dumps, a module, or -")
     parser.add_argument("--to", metavar="TARGET", help="which ops are legal in a log (default: inferred)")
-    parser.add_argument("--compare", metavar="OTHER", help="show it side by side with this second lowering")
+    parser.add_argument("--compare", metavar="OTHER", help="a second lowering, or an earlier survey")
+    _survey_flags(parser)
     _result_flags(parser)
     parser.add_argument("--reproducers", metavar="FOLDER", help="write each finding's .mlir reproducer")
 
@@ -129,11 +137,20 @@ def _survey(parser: argparse.ArgumentParser) -> None:
     _result_flags(parser)
     parser.add_argument("--csv", metavar="FILE", help="write the table")
     parser.add_argument("--compare", metavar="FILE", help="say what changed since this saved survey")
+    parser.add_argument("--json-file", help=argparse.SUPPRESS)
+    _survey_flags(parser)
     parser.add_argument("--workers", type=int, metavar="N", help="models at once (default: what fits)")
     parser.add_argument("--cache", metavar="FOLDER", default=True, help="where results are kept")
     parser.add_argument("--no-cache", dest="cache", action="store_false", help="keep and reuse nothing")
     parser.add_argument("--timeout", type=float, default=600.0, metavar="SECONDS", help="for one lowering")
     parser.add_argument("--memory", type=float, metavar="GB", help="for one model")
+
+
+def _survey_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fail-on", choices=["worse"], help="exit with 1 where --compare finds a worse row")
+    parser.add_argument(
+        "--rank-by", choices=RANKINGS, default="models", help="the order of a survey's blockers"
+    )
 
 
 def _lowering_flags(parser: argparse.ArgumentParser) -> None:
@@ -151,6 +168,13 @@ def _lowering_flags(parser: argparse.ArgumentParser) -> None:
         help="such as input_ids=1,32:int32",
     )
     parser.add_argument("--repair", action="store_true", help="rewrite what the passes leave or miscompile")
+    parser.add_argument(
+        "--repair-with",
+        action="append",
+        default=[],
+        metavar="NAME|FILE.py",
+        help="as --repair, and also narrow-integers, narrow-floats or your own repairs",
+    )
     parser.add_argument("--check", action="store_true", help="run the result and compare it with TensorFlow")
 
 

@@ -12,11 +12,13 @@ from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey
 from tfviz.errors import InputError
 from tfviz.repairs import Repair
+from tfviz.runner.job import RepairChoice
 from tfviz.runner.writing import writer_for
 from tfviz.sources.inputs import as_names, parse_input, parse_translate_flags
-from tfviz.survey import saved
+from tfviz.survey import comparison, saved
 from tfviz.targets import DEFAULT, target_named
 from tfviz.views.progress import progress_bar
+from tfviz.views.survey import text
 
 
 def lower(arguments: Namespace) -> int:
@@ -26,18 +28,19 @@ def lower(arguments: Namespace) -> int:
     inputs = [*map(parse_input, arguments.input), *translated]
     outputs = [name for names in (*arguments.output, arguments.tf_output_arrays) for name in as_names(names)]
     _require_destinations(arguments.source, arguments.module, arguments.html, arguments.save)
+    target = target_named(arguments.to)
+    _require_destinations(arguments.to, arguments.module, arguments.html, arguments.save)
     job = runner.Job(
         arguments.source,
-        arguments.to,
+        target,
         arguments.passes,
         inputs or None,
         outputs or None,
         arguments.signature,
-        [one for name in arguments.repair_with for one in _repairs(name)] or arguments.repair,
+        _repair_choice(arguments),
         arguments.tool,
         arguments.tags,
     )
-    target = target_named(arguments.to)
     if arguments.module:
         writer_for(arguments.module, target)
     if arguments.on:
@@ -64,6 +67,10 @@ def lower(arguments: Namespace) -> int:
 def show(arguments: Namespace) -> int:
     _require_destinations(arguments.file, arguments.html, arguments.save)
     result = functions.load(arguments.file, arguments.to)
+    if isinstance(result, Survey):
+        return _deliver_survey(result, _earlier(arguments), arguments)
+    if arguments.fail_on:
+        raise InputError("--fail-on compares two surveys, and this is a lowering. Leave it out.")
     if arguments.compare is None:
         _deliver(result, arguments)
         return 0
@@ -82,15 +89,16 @@ def show(arguments: Namespace) -> int:
 def survey(arguments: Namespace) -> int:
     if arguments.all == bool(arguments.models):
         raise InputError("Name the models to survey, or give --all, but not both.")
-    for source in arguments.models or [""]:
-        _require_destinations(source, arguments.html, arguments.csv, arguments.save)
-    earlier = Survey(saved.load(arguments.compare)) if arguments.compare else None
+    destinations = arguments.html, arguments.csv, arguments.save, arguments.json_file
+    for source in (*arguments.models, *(arguments.to or [""]), *arguments.repair_with):
+        _require_destinations(source, *destinations)
+    earlier = _earlier(arguments)
     result = functions.survey(
         "all" if arguments.all else arguments.models,
-        [target for targets in arguments.to or [DEFAULT] for target in targets.split(",")],
+        arguments.to or DEFAULT,
         inputs=arguments.input or None,
         passes=arguments.passes,
-        repair=arguments.repair,
+        repair=_repair_choice(arguments),
         check=arguments.check,
         workers=arguments.workers,
         cache=arguments.cache,
@@ -99,10 +107,34 @@ def survey(arguments: Namespace) -> int:
     )
     if arguments.csv:
         result.to_csv(arguments.csv)
-    _deliver(result, arguments)
-    if earlier is not None:
-        print(f"\n{result.comparison_text(earlier)}", file=sys.stderr if arguments.json else sys.stdout)
-    return 0
+    if arguments.json_file:
+        result.to_json(arguments.json_file)
+    return _deliver_survey(result, earlier, arguments)
+
+
+def _earlier(arguments: Namespace) -> Survey | None:
+    if arguments.fail_on and not arguments.compare:
+        raise InputError("--fail-on needs a survey to compare with. Add --compare and a file from --save.")
+    # --save may renew the baseline, but a report must not take its place.
+    _require_destinations(arguments.compare or "", arguments.html, getattr(arguments, "csv", None))
+    return Survey(saved.load(arguments.compare)) if arguments.compare else None
+
+
+def _deliver_survey(result: Survey, earlier: Survey | None, arguments: Namespace) -> int:
+    if arguments.save:
+        result.save(arguments.save)
+    if arguments.html:
+        result.to_html(arguments.html, compare=earlier, by=arguments.rank_by)
+    print(result.to_json() if arguments.json else text.as_text(result.record, arguments.rank_by), flush=True)
+    if earlier is None:
+        return 0
+    changes = comparison.compare(earlier.record, result.record)
+    print(f"\n{text.comparison_text(changes)}", file=sys.stderr if arguments.json else sys.stdout)
+    return int(any(change.direction == arguments.fail_on for change in changes))
+
+
+def _repair_choice(arguments: Namespace) -> RepairChoice:
+    return [one for name in arguments.repair_with for one in _repairs(name)] or bool(arguments.repair)
 
 
 def _repairs(name: str) -> list[str | Repair]:
@@ -111,6 +143,8 @@ def _repairs(name: str) -> list[str | Repair]:
         return [name]
     try:
         members = runpy.run_path(str(Path(name).expanduser()))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
     except Exception as error:
         raise InputError(f"Cannot run {name}: {type(error).__name__}: {error}. Correct it.") from None
     if not (found := [one for one in members.values() if isinstance(one, Repair)]):
@@ -118,12 +152,12 @@ def _repairs(name: str) -> list[str | Repair]:
     return list(found)
 
 
-def _deliver(result: Lowering | Survey, arguments: Namespace) -> None:
+def _deliver(result: Lowering, arguments: Namespace) -> None:
     if arguments.save:
         result.save(arguments.save)
     if arguments.html:
         result.to_html(arguments.html)
-    if isinstance(result, Lowering) and arguments.reproducers:
+    if arguments.reproducers:
         _write_reproducers(result, Path(arguments.reproducers).expanduser())
     print(result.to_json() if arguments.json else result, flush=True)
 

@@ -48,3 +48,12 @@ class Artifact:
                 replace(shown, findings=()) if is_shown else self.plan.again(shown, self._text, self.folder)
             )
         return self.record
+
+
+class Converted(Artifact):
+    """That of a `.tflite` file. The converter had the weights, and the steps only elide them."""
+
+    def lower(self, shown: Record) -> Record:
+        last = replace(shown.steps[-1], ir=self._text)
+        self.record = self.record or replace(shown, steps=(*shown.steps[:-1], last), findings=())
+        return self.record

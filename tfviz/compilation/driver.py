@@ -17,7 +17,8 @@ from tfviz.pipelines import Pass
 from tfviz.record.model import Declined, Record, SetAside, StepRecord
 from tfviz.repairs.definition import Repair, Stage
 from tfviz.targets import Target
-from tfviz.targets.formats.model import Validation
+from tfviz.targets.formats.model import Rejection, Validation
+from tfviz.targets.lacking import lacking_ops
 from tfviz.targets.legalizers import first_legalizing, legalizer_of
 
 Progress = Callable[[str, int, int], None]
@@ -35,13 +36,12 @@ class Plan:
         """`record` with the steps of another module. Ops that it had to set aside are held from the start."""
         known = [aside for step in record.steps for aside in step.set_aside]
         done = Compilation(text, self, Compiler(folder)).at_once(known)
-        return replace(
-            record, steps=tuple(done.steps), validation=done.validation, realized=None, findings=()
-        )
+        lowered = replace(record, steps=tuple(done.steps), validation=done.validation, lacking=done.lacking)
+        return replace(lowered, realized=None, findings=())
 
 
 class Compilation:
-    """`steps`, `validation`, `notes` and `declined` say what came of it."""
+    """`steps`, `validation`, `lacking`, `notes` and `declined` say what came of it."""
 
     def __init__(
         self, text: str, plan: Plan, compiler: Compiler, import_seconds: float | None = None
@@ -53,6 +53,7 @@ class Compilation:
         )
         self.steps = self._stepper.steps
         self.validation: Validation | None = None
+        self.lacking: tuple[Rejection, ...] = ()
         self.declined: list[Declined] = []
         self.notes: list[str] = []
         self._keeps_identities = False
@@ -122,12 +123,13 @@ class Compilation:
             self._own_step(target.respelling.name, target.respelling.apply)
         if not self._stepper.has_failed:
             self.validation = target.validate(self._stepper.text)
+            self.lacking = lacking_ops(target, self._stepper.text, self.validation)
             self._forget_harmless_declines()
 
     def _forget_harmless_declines(self) -> None:
         """An op that a repair left may have lowered all the same."""
         target = self._plan.target
-        is_refused = self.validation is not None and bool(self.validation.rejections)
+        is_refused = self.lacking or (self.validation is not None and self.validation.rejections)
         if (
             self.declined
             and not is_refused

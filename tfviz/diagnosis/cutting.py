@@ -8,6 +8,7 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.wording import inputs_option
 from tfviz.ir import Op, Value
 from tfviz.ir.types import Shape
+from tfviz.targets.legalizers import SOURCE_DIALECTS
 from tfviz.wording import code
 
 
@@ -41,13 +42,15 @@ def _downstream(ops: Iterable[Op]) -> dict[Op, None]:
 
 
 def _is_computed(value: Value) -> bool:
-    return value.producer is not None and bool(value.producer.operands)
+    return value.producer is not None and not all(x.is_constant for x in value.producer.operands)
 
 
 def _advice(diagnosis: Diagnosis, opening: str, kind: str, values: list[Value]) -> str:
     entry = diagnosis.module(0).entry
     known = (
-        {op.origin: op for op in entry.walk() if op.dialect == "tf"} if entry and not diagnosis.is_log else {}
+        {op.origin: op for op in entry.walk() if op.dialect in SOURCE_DIALECTS}
+        if entry and not diagnosis.is_log
+        else {}
     )
     shapes: dict[str, Shape | None] = {}
     for value in values:
@@ -56,7 +59,7 @@ def _advice(diagnosis: Diagnosis, opening: str, kind: str, values: list[Value]) 
         own = source.results[value.position : value.position + 1] if source else []
         if not (source and source.origin and own and own[0].tensor and value.tensor):
             return ""
-        if own[0].tensor.element != value.tensor.element or "!" in value.type:
+        if own[0].tensor.element != value.tensor.element or value.holds(""):
             return ""
         name = f"{source.origin}:{value.position}" if value.position else source.origin
         shapes[name] = value.tensor.shape

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
+from tfviz import repairs
+from tfviz.compilation.driver import Compilation, Plan
 from tfviz.diagnosis.dynamism import Dynamism
 from tfviz.diagnosis.failed_ops import FailedOp, gather
 from tfviz.engine.compiler import Compiler
@@ -13,17 +15,19 @@ from tfviz.probing.faults import is_tensorflow
 from tfviz.probing.prober import Prober
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Cause, Finding, Record
-from tfviz.record.verdict import legalizing_steps
-from tfviz.targets import TARGETS
-from tfviz.targets.legalizers import Legalizer, is_fusion, legalizer_of
+from tfviz.record.verdict import entry_step, legalizing_steps
+from tfviz.repairs.driver import Repaired
+from tfviz.targets import TARGETS, Target
+from tfviz.targets.legalizers import SOURCE_DIALECTS, Legalizer, is_fusion, legalizer_of
 
 
 class Diagnosis:
-    def __init__(self, record: Record, compiler: Compiler | None) -> None:
+    def __init__(self, record: Record, compiler: Compiler | None, target: Target | None = None) -> None:
+        """`target` is the one that ran, which has the backend's own rule."""
         self.record = record
         self.steps = record.steps
         self.last = len(record.steps) - 1
-        self.target = TARGETS[record.target]
+        self.target = target or TARGETS[record.target]
         self.is_log = record.source_kind == "log"
         self.title = self.target.title
         self.lineage = Lineage(record)
@@ -31,6 +35,8 @@ class Diagnosis:
         self.legalizing = legalizing_steps(record)
         self.entering = max(self.legalizing[0] - 1, 0) if self.legalizing else self.last
         """The step whose snapshot the first legalizing pass gets."""
+        self.unrepaired = min(entry_step(record), self.entering)
+        """The last step before that which has the model's own ops."""
         self.legalizer = self.legalizing[-1] if self.legalizing else self.last
         self.failed_ops = gather(record, self.lineage, self.entering, self.legalizer)
         self.open = list(self.failed_ops)
@@ -63,6 +69,18 @@ class Diagnosis:
     def dynamism(self) -> Dynamism:
         is_inferred = any(step.name == "tf-shape-inference" for step in self.steps[: self.entering + 1])
         return Dynamism(self.module(self.entering), is_inferred)
+
+    @cached_property
+    def with_repairs(self) -> Repaired:
+        """What repairs would make of the module that enters legalization. It needs the prober."""
+        assert self.prober is not None
+        return repairs.apply("main", self.steps[self.entering].ir, self.target, self.prober.compiler)
+
+    def lowered(self, text: str, has_repairs: bool) -> Compilation:
+        """Another module, through the legalizing passes and the validator. It needs the prober."""
+        assert self.prober is not None
+        plan = Plan(self.target, self.passes(self.entering), () if has_repairs else None)
+        return Compilation(text, plan, self.prober.compiler).at_once()
 
     def passes(self, after: int = 0, through: int | None = None) -> tuple[Pass, ...]:
         """The passes of the steps that follow the step `after`."""
@@ -150,7 +168,7 @@ class Diagnosis:
 
 
 def _serves_only(op: Op | None, users: set[Op | None]) -> bool:
-    if op is None or not op.is_constant or op.dialect != "tf":
+    if op is None or not op.is_constant or op.dialect not in SOURCE_DIALECTS:
         return False
     own = [user for value in op.results for user in value.users]
     return bool(own) and users.issuperset(own)

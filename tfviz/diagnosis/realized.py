@@ -5,7 +5,7 @@ from collections import Counter
 from tfviz.diagnosis.causes.wrong_values import explain_miscompiles
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.record.model import Cause, Finding, Record
-from tfviz.record.verdict import assess, is_worse, rejections
+from tfviz.record.verdict import assess, is_worse, reasons_by_op, rejections
 from tfviz.wording import code, tally
 
 _MOST_REASONS = 3
@@ -25,9 +25,14 @@ def diagnose_realized(realized: Record, shown: Record) -> tuple[Finding, ...]:
     reasons = dict.fromkeys(
         f"The validator, of {code(op.name)}: {why}." for op, why in rejections(realized).items()
     )
+    lacking = dict.fromkeys(
+        f"The backend lacks {code(op.name)}: {why}."
+        for op, why in reasons_by_op(realized, realized.lacking).items()
+    )
     evidence = [
         f"Left: {tally(left.elements())}." if left else "",
         *list(reasons)[:_MOST_REASONS],
+        *list(lacking)[:_MOST_REASONS],
         realized.steps[-1].diagnostic.partition("\n")[0],
     ]
     difference = Finding(
@@ -38,9 +43,7 @@ def diagnose_realized(realized: Record, shown: Record) -> tuple[Finding, ...]:
         f"With the real weights the module is {status}, where the steps, which have stand-ins, end "
         f"{before.status}. The passes folded something with the one that they did not with the other.",
         tuple(filter(None, evidence)),
-        "Write the module as `.mlir` to see it."
-        if shown.repair
-        else "Lower with `repair=True` (`--repair`).",
+        "Write the module as `.mlir` to see it.",
         dict(left),
     )
     return (difference, *found)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from tfviz import engine, limits
@@ -56,3 +56,17 @@ def look_up(name: str) -> Definition:
     }
     operands = () if has_lists else tuple(argument.name for argument in found.input_arg)
     return Definition(True, operands, choices, defaults)
+
+
+@cache
+def registered_ops() -> frozenset[str]:
+    """With those that only MLIR has, as the forms of control flow."""
+    names = engine.call(f"{__name__}:list_all", returns=list[str], timeout=limits.pass_seconds())
+    return frozenset(f"tf.{name}" for name in (*names, "IfRegion", "WhileRegion", "CaseRegion", "LegacyCall"))
+
+
+def list_all() -> list[str]:
+    """Runs in the worker."""
+    import tensorflow as tf
+
+    return [name for name in dir(tf.raw_ops) if not name.startswith("_")]

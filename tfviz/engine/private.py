@@ -87,6 +87,26 @@ def import_saved_model(folder: str, signature: str, tag: str) -> str:
     return pywrap_mlir.experimental_convert_saved_model_v1_to_mlir_lite(folder, signature, tag, True, True)
 
 
+def read_tflite(content: bytes) -> Any:
+    """As objects with the fields of TFLite's schema."""
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    return flatbuffer_utils.read_model_from_bytearray(content)
+
+
+def write_tflite(model: Any) -> bytes:
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    return flatbuffer_utils.convert_object_to_bytearray(model)
+
+
+def import_tflite(file: Path) -> str:
+    """In the `tfl` dialect, with no weights and no locations. Empty where it cannot be read."""
+    from tensorflow.compiler.mlir.lite.python import wrap_converter
+
+    return wrap_converter.wrapped_flat_buffer_file_to_mlir(str(file), True)
+
+
 def run_kernel(name: str, operands: Sequence[Any], attributes: dict[str, Any], results: int) -> list[Any]:
     flat = tuple(item for pair in attributes.items() for item in pair)
     return execute.execute(name.encode(), results, operands, flat, context.context()) or []

@@ -82,10 +82,10 @@ def as_bytecode(text: str) -> bytes:
     return written([program, "--allow-unregistered-dialect", "--emit-bytecode", "-o", WRITTEN], text)
 
 
-def written(command: list[str], text: str) -> bytes:
+def written(command: list[str], text: str, name: str = "") -> bytes:
     """The file `WRITTEN`, which a program writes when given `text`."""
     with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
-        _output([str(Path(command[0]).absolute()), *command[1:]], text, limits.IMPORT_SECONDS, folder)
+        _output([str(Path(command[0]).absolute()), *command[1:]], text, limits.IMPORT_SECONDS, folder, name)
         return Path(folder, WRITTEN).read_bytes()
 
 
@@ -99,8 +99,8 @@ def _listed_passes(program: str, modified: int) -> frozenset[str] | None:
     return frozenset(_LISTED_PASS.findall(listing)) or None
 
 
-def _output(command: list[str], text: str, timeout: float, folder: str | None = None) -> str:
-    name = Path(command[0]).name
+def _output(command: list[str], text: str, timeout: float, folder: str | None = None, name: str = "") -> str:
+    name = name or Path(command[0]).name
     try:
         finished = subprocess.run(
             command,

@@ -31,7 +31,8 @@ _AS_RESOURCE = re.compile(r"dense_resource<blob_([0-9a-f]{40})>")
 # The first dialect that a module has says which constant its weights become.
 _CONSTANTS = ("tosa.const", "stablehlo.constant", "mhlo.constant")
 _BOOLEANS = re.compile(r'dense<"0x[0-9A-Fa-f]*+"> : tensor<[\dx]*i1>')
-_BOOLEAN_TYPE = re.compile(r'"> : tensor<[\dx]*i1>')
+# The formats pack these in different ways, so their bytes cannot be copied.
+_PACKED_TYPE = re.compile(r'"> : tensor<[\dx]*i(1|4|48)>')
 _INDEX_TABLE = re.compile(r"xi(1|32|64)>")
 _LARGE_CONSTANT = re.compile(
     r'//[^\n]*|(?:dense<(?P<literal>"0x[0-9A-Fa-f]{256,}+"|\[[^>"]{256,}+)>|dense_resource<(?P<resource>[^>]+)>)'
@@ -179,7 +180,7 @@ def lighten(text: str, folder: Path) -> str:
         searched = text.find('"', digits)
         if searched < 0:
             break
-        if searched - digits >= _LEAST_HEX_DIGITS and not _BOOLEAN_TYPE.match(text, searched):
+        if searched - digits >= _LEAST_HEX_DIGITS and not _PACKED_TYPE.match(text, searched):
             pieces += [text[copied:opening], _stored(bytes.fromhex(text[digits:searched]), folder)]
             copied = searched + len('">')
     return "".join([*pieces, text[copied:]])

@@ -12,9 +12,15 @@ _INLINE_ATTRIBUTE = re.compile(r"(?<![%\w])(\w+) = (.+?)(?=, \w+ = | : | \{|$)")
 _PREDICATE = re.compile(r'(?:arith\.cmp[fi]|llvm\.[fi]cmp|\w+hlo\.compare)\s+"?([A-Za-z_]+)')
 _BRACKETED_VALUE = re.compile(r"llvm\.mlir\.constant\((\x00*)\)")
 _SHAPED_ELEMENT = re.compile(r"\w+<(?:[\d?*]+x)*([^,>]+)")
+_PLAIN = re.compile(r"[\w.]+ *(?:%[\w#.$-]+(?:, )?)* *(?:\{\x00*\})? *: \(\x00*\) -> ")
 _COMPARISONS = ("arith.cmpf", "arith.cmpi", "llvm.icmp", "llvm.fcmp")
 _ELEMENT_READS = ("tensor.extract", "memref.load", "affine.load")
 _INDEX_RESULTS = ("tensor.dim", "memref.dim", "linalg.index", "affine.apply")
+
+
+def is_plain(body: str) -> bool:
+    """Whether a custom form has only operands, attributes and a function type, as the generic one does."""
+    return _PLAIN.match(outline(body)) is not None
 
 
 def dictionary(text: str) -> dict[str, str]:

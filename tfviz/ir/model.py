@@ -13,9 +13,17 @@ from tfviz.ir import forms
 from tfviz.ir.attributes import decode, dense_array
 from tfviz.ir.locations import Aliases
 from tfviz.ir.syntax import BLOCK_USE, SYMBOL_USE, unquote, without_locations
-from tfviz.ir.types import Shape, TensorType, tensor_type
+from tfviz.ir.types import Quantization, Shape, TensorType, tensor_type
 
-_CONSTANT_SUFFIXES = (".Const", ".const", ".constant", ".const_shape", ".pseudo_const")
+_CONSTANT_SUFFIXES = (
+    ".Const",
+    ".const",
+    ".constant",
+    ".const_shape",
+    ".pseudo_const",
+    ".pseudo_qconst",
+    ".no_value",
+)
 _STRUCTURE_SUFFIXES = (".module", ".func", ".return", ".yield", ".Yield", ".fetch")
 
 
@@ -54,6 +62,10 @@ class Value:
     @property
     def is_float(self) -> bool:
         return self.tensor is not None and self.tensor.is_float
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self.tensor.quantization if self.tensor else None
 
     @property
     def shape(self) -> Shape | None:

@@ -153,7 +153,7 @@ class _Parser:
                 continue
             op.pieces.append((start, end))
             block = Block(op)
-            if not op.is_generic:
+            if not op.is_generic and not text.startswith("^", _GAP.match(text, end + 1).end()):  # type: ignore[union-attr]
                 block.arguments = self._arguments(block, *op.pieces[0])
             block.region = Region([block])
             op.regions.append(block.region)
@@ -173,7 +173,7 @@ class _Parser:
             own = {value.name for region in op.regions for value in region.blocks[0].arguments}
             names = [name for name in names if name not in own and not op.is_function]
         self._use(op, names)
-        if op.name.endswith(("hlo.while", "scf.while")) and op.regions:
+        if op.name.endswith(("hlo.while", "scf.while", "tosa.while_loop")) and op.regions:
             # The custom form gives the types of what the loop carries only once.
             for region in op.regions:
                 for argument, operand in zip(region.blocks[0].arguments, op.operands, strict=False):

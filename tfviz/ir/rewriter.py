@@ -90,6 +90,11 @@ class Rewriter:
         """For an op in generic form. Nothing else in the text moves to another line."""
         self._splices.append((op.name_start, op.name_start + len(quote(op.name)), quote(name)))
 
+    def locate(self, op: Op, nodes: Sequence[str]) -> None:
+        """Give the names of source nodes to an op that has no location."""
+        names = ", ".join(map(quote, nodes))
+        self._splices.append((op.end, op.end, f" loc(fused[{names}])" if nodes[1:] else f" loc({names})"))
+
     def rename_symbols(self, names: Mapping[str, str]) -> None:
         text = self.module.text
         for use in SYMBOL_USE.finditer(text):

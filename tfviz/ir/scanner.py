@@ -14,9 +14,9 @@ BARE_NAMES = {
 }
 
 _KEY = rf"(?:{STRING}|[\w$.]++)"
-# What follows the brace of an attribute dictionary, or of IREE's sizes, as opposed to that of a region.
+# What follows the brace of an attribute dictionary, of IREE's sizes or of scales, and not that of a region.
 _DICTIONARY_START = (
-    rf"(?:[ ]*\}}|{GAP}{_KEY}\s*[=,]|%[^\n{{}}=]*\}}"
+    rf"(?:\d|[ ]*\}}|{GAP}{_KEY}\s*[=,]|%[^\n{{}}=]*\}}"
     rf"|[ ]*(?!return\b|\w+\.(?:yield|return|fetch)\b){_KEY}\s*\}})"
 )
 _REGION_BRACE = re.compile(rf"\{{(?!{_DICTIONARY_START})")

@@ -2,9 +2,10 @@
 
 import math
 import re
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 Shape = tuple[int | None, ...]
@@ -24,6 +25,21 @@ DTYPE_OF_ELEMENT = {element: dtype for dtype, element in ELEMENT_OF_DTYPE.items(
 
 _TENSOR = re.compile(r"tensor<(\*x|(?:(?:\d+|\?)x)*)(.+?)(?:, #.*)?>", re.DOTALL)
 _HANDLE = re.compile(r"!tf_type\.(?:resource|variant)<(.*)>")
+_UNIFORM = re.compile(r"!quant\.uniform<([iu]\d+)(?:<[^>]*>)?:\w+(?::\d+)?, \{?([^}>]*)\}?>")
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """value = scale * (stored - zero point), with one pair for a tensor or one for each channel."""
+
+    storage: str
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+
+    def __str__(self) -> str:
+        if len(self.scales) > 1:
+            return f"{len(self.scales)} scales"
+        return f"s={self.scales[0]:.3g} z={self.zero_points[0]}"
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,22 @@ class TensorType:
         """The NumPy and TensorFlow name of the element type, where it has one."""
         return DTYPE_OF_ELEMENT.get(self.element)
 
+    @cached_property
+    def quantization(self) -> Quantization | None:
+        if (found := _UNIFORM.fullmatch(self.element)) is None:
+            return None
+        pairs = [one.partition(":") for one in found[2].split(",")]
+        scales, zero_points = (
+            tuple(_double(one[0].strip()) for one in pairs),
+            tuple(int(one[2] or 0) for one in pairs),
+        )
+        return Quantization(found[1].replace("u", "ui"), scales, zero_points)
+
+    @property
+    def stored(self) -> "TensorType":
+        """With the integers that hold a quantized type's values."""
+        return self.with_element(self.quantization.storage) if self.quantization else self
+
     @property
     def held(self) -> "TensorType | None":
         """The type of a variable's value or a list's elements, where this is a handle that states it."""
@@ -87,6 +119,11 @@ class TensorType:
 
     def with_element(self, element: str) -> "TensorType":
         return TensorType(self.shape, element)
+
+
+def _double(text: str) -> float:
+    """MLIR prints the bits of a number that has no short decimal form."""
+    return struct.unpack(">d", bytes.fromhex(text[2:]))[0] if text.startswith("0x") else float(text)
 
 
 @lru_cache(maxsize=8192)

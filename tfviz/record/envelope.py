@@ -27,15 +27,13 @@ class FileFormat:
     def version(self) -> int:
         return len(self.migrations) + 1
 
-    def write(self, path: files.PathLike, **content: Any) -> None:
-        with files.replacing(path) as stream:
-            encoded = msgspec.json.encode({"format": self.name, "version": self.version, **content})
-            stream.write(gzip.compress(encoded, compresslevel=5, mtime=0))
+    def packed(self, **content: Any) -> bytes:
+        encoded = msgspec.json.encode({"format": self.name, "version": self.version, **content})
+        return gzip.compress(encoded, compresslevel=4, mtime=0)
 
     @contextmanager
-    def read(self, path: files.PathLike) -> Iterator[dict[str, Any]]:
+    def read(self, packed: bytes, path: files.PathLike) -> Iterator[dict[str, Any]]:
         """The content, as today's version has it. An error in the block means that the file is damaged."""
-        packed = files.read_bytes(path)
         try:
             unpacked = _unpack(packed, limits.SAVED_RECORD_BYTES + 1)
             if len(unpacked) > limits.SAVED_RECORD_BYTES:

@@ -1,5 +1,6 @@
 """The immutable record of a lowering. Every view reads this and nothing else."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 from tfviz.errors import FailureKind
 from tfviz.ir.identity import Ancestry
 from tfviz.ir.types import Shape
-from tfviz.targets.formats.model import Validation
+from tfviz.targets.formats.model import Description, Rejection, Validation
 
 Status = Literal["complete", "wrong", "partial", "failed"]
 StepKind = Literal["import", "pass", "repair", "tfviz"]
@@ -27,6 +28,8 @@ class Cause(StrEnum):
     WRONG_VALUES = "wrong-values"
     EDGE_CASE = "edge-case"
     OUTSIDE_SPEC = "outside-spec"
+    NOT_ON_BACKEND = "not-on-backend"
+    STILL_FLOAT = "still-float"
     WEIGHT_DEPENDENT = "weight-dependent"
     RUNNER_DEFECT = "runner-defect"
     DYNAMIC_SHAPE = "dynamic-shape"
@@ -107,6 +110,26 @@ class StepRecord:
     """Empty where the ops had no identities, as in a dump log."""
     replayed: int = 0
     """How many passes ran again before this one. `ancestry` refers to the module before those."""
+
+
+@dataclass(frozen=True)
+class StepSummary:
+    """A step without its module, as the JSON output and a survey have it."""
+
+    name: str
+    outcome: Outcome
+    kind: StepKind | None = None
+    seconds: float | None = None
+    diagnostic: str = ""
+    set_aside: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(step: StepRecord) -> "StepSummary":
+        aside = dict(Counter(one.op for one in step.set_aside))
+        return StepSummary(
+            step.name, step.outcome, step.kind, step.seconds, step.diagnostic, aside, step.notes
+        )
 
 
 @dataclass(frozen=True)
@@ -224,11 +247,20 @@ class Record:
     declined: tuple[Declined, ...] = ()
     validation: Validation | None = None
     """Of the last snapshot. None where no validator has seen it."""
+    backend: Description | None = None
+    """`target` is its base."""
+    lacking: tuple[Rejection, ...] = ()
+    """The valid ops of the last snapshot that the backend does not take."""
     realized: Realized | None = None
     findings: tuple[Finding, ...] = ()
     check: Check = Check()
     versions: dict[str, str] = field(default_factory=dict)
     seconds: float | None = None
+
+    @property
+    def destination(self) -> str:
+        """The backend's name, or else the target's."""
+        return self.backend.name if self.backend else self.target
 
     @property
     def all_notes(self) -> list[str]:

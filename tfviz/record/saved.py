@@ -8,7 +8,7 @@ import msgspec
 from tfviz import files
 from tfviz.record.envelope import FileFormat
 from tfviz.record.model import Record
-from tfviz.record.verdict import rejections
+from tfviz.record.verdict import reasons_by_op, rejections
 from tfviz.targets import TARGETS
 
 RENAMED_TARGETS = {"tosa": "tosa-0.80"}
@@ -24,22 +24,31 @@ FORMAT = FileFormat("tfviz-lowering", "lowering", (_name_the_old_tosa,))
 
 
 def save(record: Record, path: files.PathLike) -> None:
+    files.write_bytes(path, packed(record))
+
+
+def packed(record: Record) -> bytes:
     """Each step's `ir` is the place of its text in `snapshots`, since idle passes share one."""
     places = {text: str(place) for place, text in enumerate(dict.fromkeys(step.ir for step in record.steps))}
     steps = tuple(replace(step, ir=places[step.ir]) for step in record.steps)
-    FORMAT.write(path, record=replace(record, steps=steps), snapshots=list(places))
+    return FORMAT.packed(record=replace(record, steps=steps), snapshots=list(places))
 
 
 def load(path: files.PathLike) -> Record:
-    with FORMAT.read(path) as content:
+    return unpacked(files.read_bytes(path), path)
+
+
+def unpacked(data: bytes, name: files.PathLike) -> Record:
+    with FORMAT.read(data, name) as content:
         for step in content["record"]["steps"]:
             step["ir"] = content["snapshots"][int(step["ir"])]
         record = msgspec.convert(content["record"], Record, str_keys=True)
         if not record.steps or record.target not in TARGETS:
             raise ValueError("it has no steps, or an unknown target")
         # A rejection that points at no op is damage too.
-        if record.validation and record.validation.rejections:
+        if record.lacking or (record.validation and record.validation.rejections):
             rejections(record)
+            reasons_by_op(record, record.lacking)
         return record
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -9,10 +10,13 @@ from typing import Any, get_args
 
 from tfviz.ir import Module, Op, parse
 from tfviz.ir.census import census
+from tfviz.record.division import Division
 from tfviz.record.lineage import Lineage
-from tfviz.record.model import Cause, Record, Status
+from tfviz.record.model import Cause, Record, Status, StepSummary
 from tfviz.targets import TARGETS
-from tfviz.targets.legalizers import legalizer_of
+from tfviz.targets.formats.model import Rejection
+from tfviz.targets.formats.tflite_converter import CUSTOM
+from tfviz.targets.legalizers import SOURCE_DIALECTS, legalizer_of
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,22 @@ class Verdict:
     entry: int
     """The step whose snapshot enters legalization."""
     entered: int
-    """How many non-constant `tf` ops that snapshot has."""
+    """How many non-constant `tf` or `tfl` ops that snapshot has."""
+    held: dict[str, int]
+    """Those of them, by type, that lowered to an op which only the host can run."""
     _record: Record = field(repr=False, compare=False)
+
+    @cached_property
+    def division(self) -> Division:
+        return Division(parse(self._record.steps[-1].ir), self.leftover_ops)
+
+    @property
+    def mac_coverage(self) -> float | None:
+        return None if self.status == "failed" else self.division.mac_coverage
+
+    @property
+    def crossings(self) -> int | None:
+        return None if self.status == "failed" else self.division.crossings()
 
     @cached_property
     def rows(self) -> tuple[OpRow, ...]:
@@ -51,17 +69,24 @@ class Verdict:
             left = self.leftover.get(name, 0)
             made = (op.name for op in results[name] if op.name != name and not op.is_structure)
             became = dict(sorted(Counter(made).items(), key=lambda item: (-item[1], item[0])))
-            rows.append(OpRow(name, entered[name], max(entered[name] - left, 0), left, became))
-        return tuple(sorted(rows, key=lambda row: (-row.left, -row.entered, row.op)))
+            lowered = max(entered[name] - left - self.held.get(name, 0), 0)
+            rows.append(OpRow(name, entered[name], lowered, left, became))
+        return tuple(
+            sorted(rows, key=lambda row: (-row.left, row.lowered - row.entered, -row.entered, row.op))
+        )
 
 
 def assess(record: Record) -> Verdict:
     last = parse(record.steps[-1].ir)
-    rejected = rejections(record)
-    leftover_ops = tuple(op for op in last.ops if op in rejected or TARGETS[record.target].why_illegal(op))
-    entry = _entry(record)
-    entered = len(counted_ops(parse(record.steps[entry].ir)))
-    left = len(counted_ops(last))
+    rejected, lacking = rejections(record), reasons_by_op(record, record.lacking)
+    illegal = TARGETS[record.target].why_illegal
+    leftover_ops = tuple(op for op in last.ops if op in rejected or op in lacking or illegal(op))
+    entry = entry_step(record)
+    entering, unlowered = counted_ops(parse(record.steps[entry].ir)), counted_ops(last)
+    on_host = [*lacking, *(op for op in rejected if op.name == CUSTOM)]
+    origins = {op.origin for op in on_host} - {"", *(op.origin for op in unlowered)}
+    held = Counter(op.name for op in entering if op.origin in origins) if origins else Counter()
+    entered, left = len(entering), max(len(unlowered) + held.total(), bool(on_host))
     status = _status(record, last, bool(leftover_ops))
     if is_empty(last):
         coverage = 0.0
@@ -70,18 +95,27 @@ def assess(record: Record) -> Verdict:
     leftover = dict(Counter(op.name for op in leftover_ops).most_common())
     if record.realized and is_worse(record.realized.status, status):
         status, leftover = record.realized.status, leftover | record.realized.leftover
-    return Verdict(status, coverage, leftover, leftover_ops, entry, entered, record)
+    return Verdict(status, coverage, leftover, leftover_ops, entry, entered, dict(held), record)
 
 
 def rejections(record: Record) -> dict[Op, str]:
     """The ops of the last snapshot that the validator refused, with its reasons."""
+    return reasons_by_op(record, record.validation.rejections if record.validation else ())
+
+
+def reasons_by_op(record: Record, refused: Iterable[Rejection]) -> dict[Op, str]:
     ops = parse(record.steps[-1].ir).ops
-    return {ops[one.op]: one.reason for one in record.validation.rejections} if record.validation else {}
+    return {ops[one.op]: one.reason for one in refused}
+
+
+def is_valid(record: Record) -> bool:
+    """Whether the format takes the last snapshot, be it more than the backend does."""
+    return assess(replace(record, realized=None, lacking=())).status in ("complete", "wrong")
 
 
 def final_module(record: Record) -> str:
     """The last snapshot. A legal one is as other tools get it."""
-    if assess(replace(record, realized=None)).status not in ("complete", "wrong"):
+    if not is_valid(record):
         return record.steps[-1].ir
     names = ([tensor.name for tensor in tensors] for tensors in (record.inputs, record.outputs))
     return TARGETS[record.target].handed_over(record.steps[-1].ir, *names)
@@ -114,27 +148,19 @@ def as_json(record: Record) -> dict[str, Any]:
     verdict = assess(record)
     return {
         "source": record.source,
-        "target": record.target,
+        "target": record.destination,
+        "backend": record.backend and asdict(record.backend),
         "status": verdict.status,
         "coverage": verdict.coverage,
+        "mac_coverage": verdict.mac_coverage,
+        "crossings": verdict.crossings,
         "leftover": verdict.leftover,
         "validator": record.validation and record.validation.validator,
         "profiles": list(record.validation.profiles if record.validation else ()),
         "extensions": list(record.validation.extensions if record.validation else ()),
         "inputs": [asdict(tensor) for tensor in record.inputs],
         "outputs": [asdict(tensor) for tensor in record.outputs],
-        "steps": [
-            {
-                "name": step.name,
-                "outcome": step.outcome,
-                "kind": step.kind,
-                "seconds": step.seconds,
-                "diagnostic": step.diagnostic,
-                "set_aside": dict(Counter(aside.op for aside in step.set_aside)),
-                "notes": list(step.notes),
-            }
-            for step in record.steps
-        ],
+        "steps": [asdict(StepSummary.of(step)) for step in record.steps],
         "findings": [asdict(finding) for finding in record.findings],
         "repairs": repair_counts(record),
         "check": asdict(record.check),
@@ -161,7 +187,7 @@ def legalizing_steps(record: Record) -> list[int]:
     return named or list(islice(unnamed, 1))
 
 
-def _entry(record: Record) -> int:
+def entry_step(record: Record) -> int:
     steps = record.steps
     first = next(filter(None, legalizing_steps(record)), len(steps))
     # Repairs are part of legalization: coverage counts the model's own ops, not what repairs made of them.
@@ -172,8 +198,13 @@ def _entry(record: Record) -> int:
 
 def _legalizes(record: Record, index: int) -> bool:
     before, after = (census(step.ir).dialects for step in record.steps[index - 1 : index + 1])
-    return after["tf"] < before["tf"] and bool(after.keys() - before.keys() - {"tf_executor", "tf_device"})
+    has_fewer = any(after[dialect] < before[dialect] for dialect in SOURCE_DIALECTS)
+    return has_fewer and bool(after.keys() - before.keys() - {"tf_executor", "tf_device", "tfl"})
 
 
 def counted_ops(module: Module) -> list[Op]:
-    return [op for op in module.ops if op.dialect == "tf" and not op.is_constant and not op.is_structure]
+    return [
+        op
+        for op in module.ops
+        if op.dialect in SOURCE_DIALECTS and not op.is_constant and not op.is_structure
+    ]

@@ -2,8 +2,12 @@
 
 import importlib
 import pkgutil
+from collections.abc import Iterable
 from functools import cache
 
+from tfviz.engine.definitions import registered_ops
+from tfviz.errors import InputError, nearest
+from tfviz.ir import parse
 from tfviz.repairs import rules
 from tfviz.repairs.definition import Defect, Repair
 
@@ -24,3 +28,15 @@ def defects() -> list[Defect]:
 
 def lossy() -> dict[str, Repair]:
     return {repair.name: repair for repair in built_in() if repair.is_lossy}
+
+
+def refuse_misspelt(repairs: Iterable[Repair], text: str) -> None:
+    """An unknown op may be a custom one. It is a slip if `text` has none, and a real one is near."""
+    for repair in (one for one in repairs if one not in built_in()):
+        absent = {op for op in repair.ops if op.startswith("tf.")} - parse(text).counts().keys()
+        for op in sorted(absent - registered_ops() if absent else ()):
+            if near := nearest(op, registered_ops(), least=0.88):
+                raise InputError(
+                    f"The repair {repair.name} is for {op}, which neither TensorFlow nor the model has. "
+                    f"The nearest: {', '.join(near)}."
+                )

@@ -1,7 +1,9 @@
 """What a repair and a defect are, and the decorators that make them."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import wraps
 from typing import Any, Literal, get_args
@@ -11,7 +13,7 @@ from tfviz.ir import Op, Value
 from tfviz.pipelines import Pass
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder
-from tfviz.targets import Owner, Target, target_named
+from tfviz.targets import TARGETS, Backend, Owner, Target, TargetChoice, target_named
 
 Stage = Literal["early", "main", "late"]
 """On the import, before legalization, or on the final module."""
@@ -20,6 +22,8 @@ OpRewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 
 CANONICALIZER = Pass("canonicalize")
 """It runs before every legalizer, so its defects are recognised in the import."""
+_BEFORE_LEGALIZING = ("tf", "tf_device", "tf_executor", "func", "arith", "tensor")
+
 Culprit = Owner | Pass | None
 """None for a defect that both legalizers have."""
 
@@ -30,10 +34,12 @@ class Order(IntEnum):
     USER = 0
     STRUCTURE = 1
     """Control flow and the like, whose tidying passes would undo later repairs."""
-    COMPOSITE = 2
+    FLATTENING = 2
+    """The control flow that is left once all which constants decide has gone."""
+    COMPOSITE = 3
     """Ops that become other ops which may need a repair themselves."""
-    PLAIN = 3
-    FINISH = 4
+    PLAIN = 4
+    FINISH = 5
     """Element types and ranks, once the ops are settled."""
 
 
@@ -74,11 +80,16 @@ class Repair:
     """TensorFlow's passes to run after it has fired."""
     is_lossy: bool = False
     """It changes values, and so runs only where it is asked for by name."""
+    is_for_backends: bool = False
+    """It has something to do only where a backend lacks an op."""
+    targets: tuple[str, ...] = ()
+    """It serves the targets and backends of these names. With none, it serves all."""
 
     def serves(self, target: Target) -> bool:
-        return not self.owners or any(
-            owner in target.parts or owner.name == target.twin for owner in self.owners
-        )
+        if self.is_for_backends and target.backend is None and target.rule is None:
+            return False
+        is_named = not self.targets or not {target.name, target.twin, target.label}.isdisjoint(self.targets)
+        return is_named and (not self.owners or any(owner in target.parts for owner in self.owners))
 
 
 def tf_ops(names: str) -> tuple[str, ...]:
@@ -99,7 +110,7 @@ def defect(
 
 
 def repair(
-    *ops: str, name: str = "", targets: Iterable[str] = (), **settings: Any
+    *ops: str, name: str = "", targets: TargetChoice | Iterable[TargetChoice] = (), **settings: Any
 ) -> Callable[[OpRewrite], Repair]:
     """Make a repair of a function `(op, build)`, which is called on each op with one of these names.
 
@@ -108,8 +119,25 @@ def repair(
     """
     if not ops or not all(isinstance(op, str) and "." in op for op in ops):
         raise InputError('Name the ops to repair with their dialect, as in @tfviz.repair("tf.Softplus").')
-    names = (targets,) if isinstance(targets, str) else targets
-    return rule(*ops, name=name, owner=[target_named(one) for one in names], **settings)
+    for op in ops:
+        _require_seen(op, settings.get("stage", "main"))
+    chosen = (targets,) if isinstance(targets, str | os.PathLike | Backend) else targets
+    labels, decorate = tuple(target_named(one).label for one in chosen), rule(*ops, name=name, **settings)
+    return lambda function: replace(decorate(function), targets=labels)
+
+
+def _require_seen(op: str, stage: Stage) -> None:
+    dialect, _, rest = op.partition(".")
+    if dialect == "tf" and not re.fullmatch(r"[A-Z_][\w>]*", rest):
+        raise InputError(f"A repair never sees {op}. Name the op as the explorer shows it, such as tf.AddV2.")
+    if dialect not in _BEFORE_LEGALIZING and (stage != "late" or dialect == "tfl"):
+        sources = {
+            made: tf for one in TARGETS.values() for tf, made in one.specification.counterparts.items()
+        }
+        source = f": {sources[op]}" if op in sources else ", which a finding names"
+        raise InputError(
+            f"A repair never sees {op}, as it runs on `tf` ops. Repair the op that it comes from{source}."
+        )
 
 
 def rule(
@@ -121,14 +149,15 @@ def rule(
     order: Order | None = None,
     tidy: str = "",
     is_lossy: bool = False,
+    is_for_backends: bool = False,
 ) -> Callable[[Callable[..., Any]], Repair]:
     """Make a built-in repair. With `ops` it is as `repair`. With `mends` alone it is called on just the ops
     that have those defects. With neither it takes a `Patch`, and counts the ops that it rewrote."""
     if stage not in get_args(Stage):
         raise unknown("stage", stage, get_args(Stage))
     mends = tuple(mends)
-    owners = owner if isinstance(owner, list) else [owner] if owner else []
     culprits = [one.owner for one in mends if isinstance(one.owner, Owner)]
+    owners = owner if isinstance(owner, list) else [owner] if owner else []
     owners = owners or (culprits if not ops and len(culprits) == len(mends) else [])
     called_on = ops or tuple(dict.fromkeys(op for one in mends for op in one.ops))
 
@@ -149,6 +178,7 @@ def rule(
             order if order is not None else Order.PLAIN if called_on else Order.STRUCTURE,
             tidy,
             is_lossy,
+            is_for_backends,
         )
 
     return decorate

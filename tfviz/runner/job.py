@@ -16,7 +16,7 @@ from tfviz.pipelines.flags import is_command, read_any, read_import
 from tfviz.repairs import Repair, lossy
 from tfviz.sources import Source, open_source
 from tfviz.sources.inputs import as_names, as_specs, parse_translate_flags
-from tfviz.targets import DEFAULT, target_named
+from tfviz.targets import DEFAULT, Target, TargetChoice, target_named
 from tfviz.targets.legalizers import legalizer_of
 from tfviz.wording import listed
 
@@ -27,7 +27,7 @@ TOOL_SETTING = "TFVIZ_TF_OPT"
 @dataclass(frozen=True)
 class Job:
     source: Any
-    target: str = DEFAULT
+    target: TargetChoice | Target = DEFAULT
     passes: str | Iterable[str | Pass] | None = None
     inputs: Any = None
     outputs: str | Iterable[str] | None = None
@@ -79,7 +79,7 @@ def plan(job: Job) -> PlannedJob:
         "tool": tool,
         "tags": ",".join(as_names(job.tags)),
     }
-    own_repairs = _own_repairs(job.repair)
+    own_repairs = own_repairs_of(job.repair)
     given["repair-with"] = [one.name for one in own_repairs or ()]
     if own_repairs is not None:
         pipeline = _without_late_island_passes(pipeline)
@@ -111,7 +111,7 @@ def source_of(job: Job) -> Source:
     return open_source(job.source, job.inputs, job.outputs, job.signature, fixes_batch, job.tags)
 
 
-def _own_repairs(repair: object) -> tuple[Repair, ...] | None:
+def own_repairs_of(repair: object) -> tuple[Repair, ...] | None:
     if repair is None or isinstance(repair, int):
         return () if repair else None
     chosen = tuple(repair) if isinstance(repair, Iterable) and not isinstance(repair, str) else (repair,)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tfviz import checks, engine, files
-from tfviz.compilation.artifact import Artifact
+from tfviz.compilation.artifact import Artifact, Converted
 from tfviz.compilation.driver import Compilation, Progress
 from tfviz.diagnosis import diagnose, diagnose_realized
 from tfviz.engine import versions
@@ -17,12 +17,14 @@ from tfviz.errors import InputError
 from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess
-from tfviz.runner import writing
+from tfviz.repairs.catalogue import refuse_misspelt
+from tfviz.runner import conversion, writing
 from tfviz.runner.job import Job, PlannedJob, plan, settled, source_of
 from tfviz.runner.signature import signature
-from tfviz.sources import Program, Source, logs
+from tfviz.sources import Program, Source, TfliteSource, logs
 from tfviz.sources.recognition import is_named
-from tfviz.targets import TARGETS
+from tfviz.targets import TARGETS, TargetChoice, target_named
+from tfviz.targets.lacking import lacking_ops
 from tfviz.version import __version__
 
 _NO_WEIGHTS = "The source has no weights, so the constants in their place are stand-ins."
@@ -158,7 +160,14 @@ def run(job: Job, progress: Progress | None = None) -> Run:
     planned = plan(job)
     report("import", 0, len(planned.plan.passes) + 2)
     engine.start()
-    return _lower(job, source_of(job), planned, report, started)
+    source = source_of(job)
+    if not isinstance(source, TfliteSource):
+        return _lower(job, source, planned, report, started)
+    report("converting", 1, 2)
+    artifact = Converted(source, planned.plan)
+    record = conversion.convert(job, planned, artifact, started)
+    record = replace(record, findings=diagnose(record, None), seconds=time.perf_counter() - started)
+    return Run(record, job, False, _Origin(artifact, record.findings))
 
 
 def run_for_check(job: Job) -> Run:
@@ -174,15 +183,18 @@ def run_for_check(job: Job) -> Run:
     )
 
 
-def opened(path: files.PathLike, target: str | None = None) -> Run:
+def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     """A saved lowering, a dump log, a folder of dumps, or one module. It needs no TensorFlow."""
     if saved.is_saved(path):
         return Run(saved.load(path))
+    chosen = target_named(target) if target else None
     with files.as_plain_file(path) as file:
-        record = logs.read(file, target)
-    if record.steps[-1].outcome != "failed":
-        validation = TARGETS[record.target].validate(record.steps[-1].ir, has_tensorflow=False)
-        record = replace(record, validation=validation)
+        record = logs.read(file, chosen.name if chosen else None)
+    chosen, last = chosen or TARGETS[record.target], record.steps[-1]
+    record = replace(record, backend=chosen.backend)
+    if last.outcome != "failed":
+        validation = chosen.validate(last.ir, has_tensorflow=False)
+        record = replace(record, validation=validation, lacking=lacking_ops(chosen, last.ir, validation))
     return Run(replace(record, findings=diagnose(record, None)))
 
 
@@ -192,6 +204,7 @@ def _ignore(what: str, done: int, total: int) -> None:
 
 def _lower(job: Job, source: Source, planned: PlannedJob, report: Progress, started: float) -> Run:
     program = source.program
+    refuse_misspelt(planned.plan.own_repairs or (), program.ir)
     total = len(planned.plan.passes) + 2
     if not program.parseable:
         outside = tuple(one for one in planned.plan.passes if one.tool)
@@ -207,7 +220,7 @@ def _lower(job: Job, source: Source, planned: PlannedJob, report: Progress, star
     try:
         if not was_interrupted:
             report("findings", total - 1, total)
-            record = replace(record, findings=diagnose(record, Compiler()))
+            record = replace(record, findings=diagnose(record, Compiler(), planned.plan.target))
     except KeyboardInterrupt:
         was_interrupted = True
         notes = (*record.notes, "Probing was interrupted.")
@@ -237,6 +250,8 @@ def _record(job: Job, program: Program, planned: PlannedJob, compilation: Compil
         notes=(*program.notes, *planned.notes, *compilation.notes),
         declined=tuple(compilation.declined),
         validation=compilation.validation,
+        backend=planned.plan.target.backend,
+        lacking=compilation.lacking,
         versions={"tfviz": __version__, **{name: versions.installed(name) for name in libraries}},
     )
 

@@ -18,11 +18,11 @@ def signature(program: Program, steps: Sequence[StepRecord]) -> tuple[Tensors, T
     if entry is None or source is None or len(entry.arguments) != len(program.inputs):
         return program.inputs, program.outputs
     states = [replace(program.inputs[at], name=f"{program.inputs[at].name}/new") for at in written(source)]
-    outputs = map(_as, [*program.outputs, *states], entry.terminator.operands)
-    return tuple(map(_as, program.inputs, entry.arguments)), tuple(outputs)
+    outputs = map(typed_as, [*program.outputs, *states], entry.terminator.operands)
+    return tuple(map(typed_as, program.inputs, entry.arguments)), tuple(outputs)
 
 
-def _as(tensor: Tensor, value: Value) -> Tensor:
+def typed_as(tensor: Tensor, value: Value) -> Tensor:
     type = value.tensor
     if type is None or type.dtype is None:
         return tensor

@@ -1,11 +1,13 @@
 """The file of a lowered module, in the format that its suffix asks for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tfviz import files
 from tfviz.errors import InputError, PassFailure, TfvizError
 from tfviz.record.model import Record
-from tfviz.record.verdict import Verdict, assess, final_module
+from tfviz.record.verdict import Verdict, assess, final_module, is_valid
+from tfviz.sources.request import TFLITE
 from tfviz.targets import TARGETS, Target
 from tfviz.targets.formats.model import Writer, write_text
 from tfviz.wording import some
@@ -31,9 +33,12 @@ def require_writable(record: Record, path: files.PathLike) -> None:
     if last.outcome == "failed":
         reason = last.diagnostic.partition("\n")[0][:200]
         raise TfvizError(f"{path} was not written, because {last.name} failed: {reason} See the findings.")
-    if not is_text and (verdict := assess(record)).status not in ("complete", "wrong"):
+    if not is_text and not is_valid(record):
+        verdict = assess(replace(record, lacking=()))
         why = f"it holds {some(verdict.leftover, 3)}" if verdict.leftover else f"it is {verdict.status}"
-        advice = "See the findings" if record.repair else "Lower it with repairs"
+        advice = (
+            "See the findings" if record.repair or record.source_kind == TFLITE else "Lower it with repairs"
+        )
         raise TfvizError(
             f"{path} was not written: that format takes only a valid module, and {why}. "
             f"{advice}, or write it as text with the suffix .mlir."

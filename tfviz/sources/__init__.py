@@ -1,6 +1,6 @@
 """Every kind of model that tfviz reads, as one `Program` type."""
 
 from tfviz.sources.program import Program
-from tfviz.sources.source import Source, open_source
+from tfviz.sources.source import Source, TfliteSource, open_source
 
-__all__ = ["Program", "Source", "open_source"]
+__all__ = ["Program", "Source", "TfliteSource", "open_source"]

@@ -23,7 +23,7 @@ class Domain:
 
     values: Literal["normal", "uniform", "integers", "mask", "padding mask", "positions", "first"]
     low: int | float = 0
-    high: tuple[int, ...] = (1,)
+    high: tuple[int | float, ...] = (1,)
     """Past the highest value: one number, or one for each place on the last axis."""
     is_sorted: bool = False
     last_sizes: tuple[int, ...] = ()
@@ -40,7 +40,7 @@ class Program:
     name: str
     """What to call it: the Hub id, the path, or the name of a live object."""
     kind: str
-    """Such as `transformers`, `keras`, `function`, `saved-model`, `graphdef` or `mlir`."""
+    """Such as `transformers`, `keras`, `function`, `saved-model`, `graphdef`, `mlir` or `tflite`."""
     ir: str
     """The module as TensorFlow printed it, with locations."""
     inputs: tuple[Tensor, ...]

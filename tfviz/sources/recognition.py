@@ -8,16 +8,17 @@ from typing import Any
 from tfviz.errors import InputError, nearest
 from tfviz.sources import huggingface
 from tfviz.sources.huggingface.references import is_keras_folder
-from tfviz.sources.request import Choices, Format, Request
+from tfviz.sources.request import TFLITE, Choices, Format, Request
 
 SOURCES = (
     "a transformers Hub id, folder or architecture name; a SavedModel folder; "
-    "a .keras, .h5, .pb, .pbtxt or .mlir file; or MLIR text"
+    "a .keras, .h5, .pb, .pbtxt, .tflite or .mlir file; or MLIR text"
 )
 
 BYTECODE_START = b"ML\xefR"
 BYTECODE_ADVICE = "It is MLIR bytecode: print it as text with the `opt` program of the tool that wrote it."
 
+_TFLITE_IDENTIFIER = b"TFL3"
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MLIR_TEXT = re.compile(r'\n.*\S|[{}]|"\w+\.\w+"\(', re.DOTALL)
 _HEAD_BYTES = 65_536
@@ -37,7 +38,7 @@ _ADVICE_BY_SUFFIX = {
     ".py": "tfviz never runs a file's code: build the model in Python and pass it to tfviz.lower.",
     ".safetensors": "Give the transformers folder that holds it and its config.json.",
     **dict.fromkeys(
-        (".tflite", ".onnx", ".pt", ".pth", ".bin", ".ckpt", ".meta", ".index", ".zip", ".gz", ".json"),
+        (".onnx", ".pt", ".pth", ".bin", ".ckpt", ".meta", ".index", ".zip", ".gz", ".json"),
         f"Give {SOURCES}.",
     ),
 }
@@ -52,7 +53,7 @@ def as_request(source: Any, choices: Choices) -> Request | None:
     request = _recognise(source, choices)
     if request is None or request.format != "saved-model":
         choices.refuse_tags()
-    if request is not None and not request.format.startswith(("saved-model", "mlir")):
+    if request is not None and not request.format.startswith(("saved-model", "mlir", TFLITE)):
         choices.refuse_signature()
     return request
 
@@ -128,6 +129,10 @@ def _format_of(name: str, path: Path) -> Format:
     by_start = (advice for start, advice in _ADVICE_BY_START.items() if head.startswith(start))
     if advice := next(by_start, _ADVICE_BY_SUFFIX.get(suffix)):
         raise InputError(f"Cannot lower {name}. {advice}")
+    if head[4:8] == _TFLITE_IDENTIFIER:
+        return TFLITE
+    if suffix in (".tflite", ".lite"):
+        raise InputError(f"{name} does not start as a TFLite file does. Write or download it again.")
     if path.name in _SAVED_MODEL_FILES:
         return "saved-model"
     # tf.io.write_graph writes text unless told otherwise, whatever the file is called.

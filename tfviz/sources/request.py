@@ -7,7 +7,10 @@ from tfviz.errors import InputError
 from tfviz.sources.huggingface import ModelRef
 from tfviz.sources.inputs import InputSpec
 
-Format = Literal["transformers", "saved-model", "keras", "graphdef", "graphdef-text", "mlir", "mlir-text"]
+Format = Literal[
+    "transformers", "saved-model", "keras", "graphdef", "graphdef-text", "mlir", "mlir-text", "tflite"
+]
+TFLITE: Format = "tflite"
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,8 @@ class Choices:
     def refuse_signature(self) -> None:
         if self.signature is not None:
             raise InputError(
-                f"Only a SavedModel or an MLIR module has signatures, so there is no {self.signature!r}. "
-                "Leave it out."
+                f"Only a SavedModel, a .tflite file or an MLIR module has signatures, "
+                f"so there is no {self.signature!r}. Leave it out."
             )
 
     def refuse_tags(self) -> None:

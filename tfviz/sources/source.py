@@ -19,7 +19,9 @@ from tfviz.sources.decisions import deciding_ops, weights_behind
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Program
 from tfviz.sources.recognition import SOURCES, as_request, require_unchanged
-from tfviz.sources.request import Choices, Cut, Request
+from tfviz.sources.request import TFLITE, Choices, Cut, Request
+from tfviz.targets.formats import tflite_converter
+from tfviz.targets.runners.model import NotRun
 
 _CACHED_SOURCES = 8
 _Arrays = dict[str, np.ndarray]
@@ -123,6 +125,46 @@ class _Live(Source):
         return _call(self._name, "graphs.importer:import_graph", Program, graph)
 
 
+class TfliteSource(Source):
+    """No pass of TensorFlow's takes its module. Arm's converter reads the file itself."""
+
+    def __init__(self, request: Request) -> None:
+        tflite_converter.require()
+        self._folder = tempfile.TemporaryDirectory(prefix="tfviz-")
+        self._file = Path(self._folder.name, "model.tflite")
+        self.program = _call(request.name, "tflite.importing:import_file", Program, request, self._file)
+
+    def materialize(self, folder: Path, seed: int = 0) -> str:
+        """In TOSA, as only the converter sees the weights. It raises `PassFailure`."""
+        return tflite_converter.convert(self._file, folder)
+
+    def reference(self, inputs: _Arrays, seed: int = 0) -> list[np.ndarray]:
+        return self.interpret(inputs, [], is_optimized=True)[0]
+
+    def interpret(
+        self, inputs: _Arrays, inner: list[str], is_optimized: bool
+    ) -> tuple[list[np.ndarray], _Arrays]:
+        """The outputs, and the tensors that `inner` names."""
+        function, arguments = (
+            "tfviz.sources.tflite.interpreting:interpret",
+            (self._file, [*inputs.values()], inner, is_optimized),
+        )
+        try:
+            found = engine.call(
+                function,
+                *arguments,
+                returns=tuple[list[np.ndarray], _Arrays] | str,
+                timeout=limits.RUN_SECONDS,
+            )
+        except WorkerError as error:
+            raise NotRun(
+                f"TFLite's interpreter did not finish: {str(error).splitlines()[0]}", error.is_overrun
+            ) from None
+        if isinstance(found, str):
+            raise NotRun(found)
+        return found
+
+
 class _Part(Source):
     """What lies between some nodes of another source. A check runs it op by op."""
 
@@ -151,6 +193,8 @@ def open_source(
 ) -> Source:
     """Import `source` with stand-in weights. A path, id or text that is unchanged is imported only once."""
     choices = Choices(as_specs(inputs), as_names(outputs), signature, tags=as_names(tags))
+    if (request := as_request(source, choices)) is not None and request.format == TFLITE:
+        return _open_tflite(request)
     where = Cut()
     stranger: UnknownName | None = None
     while True:
@@ -192,6 +236,7 @@ def _open_whole(source: Any, choices: Choices, fixes_batch: bool) -> Source:
 
 
 _open_request = lru_cache(maxsize=_CACHED_SOURCES)(_LoadedInWorker)
+_open_tflite = lru_cache(maxsize=1)(TfliteSource)
 
 
 def _require_room(program: Program, folder: Path) -> None:

@@ -1,17 +1,30 @@
 """The ops that keep models from being complete, ranked by what fixing each would gain."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, repeat
 
+from tfviz.errors import unknown
 from tfviz.record.model import Cause, Finding
-from tfviz.survey.model import Result
+from tfviz.survey.model import Result, Stake
+
+INPUT_SHAPES = "input shapes"
+"""The blocker where no op is to blame, but sizes that an input leaves open."""
+RANKINGS = {
+    "models": "the models that it stops",
+    "ops": "how often it is at fault",
+    "macs": "the multiply-accumulates that it keeps on the host",
+    "crossings": "the crossings to and from the host",
+}
+_ADVISING = (Cause.EDGE_CASE, Cause.STILL_FLOAT)
 
 
 @dataclass(frozen=True)
 class Example:
     model: str
     finding: Finding
+    stake: Stake
 
 
 @dataclass(frozen=True)
@@ -26,45 +39,68 @@ class Blocker:
     """How many more models are complete once it and every blocker ranked above it are fixed."""
     count: int
     """How often the op is at fault, over all models."""
+    macs: int | None
+    crossings: int | None
+    """Both over all models. None where one of them has no number."""
     examples: tuple[Example, ...]
     """One for each cause, the commonest first."""
 
 
-def blocking(result: Result) -> dict[str, list[Finding]]:
+def blocking(result: Result, model: str = "") -> dict[str, list[Example]]:
     """The findings that stand between a lowering and `complete`, by their root op."""
     if result.status == "complete" or not result.steps:
         return {}
+    found = map(Example, repeat(model), result.findings, chain(result.stakes, repeat(Stake())))
+    examples = [one for one in found if one.finding.cause not in _ADVISING]
     # The others only advise, unless they are all that there is.
-    stopping = [finding for finding in result.findings if finding.ops or finding.cause == Cause.WRONG_VALUES]
+    stopping = [one for one in examples if one.finding.ops or one.finding.cause == Cause.WRONG_VALUES]
     by_op = defaultdict(list)
-    for finding in stopping or result.findings:
-        by_op[finding.op or finding.cause].append(finding)
+    for one in stopping or examples:
+        is_of_inputs = one.stake.is_of_inputs or one.finding.cause == Cause.DYNAMIC_SHAPE
+        by_op[INPUT_SHAPES if is_of_inputs else one.finding.op or one.finding.cause].append(one)
     return dict(by_op)
 
 
-def rank(results: Mapping[str, Result]) -> tuple[Blocker, ...]:
+def require_ranking(by: str) -> str:
+    if str(by).lower() not in RANKINGS:
+        raise unknown("ranking", str(by), RANKINGS)
+    return by.lower()
+
+
+def rank(results: Mapping[str, Result], by: str = "models") -> tuple[Blocker, ...]:
     """`results` are those of one target, by model."""
-    obstacles = {model: blocking(result) for model, result in results.items()}
+    obstacles = {model: blocking(result, model) for model, result in results.items()}
     met: dict[str, list[Example]] = defaultdict(list)
-    for model, by_op in obstacles.items():
-        for op, findings in by_op.items():
-            met[op] += [Example(model, finding) for finding in findings]
+    for by_op in obstacles.values():
+        for op, examples in by_op.items():
+            met[op] += examples
     # Where a pass gave no module, nobody knows what lies behind the failure.
     known = {model: set(ops) for model, ops in obstacles.items() if ops and results[model].status != "failed"}
     stops = {op: tuple(dict.fromkeys(example.model for example in met[op])) for op in met}
     completes = {op: tuple(model for model in stops[op] if known.get(model) == {op}) for op in met}
-    order = sorted(met, key=lambda op: (-len(stops[op]), -len(completes[op]), op))
+    counts = {op: sum(one.finding.count for one in met[op]) for op in met}
+    macs = {op: total(one.stake.macs for one in met[op]) for op in met}
+    crossings = {op: total(one.stake.crossings for one in met[op]) for op in met}
+    first: Mapping[str, int | None] = {"ops": counts, "macs": macs, "crossings": crossings}.get(by, {})  # type: ignore[assignment]
+    order = sorted(met, key=lambda op: (-(first.get(op) or 0), -len(stops[op]), -len(completes[op]), op))
     return tuple(
         Blocker(
             op,
             stops[op],
             completes[op],
-            cumulative=sum(ops.issubset(order[: place + 1]) for ops in known.values()),
-            count=sum(example.finding.count for example in met[op]),
-            examples=_best_of_each_cause(met[op]),
+            sum(ops.issubset(order[: place + 1]) for ops in known.values()),
+            counts[op],
+            macs[op],
+            crossings[op],
+            _best_of_each_cause(met[op]),
         )
         for place, op in enumerate(order)
     )
+
+
+def total(amounts: Iterable[int | None]) -> int | None:
+    listed = list(amounts)
+    return None if None in listed else sum(filter(None, listed))
 
 
 def _best_of_each_cause(examples: list[Example]) -> tuple[Example, ...]:

@@ -4,10 +4,12 @@ import gzip
 import hashlib
 import os
 import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import platformdirs
@@ -18,6 +20,7 @@ from tfviz.engine.versions import installed
 from tfviz.errors import InputError
 from tfviz.sources.huggingface import ModelRef, fetch_config
 from tfviz.survey.model import Model, Result, Task
+from tfviz.survey.own_code import own_files
 from tfviz.version import __version__
 
 _LIBRARIES = (
@@ -26,10 +29,12 @@ _LIBRARIES = (
     "keras",
     "transformers",
     "tosa-tools",
+    "tosa-converter-for-tflite",
     "numpy",
 )
 _PACKAGE = Path(__file__).parents[1]
 _ONLY_SHOWING = ("api", "cli", "views")
+_Kept = TypeVar("_Kept")
 # Larger files are known by their size and time, as reading them would take longer than lowering them.
 _MOST_BYTES_HASHED = 16 * limits.MB
 
@@ -57,22 +62,33 @@ class Cache:
 
     def get(self, task: Task) -> Result | None:
         """The kept result, unless there is none or it is damaged."""
-        key = self._key(task)
-        try:
-            content = gzip.decompress(self._entry(key).read_bytes())
-            stored_key, result = msgspec.json.decode(content, type=tuple[str, Result])
-        except (OSError, EOFError, zlib.error, msgspec.DecodeError):
-            return None
-        return result if stored_key == key else None
+        return self._read(self._key(task), Result)
 
     def put(self, task: Task, result: Result) -> None:
         key = self._key(task)
         if result.repeatable and self._identities[task.model] is not None:
-            with files.replacing(self._entry(key)) as stream:
-                stream.write(gzip.compress(msgspec.json.encode([key, result])))
+            self._write(key, result)
 
-    def _entry(self, key: str) -> Path:
-        return self._folder / f"{key}.json.gz"
+    def drawing(self, subject: list[bytes], draw: Callable[[], str]) -> str:
+        """What `draw` makes of its subject, which is kept until tfviz's views change."""
+        key = _digest([subject, _own_code(), _views(), str(Path.cwd())])
+        if (drawn := self._read(key, str)) is None:
+            drawn = draw()
+            with suppress(InputError):
+                self._write(key, drawn)
+        return drawn
+
+    def _read(self, key: str, type: type[_Kept]) -> _Kept | None:
+        try:
+            stored_key, content = msgspec.msgpack.decode(gzip.decompress((self._folder / key).read_bytes()))
+            return msgspec.msgpack.decode(content, type=type) if stored_key == key else None
+        except (OSError, EOFError, zlib.error, msgspec.DecodeError, TypeError, ValueError):
+            return None
+
+    def _write(self, key: str, value: object) -> None:
+        # Most of an entry is packed already, so gzip is here for its checksum.
+        content = msgspec.msgpack.encode([key, msgspec.msgpack.encode(value)])
+        files.write_bytes(self._folder / key, gzip.compress(content, compresslevel=0))
 
     def _key(self, task: Task) -> str:
         """Fixed before the task runs, so that a file edited meanwhile is a miss next time."""
@@ -82,15 +98,24 @@ class Cache:
             programs = {one.tool for one in task.pipeline} | {os.environ.get("TFVIZ_TF_OPT", "")}
             found = [tools.find(program) for program in sorted(programs) if program]
             parts = [
-                replace(task, model=replace(task.model, name=""), passes=task.pipeline),
+                replace(task, model=replace(task.model, name=""), passes=task.pipeline, own_code=None),
+                task.own_code and [task.own_code.packed, self._own_files],
                 self._identities[task.model],
                 [path and _fingerprint(Path(path)) for path in found],
                 limits.pass_seconds(),
                 versions(),
                 _own_code(),
             ]
-            self._keys[task] = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+            self._keys[task] = _digest(parts)
         return self._keys[task]
+
+    @cached_property
+    def _own_files(self) -> list[Any]:
+        return [_fingerprint(file) for file in own_files()]
+
+
+def _digest(parts: list[Any]) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()
 
 
 def _identity(source: ModelRef | str) -> Any:
@@ -126,3 +151,8 @@ def _own_code() -> list[str]:
     return [
         _fingerprint(file) for file in modules if file.relative_to(_PACKAGE).parts[0] not in _ONLY_SHOWING
     ]
+
+
+@cache
+def _views() -> list[str]:
+    return [_fingerprint(file) for file in sorted((_PACKAGE / "views").glob("*.*"))]

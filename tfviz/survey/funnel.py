@@ -4,21 +4,20 @@ from dataclasses import dataclass
 from statistics import median
 
 from tfviz.survey.model import Result, SurveyRecord
-from tfviz.targets import TARGETS
 
 
 @dataclass(frozen=True)
 class Funnel:
     """One target, with or without repairs."""
 
-    target: str
+    target_title: str
     repaired: bool
     results: dict[str, Result]
     checked: bool
 
     @property
     def title(self) -> str:
-        return f"{TARGETS[self.target].title}, {'repaired' if self.repaired else 'stock'}"
+        return f"{self.target_title}, {'repaired' if self.repaired else 'stock'}"
 
     @property
     def total(self) -> int:
@@ -31,7 +30,7 @@ class Funnel:
     @property
     def lowered(self) -> int:
         """Those of which a module came out, whole or not."""
-        return self.total - self.count("failed")
+        return self.imported - self.count("failed")
 
     @property
     def complete(self) -> int:
@@ -44,18 +43,33 @@ class Funnel:
         return sum(passed) if self.checked else None
 
     @property
-    def median_coverage(self) -> float:
-        return median(result.coverage for result in self.results.values())
+    def shrunken(self) -> int:
+        """How many of those were checked on a shrunken config."""
+        return sum(
+            (one.status, one.check.outcome, one.shrunken_check) == ("complete", "match", True)
+            for one in self.results.values()
+        )
+
+    @property
+    def median_coverage(self) -> float | None:
+        shares = [result.coverage for result in self.results.values() if result.imported]
+        return median(shares) if shares else None
+
+    @property
+    def median_mac_coverage(self) -> float | None:
+        shares = [one.mac_coverage for one in self.results.values() if one.mac_coverage is not None]
+        return median(shares) if shares else None
 
     def count(self, status: str) -> int:
-        return sum(result.status == status for result in self.results.values())
+        """A name that could not be imported says nothing of the target, and does not count."""
+        return sum(result.imported and result.status == status for result in self.results.values())
 
 
 def funnels(record: SurveyRecord, target: str) -> list[Funnel]:
     """The stock one, then the repaired one where the survey has repairs."""
-    final = Funnel(target, record.repair, record.results(target), record.check)
+    final = Funnel(record.title(target), record.repair, record.results(target), record.check)
     return (
-        [Funnel(target, False, record.results(target, stock=True), False), final]
+        [Funnel(record.title(target), False, record.results(target, stock=True), False), final]
         if record.repair
         else [final]
     )

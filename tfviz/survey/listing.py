@@ -1,11 +1,11 @@
 """The models of a survey, from arguments and from text and CSV files."""
 
 import csv
-import io
 import os
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,33 +15,31 @@ from tfviz.errors import InputError, unknown
 from tfviz.sources.huggingface import ARCHITECTURES, recognise
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.survey.model import Model
+from tfviz.survey.sheets import Listing, read_sheet
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _FIELDS = ("model", "inputs", "outputs", "signature")
-# In the order of preference, for a table that has several of them.
-_MODEL_HEADINGS = (
-    "model", "models", "modelid", "hubid", "repoid", "source", "path", "architecture", "modelname",
-    "name", "id",
-)  # fmt: skip
-_FIELD_OF_HEADING = {"input": "inputs", "output": "outputs"} | {field: field for field in _FIELDS[1:]}
 _INPUT_START = re.compile(r"[\s;,]+(?=[A-Za-z_][^\s=;,]*=)")
+_BARE_SHAPE = re.compile(r"[(\[]?[\d?][\d\s,x×?-]*[)\]]?")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LIST_BYTES = 10 * limits.MB
 
 
-def read_models(models: Any, inputs: Any = None) -> tuple[Model, ...]:
-    """Each model once, under a name of its own. `inputs` serves those that bring none."""
+def read_models(models: Any, inputs: Any = None) -> tuple[tuple[Model, ...], tuple[str, ...]]:
+    """Each model once, under a name of its own, and notes on the lists. `inputs` is for those with none."""
     alone = isinstance(models, str | Mapping) or not isinstance(models, Iterable)
-    shared = tuple(map(str, as_specs(inputs)))
-    listed = (model for item in ([models] if alone else models) for model in _expand(item))
+    shared, notes = tuple(map(str, as_specs(inputs))), list[str]()
+    listed = (model for item in ([models] if alone else models) for model in _expand(item, notes))
     distinct = list(dict.fromkeys(replace(model, inputs=model.inputs or shared) for model in listed))
     if not distinct:
         raise InputError('There are no models to survey. Name some, or ask for "all" architectures.')
-    return _uniquely_named(distinct)
+    for note in notes:
+        warnings.warn(note, stacklevel=4)
+    return _uniquely_named(distinct), tuple(notes)
 
 
-def _expand(item: Any) -> Iterable[Model]:
+def _expand(item: Any, notes: list[str]) -> Iterable[Model]:
     if isinstance(item, Mapping):
         return [_from_fields(item)]
     name = os.fspath(item) if isinstance(item, os.PathLike) else item
@@ -50,7 +48,7 @@ def _expand(item: Any) -> Iterable[Model]:
     if name.lower() == "all":
         return map(_model, ARCHITECTURES)
     if name.lower().endswith((".txt", *_TABLE_SUFFIXES)):
-        return _read_list(Path(name).expanduser())
+        return _read_list(Path(name).expanduser(), notes)
     return [_model(name)]
 
 
@@ -63,16 +61,21 @@ def _from_fields(fields: Mapping[str, Any]) -> Model:
     return _described(_model(fields["model"]), fields)
 
 
-def _described(model: Model, fields: Mapping[str, Any]) -> Model:
+def _described(model: Model, fields: Mapping[str, Any], place: str = "") -> Model:
+    """What is wrong with an entry fails that model alone."""
     inputs = fields.get("inputs")
-    specs = as_specs(
-        list(filter(None, _INPUT_START.split(inputs.strip()))) if isinstance(inputs, str) else inputs
-    )
+    written = list(filter(None, _INPUT_START.split(inputs.strip()))) if isinstance(inputs, str) else inputs
+    try:
+        if problem := fields.get("problem"):
+            raise InputError(problem)
+        if isinstance(inputs, str) and _BARE_SHAPE.fullmatch(inputs):
+            raise InputError(f"The shape {inputs!r} has no name. Write NAME=SHAPE, such as input_ids=1x32.")
+        specs, outputs = as_specs(written), as_names(fields.get("outputs"))
+    except InputError as error:
+        typed = tuple(written or ()) if isinstance(inputs, str) else (str(inputs),)
+        return replace(model, inputs=typed, problem=f"{place}{error}")
     return replace(
-        model,
-        inputs=tuple(map(str, specs)),
-        outputs=as_names(fields.get("outputs")),
-        signature=fields.get("signature") or None,
+        model, inputs=tuple(map(str, specs)), outputs=outputs, signature=fields.get("signature") or None
     )
 
 
@@ -99,82 +102,40 @@ def _model(source: Any, folder: Path | None = None) -> Model:
     return Model(name, os.path.abspath(os.path.expanduser(place)))  # noqa: PTH100, PTH111
 
 
-def _read_list(path: Path) -> list[Model]:
+def _read_list(path: Path, notes: list[str]) -> list[Model]:
     text = files.read_text(path, _LIST_BYTES)
-    entries = _table_entries(text) if path.suffix.lower() in _TABLE_SUFFIXES else _line_entries(text)
-    models = []
     try:
-        for line, fields in entries:
-            try:
-                models.append(_described(_model(fields["model"], path.parent), fields))
-            except InputError as error:
-                raise InputError(f"line {line}: {error}") from None
+        sheet = read_sheet(text) if path.suffix.lower() in _TABLE_SUFFIXES else _read_lines(text)
+        models = [_listed_model(path, line, fields) for line, fields in sheet.entries]
     except InputError as error:
         raise InputError(f"{path}, {error}") from None
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file: {error}. Save it again as CSV.") from None
     if not models:
         raise InputError(f"{path} lists no models. Write one on each line.")
+    notes += [f"{path.name}: {' '.join(sheet.remarks)}"] * bool(sheet.remarks)
     return models
 
 
-def _line_entries(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if entry := _COMMENT.sub("", line).strip():
-            name, *inputs = _INPUT_START.split(entry)
-            yield number, {"model": name, "inputs": " ".join(inputs)}
+def _read_lines(text: str) -> Listing:
+    entries = (_COMMENT.sub("", line).strip() for line in text.split("\n"))
+    return Listing([(number, {"model": entry}) for number, entry in enumerate(entries, 1) if entry])
 
 
-def _table_entries(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the heading row, under whichever separator shows one; else a bare list of names."""
-    readings = [_rows(text, separator) for separator in ",;\t|"]
-    headed = [
-        (len(columns), rows[index:], columns)
-        for rows in readings
-        for index, (_, cells) in enumerate(rows)
-        if (columns := _columns(cells))
-    ]
-    if not headed:
-        yield from _bare_entries(readings)
-        return
-    _, ((_, headings), *rows), columns = max(headed, key=lambda found: (found[0], len(found[1][0][1])))
-    for line, cells in rows:
-        if any(cells[len(headings) :]):
-            raise InputError(
-                f"line {line}: there are more cells than headings. "
-                'Put a shape in quotes, or write it with x: "input_ids=2,32" or input_ids=2x32.'
-            )
-        fields = {field: cells[index] if index < len(cells) else "" for field, index in columns.items()}
-        if not fields["model"]:
-            raise InputError(f"line {line}: the model's cell is empty. Fill it in, or delete the row.")
-        if cells != headings:
-            yield line, fields
-
-
-def _bare_entries(readings: list[list[tuple[int, list[str]]]]) -> Iterator[tuple[int, dict[str, str]]]:
-    for line, cells in (row for rows in readings for row in rows):
-        if any(cells[1:]):
-            raise InputError(f"line {line}: there are several columns, and none is headed `model`. Add that.")
-    for line, cells in readings[0]:
-        yield line, {"model": cells[0].rstrip(";|")}
-
-
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(line, cells) for line, cells in rows if "".join(cells).strip(",;|") and cells[0][:1] != "#"]
-
-
-def _columns(cells: list[str]) -> dict[str, int]:
-    """Where each field is, if `cells` are headings."""
-    headings = [re.sub(r"[\s_-]", "", cell.lower()) for cell in cells]
-    model = next((headings.index(heading) for heading in _MODEL_HEADINGS if heading in headings), None)
-    if model is None:
-        return {}
-    others = {
-        _FIELD_OF_HEADING[name]: index for index, name in enumerate(headings) if name in _FIELD_OF_HEADING
-    }
-    return {"model": model, **others}
+def _listed_model(path: Path, line: int, fields: dict[str, str]) -> Model:
+    # A survey's own table tells the entries of one model apart by their inputs, and then by a number.
+    entry = re.sub(r" #\d+$", "", fields["model"])
+    is_file = bool(fields.get("path")) and Path(fields["path"]).name == Path(entry).name
+    name, *inputs = [entry] if is_file else _INPUT_START.split(entry)
+    try:
+        model = _model(fields.get("path") or name, path.parent)
+    except InputError as error:
+        raise InputError(f"line {line}: {error}") from None
+    stated = fields.get("inputs", "")
+    is_implied = bool(inputs) and all(re.search(rf"(^| ){re.escape(one)}(:| |$)", stated) for one in inputs)
+    fields = fields | {"inputs": " ".join(inputs) if is_implied or not stated else stated}
+    named = replace(model, name=name) if name and fields.get("path") else model
+    return _described(named, fields, f"{path.name}, line {line}: ")
 
 
 def _uniquely_named(models: list[Model]) -> tuple[Model, ...]:

@@ -1,11 +1,13 @@
-"""The immutable record of a survey. It keeps what each lowering came to, and none of its IR."""
+"""The immutable record of a survey. It keeps what each lowering came to, and the IR of only some."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from tfviz.pipelines import Pass
-from tfviz.record.model import Cause, Check, Finding, Outcome, Status, Tensor
+from tfviz.record.model import Cause, Check, Finding, Status, StepSummary, Tensor
 from tfviz.sources.huggingface import ModelRef
 from tfviz.targets import TARGETS
+from tfviz.targets.formats.model import Description, Validation
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,21 @@ class Model:
     """As the command line spells them."""
     outputs: tuple[str, ...] = ()
     signature: str | None = None
+    problem: str = ""
+    """What is wrong with its entry in the list. It is then not lowered."""
+
+    @property
+    def stem(self) -> str:
+        """Its name, without what tells it from another entry of the same model."""
+        return re.sub(r" #\d+$", "", self.name).removesuffix(" ".join(("", *self.inputs)))
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """The user's own repairs and a backend's rule, on their way to another process."""
+
+    packed: bytes
+    search_path: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,11 @@ class Task:
     passes: tuple[Pass, ...] | None = None
     repair: bool = False
     check: bool = False
+    backend: Description | None = None
+    """`target` is its base."""
+    repair_with: tuple[str, ...] = ()
+    """The built-in repairs that are asked for by name."""
+    own_code: OwnCode | None = None
 
     @property
     def pipeline(self) -> tuple[Pass, ...]:
@@ -36,20 +58,52 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """One of the target's ops in a lowered model."""
+
+    op: str
+    count: int
+    left: int
+    dtypes: tuple[str, ...]
+    ranks: tuple[int, ...]
+    macs: int | None
+
+
+@dataclass(frozen=True)
+class Stake:
+    """What the leftover ops of one finding cost."""
+
+    macs: int | None = None
+    crossings: int | None = None
+    is_of_inputs: bool = False
+    """They are left because an input's shape is open."""
+
+
+@dataclass(frozen=True)
 class Result:
     status: Status = "failed"
     coverage: float = 0.0
+    mac_coverage: float | None = None
+    crossings: int | None = None
     imported: bool = False
     inputs: tuple[Tensor, ...] = ()
+    outputs: tuple[Tensor, ...] = ()
     weight_bytes: int = 0
     ops: int = 0
     """The ops of the imported module, without constants, functions and terminators."""
     entered: dict[str, int] = field(default_factory=dict)
     """The ops that enter legalization."""
     leftover: dict[str, int] = field(default_factory=dict)
-    steps: tuple[tuple[str, Outcome], ...] = ()
+    held: dict[str, int] = field(default_factory=dict)
+    """As `Verdict.held`."""
+    uses: tuple[Usage, ...] = ()
+    validation: Validation | None = None
+    """Without its rejections."""
+    steps: tuple[StepSummary, ...] = ()
     repairs: dict[str, int] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    stakes: tuple[Stake, ...] = ()
+    """For each finding, as far as they are known."""
     check: Check = field(default_factory=Check)
     shrunken_check: bool = False
     """The check ran on a cut-down config with seeded weights."""
@@ -59,6 +113,8 @@ class Result:
     seconds: float = 0.0
     repeatable: bool = True
     """False where another run may end otherwise, as after a time-out or with the network back."""
+    lowering: bytes = field(default=b"", repr=False)
+    """The file of the saved lowering, where the survey has room for it."""
 
     @property
     def is_legal(self) -> bool:
@@ -86,6 +142,7 @@ class Result:
 class Row:
     model: Model
     target: str
+    """Its name, or a backend's."""
     result: Result
     """With repairs, where the survey has them."""
     stock: Result | None = None
@@ -110,6 +167,14 @@ class SurveyRecord:
     check: bool = False
     versions: dict[str, str] = field(default_factory=dict)
     date: str = ""
+    backends: dict[str, Description] = field(default_factory=dict)
+    """Those among the targets."""
+    repair_with: tuple[str, ...] = ()
+    """The names of the repairs that the user added."""
+    notes: tuple[str, ...] = ()
+
+    def title(self, target: str) -> str:
+        return target if target in self.backends else TARGETS[target].title
 
     @property
     def targets(self) -> tuple[str, ...]:

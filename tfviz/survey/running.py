@@ -2,32 +2,45 @@
 
 import math
 import secrets
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import closing
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from tfviz import files
 from tfviz.errors import InputError
+from tfviz.pipelines import Pass
 from tfviz.record.model import Cause
-from tfviz.runner.job import Job, plan
-from tfviz.survey import machine, pool
+from tfviz.repairs import Repair, built_in
+from tfviz.runner.job import Job, RepairChoice, own_repairs_of, plan
+from tfviz.survey import kept, machine, own_code, pool
 from tfviz.survey.cache import Cache, versions
 from tfviz.survey.listing import read_models
-from tfviz.survey.model import Model, Result, Row, SurveyRecord, Task
-from tfviz.targets import target_named
+from tfviz.survey.model import Model, OwnCode, Result, Row, SurveyRecord, Task
+from tfviz.targets import Target, TargetChoice, target_named
 
 _Batch = tuple[Task, ...]
 _Finished = Generator[dict[Task, Result], None, None]
 
 
+@dataclass(frozen=True)
+class Surveyed:
+    """A survey, and what only the process that ran it has."""
+
+    record: SurveyRecord
+    own_code: dict[str, OwnCode | None] = field(default_factory=dict)
+    """By target."""
+    cache: Cache | None = None
+
+
 def run_survey(
     models: Any,
-    targets: str | Iterable[str],
+    targets: TargetChoice | Iterable[TargetChoice],
     inputs: Any,
     passes: Any,
-    repair: bool,
+    repair: RepairChoice,
     check: bool,
     workers: int | None,
     executor: Executor | None,
@@ -35,53 +48,107 @@ def run_survey(
     timeout: float,
     memory: float | None,
     progress: bool,
-) -> SurveyRecord:
+) -> Surveyed:
     """Lower each model to each target. docs/surveys.md explains the options."""
+    _refuse_bad_options(workers, executor, timeout, memory)
+    chosen = _targets(targets, passes)
+    # A mistake that every model would meet is refused here, once.
+    planned, added = plan(Job(None, chosen[0], passes)), own_repairs_of(repair)
+    pipeline = None if passes is None else planned.plan.passes
+    templates = {target.label: _tasks_for(target, pipeline, added, bool(check)) for target in chosen}
+    listed, notes = read_models(models, inputs)
+    store = Cache(None if cache is True else cache) if cache else None
+    allowance = pool.Allowance(timeout, None if memory is None else math.ceil(memory * machine.GB))
+    rows = _rows(listed, templates, store, _Means(workers, executor, allowance, progress))
+    record = SurveyRecord(
+        tuple(rows),
+        {label: tuple(one.spec for one in tasks[0].pipeline) for label, tasks in templates.items()},
+        pipeline,
+        added is not None,
+        bool(check),
+        versions(),
+        str(date.today()),
+        {target.label: target.backend for target in chosen if target.backend},
+        tuple(one.name for one in added or ()),
+        notes,
+    )
+    return Surveyed(record, {label: tasks[0].own_code for label, tasks in templates.items()}, store)
+
+
+def _tasks_for(
+    target: Target, passes: tuple[Pass, ...] | None, added: tuple[Repair, ...] | None, check: bool
+) -> _Batch:
+    """The task that a row is about, then the stock one beside it. Each still needs its model."""
+    rule = target.rule if target.backend else None
+    stock = Task(Model("", ""), target.name, passes, backend=target.backend, own_code=own_code.pack((), rule))
+    if added is None:
+        return (replace(stock, check=check),)
+    names = tuple(one.name for one in added if one in built_in())
+    code = own_code.pack([one for one in added if one not in built_in()], rule)
+    return replace(stock, repair=True, check=check, repair_with=names, own_code=code), stock
+
+
+@dataclass(frozen=True)
+class _Means:
+    workers: int | None
+    executor: Executor | None
+    allowance: pool.Allowance
+    shows_progress: bool
+
+
+def _rows(
+    models: Sequence[Model], templates: dict[str, _Batch], store: Cache | None, means: _Means
+) -> list[Row]:
     from tqdm.auto import tqdm
 
-    _refuse_bad_options(repair, workers, executor, timeout, memory)
-    target_names = _target_names(targets, passes)
-    # A mistake that every model would meet is refused here, once.
-    planned = plan(Job(None, target_names[0], passes))
-    pipeline = None if passes is None else planned.plan.passes
-    listed = read_models(models, inputs)
-    store = Cache(None if cache is True else cache) if cache else None
+    rows: list[Row] = []
+    known: dict[Task, Result] = {}
 
-    def tasks(model: Model, target: str) -> _Batch:
-        """The task that the row is about, then the stock one beside it."""
-        final = Task(model, target, pipeline, repair, bool(check))
-        return (final, Task(model, target, pipeline)) if repair else (final,)
+    def tasks_of(model: Model) -> dict[str, _Batch]:
+        return {label: tuple(replace(one, model=model) for one in own) for label, own in templates.items()}
 
-    batches = [tuple(task for target in target_names for task in tasks(model, target)) for model in listed]
-    results = {task: kept for batch in batches for task in batch if store and (kept := store.get(task))}
-    pending = [left for batch in batches if (left := tuple(t for t in batch if t not in results))]
-    allowance = pool.Allowance(timeout, None if memory is None else math.ceil(memory * machine.GB))
-    work = _on_executor(executor, pending, allowance) if executor else _locally(workers, pending, allowance)
-    done = len(batches) - len(pending)
-    bar = tqdm(
-        total=len(batches), initial=done, unit="model", disable=not (progress and pending), leave=False
+    def close(model: Model) -> None:
+        ended = [Row(model, label, *map(known.pop, tasks)) for label, tasks in tasks_of(model).items()]
+        rows[:] = kept.within_room([*rows, *ended])
+
+    pending = []
+    for model in models:
+        batch = [task for tasks in tasks_of(model).values() for task in tasks]
+        known |= {task: result for task in batch if (result := _known(task, store))}
+        if left := tuple(task for task in batch if task not in known):
+            pending.append(left)
+        else:
+            close(model)
+    executor, allowance = means.executor, means.allowance
+    work = (
+        _on_executor(executor, pending, allowance)
+        if executor
+        else _locally(means.workers, pending, allowance)
     )
-    with bar, closing(work):
+    done, is_shown = len(models) - len(pending), means.shows_progress and pending
+    with (
+        tqdm(total=len(models), initial=done, unit="model", disable=not is_shown, leave=False) as bar,
+        closing(work),
+    ):
         for finished in work:
-            results |= finished
+            known |= finished
             for task, result in finished.items():
                 if store:
                     store.put(task, result)
+            close(task.model)
             bar.set_postfix_str(task.model.name, refresh=False)
             bar.update()
-
-    rows = tuple(
-        Row(model, target, *(results[task] for task in tasks(model, target)))
-        for model in listed
-        for target in target_names
-    )
-    specs = {task.target: tuple(one.spec for one in task.pipeline) for task in batches[0]}
-    return SurveyRecord(rows, specs, pipeline, repair, bool(check), versions(), str(date.today()))
+    places = {model: place for place, model in enumerate(models)}
+    return sorted(rows, key=lambda row: places[row.model])
 
 
-def _refuse_bad_options(repair: Any, workers: Any, executor: Any, timeout: Any, memory: Any) -> None:
-    if not isinstance(repair, bool):
-        raise InputError("A survey runs the built-in repairs only. Give repair=True, or use `lower`.")
+def _known(task: Task, store: Cache | None) -> Result | None:
+    if task.model.problem:
+        return Result().stopped(Cause.BAD_INPUT, task.model.problem)
+    return store.get(task) if store else None
+
+
+def _refuse_bad_options(workers: Any, executor: Any, timeout: Any, memory: Any) -> None:
     if executor is not None and not isinstance(executor, Executor):
         raise InputError(
             f"A {type(executor).__name__} is not a concurrent.futures.Executor. "
@@ -99,14 +166,19 @@ def _refuse_bad_options(repair: Any, workers: Any, executor: Any, timeout: Any, 
             raise InputError(f"`{name}` is {value!r}. Give a positive number of {unit}.")
 
 
-def _target_names(targets: str | Iterable[str], passes: Any) -> tuple[str, ...]:
-    written = targets.split(",") if isinstance(targets, str) else targets
-    names = tuple(dict.fromkeys(target_named(name).name for name in written))
-    if not names:
+def _targets(given: TargetChoice | Iterable[TargetChoice], passes: Any) -> list[Target]:
+    found: dict[str, Target] = {}
+    for choice in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        is_list = isinstance(choice, str) and not files.read_start(choice, 1)
+        for target in map(target_named, str(choice).split(",") if is_list else [choice]):
+            first = found.setdefault(target.label, target)
+            if (first.backend, first.rule) != (target.backend, target.rule):
+                raise InputError(f"Two backends have the name {target.label}. Rename one.")
+    if not found:
         raise InputError("There is no target to lower to. Give one, such as tosa.")
-    if passes is not None and len(names) > 1:
+    if passes is not None and len(found) > 1:
         raise InputError("One list of passes cannot serve several targets. Give one target.")
-    return names
+    return list(found.values())
 
 
 def _locally(workers: int | None, batches: list[_Batch], allowance: pool.Allowance) -> _Finished:

@@ -21,17 +21,25 @@ def _name_the_old_tosa(content: dict[str, Any]) -> None:
         row["target"] = RENAMED_TARGETS.get(row["target"], row["target"])
 
 
-FORMAT = FileFormat("tfviz-survey", "survey", (_name_the_old_tosa,))
+def _name_the_parts_of_steps(content: dict[str, Any]) -> None:
+    for row in content["survey"]["rows"]:
+        for result in filter(None, (row["result"], row.get("stock"))):
+            result["steps"] = [{"name": name, "outcome": outcome} for name, outcome in result["steps"]]
+
+
+FORMAT = FileFormat("tfviz-survey", "survey", (_name_the_old_tosa, _name_the_parts_of_steps))
+
+
+def save(record: SurveyRecord, path: files.PathLike) -> None:
+    files.write_bytes(path, FORMAT.packed(survey=record))
 
 
 def load(path: files.PathLike) -> SurveyRecord:
     if files.read_start(path, 1) and not FORMAT.starts(path):
         raise InputError(f"{path} is not a saved survey. Give a file from `Survey.save` or `--save`.")
-    with FORMAT.read(path) as content:
+    with FORMAT.read(files.read_bytes(path), path) as content:
         record = msgspec.convert(content["survey"], SurveyRecord)
-        if (
-            not record.rows
-            or not {row.target for row in record.rows} == set(record.targets) <= TARGETS.keys()
-        ):
+        bases = {record.backends[name].base if name in record.backends else name for name in record.targets}
+        if {row.target for row in record.rows} != set(record.targets) or not set() < bases <= TARGETS.keys():
             raise ValueError("it has no rows, or an unknown target")
         return record

@@ -2,21 +2,32 @@
 
 import csv
 import io
+import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tfviz.record.model import Cause
 from tfviz.sources.inputs import InputSpec
 from tfviz.survey import blockers
 from tfviz.survey.comparison import Change
-from tfviz.survey.model import Result, Row, SurveyRecord
+from tfviz.survey.model import Model, Result, Row, SurveyRecord, Usage
 
-BLOCKER_COLUMNS = ("target", "op", "stops", "completes", "cumulative", "count", "causes", "models", "message")
+BLOCKER_COLUMNS = (
+    "target", "op", "stops", "completes", "cumulative", "count", "macs", "crossings", "causes", "models",
+    "message",
+)  # fmt: skip
 CHANGE_COLUMNS = (
-    "model", "target", "change", "status_before", "status_after", "coverage_before", "coverage_after",
-    "check_before", "check_after", "fixed", "broken",
+    "model", "target", "change", "stock", "status_before", "status_after", "coverage_before",
+    "coverage_after", "check_before", "check_after", "inputs_before", "inputs_after", "fixed", "broken",
+)  # fmt: skip
+USAGE_COLUMNS = ("model", "target", "op", "count", "left", "dtypes", "ranks", "macs")
+_OUTCOME_COLUMNS = ("status", "coverage", "mac_coverage", "crossings", "leftover", "causes", "blocked_by")
+RESULT_COLUMNS = (
+    "target", "ops", *_OUTCOME_COLUMNS, *(f"stock_{column}" for column in _OUTCOME_COLUMNS), "repairs",
+    "check", "max_error", "checked_on", "check_reason", "error", "seconds",
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -30,14 +41,22 @@ def shapes(result: Result) -> str:
     return " ".join(str(InputSpec(tensor.name, tensor.shape, tensor.dtype)) for tensor in result.inputs)
 
 
-def model_rows(record: SurveyRecord) -> list[dict[str, Any]]:
-    return [_model_row(row) for row in record.rows]
+def model_rows(record: SurveyRecord, folder: Path) -> list[dict[str, Any]]:
+    """A `path` leads from `folder` to a model's files."""
+    return [_model_row(row) | _entry(row.model, folder) for row in record.rows]
+
+
+def _entry(model: Model, folder: Path) -> dict[str, str]:
+    source = model.source
+    place = source if isinstance(source, str) else source.location if source.kind == "folder" else ""
+    path = place and os.path.relpath(place, folder)
+    return {"outputs": ",".join(model.outputs), "signature": model.signature or "", "path": path}
 
 
 def _model_row(row: Row) -> dict[str, Any]:
     result, check = row.result, row.result.check
     cells: dict[str, Any] = {"model": row.model.name, "target": row.target}
-    cells |= {"inputs": shapes(result), "ops": result.ops}
+    cells |= {"inputs": shapes(result) or " ".join(row.model.inputs), "ops": result.ops}
     for column, value in _outcome(result).items():
         if row.stock:
             cells[f"stock_{column}"] = _outcome(row.stock)[column]
@@ -55,23 +74,22 @@ def _model_row(row: Row) -> dict[str, Any]:
 
 
 def _outcome(result: Result) -> dict[str, Any]:
-    return {
-        "status": result.status,
-        "coverage": result.coverage,
-        "leftover": counted(result.leftover),
-        "causes": ", ".join(result.causes),
-    }
+    shares = result.coverage, result.mac_coverage, result.crossings
+    trouble = counted(result.leftover), ", ".join(result.causes), ", ".join(blockers.blocking(result))
+    return dict(zip(_OUTCOME_COLUMNS, (result.status, *shares, *trouble), strict=True))
 
 
 def leftover_by_op(record: SurveyRecord, stock: bool) -> tuple[list[str], list[dict[str, int]]]:
     """The op types, those left in most models first; and for each row, how many of each type are left."""
     results = [row.outcome(stock) for row in record.rows]
-    return ops_by_trouble(results), [dict.fromkeys(r.entered, 0) | r.leftover for r in results]
+    return ops_by_trouble(results), [dict.fromkeys(r.entered, 0) | r.held | r.leftover for r in results]
 
 
 def ops_by_trouble(results: list[Result]) -> list[str]:
     """Every op type: first by the models in which it is left or miscompiled, then by those that use it."""
-    troubled = Counter(op for result in results for op in {*result.leftover, *miscompiled(result)})
+    troubled = Counter(
+        op for result in results for op in {*result.leftover, *result.held, *miscompiled(result)}
+    )
     used = Counter(op for result in results for op in result.entered)
     return sorted(troubled | used, key=lambda op: (-troubled[op], -used[op], op))
 
@@ -89,7 +107,7 @@ def miscompiled(result: Result) -> set[str]:
     }
 
 
-def blocker_rows(record: SurveyRecord, stock: bool) -> list[tuple[Any, ...]]:
+def blocker_rows(record: SurveyRecord, stock: bool, by: str) -> list[tuple[Any, ...]]:
     return [
         (
             target,
@@ -98,12 +116,14 @@ def blocker_rows(record: SurveyRecord, stock: bool) -> list[tuple[Any, ...]]:
             len(blocker.completes),
             blocker.cumulative,
             blocker.count,
+            blocker.macs,
+            blocker.crossings,
             ", ".join(example.finding.cause for example in blocker.examples),
             ", ".join(blocker.models),
             blocker.examples[0].finding.message,
         )
         for target in record.targets
-        for blocker in blockers.rank(record.results(target, stock))
+        for blocker in blockers.rank(record.results(target, stock), by)
     ]
 
 
@@ -113,16 +133,30 @@ def change_row(change: Change) -> tuple[Any, ...]:
         change.model,
         change.target,
         change.direction,
+        change.is_stock,
         *(side and side.status for side in sides),
         *(side and side.coverage for side in sides),
         *(side and side.check.outcome for side in sides),
+        *(side and shapes(side) for side in sides),
         ", ".join(change.fixed),
         ", ".join(change.broken),
     )
 
 
-def as_csv(record: SurveyRecord) -> str:
-    rows = model_rows(record)
+def usage_rows(record: SurveyRecord, stock: bool) -> list[tuple[Any, ...]]:
+    return [
+        (row.model.name, row.target, one.op, one.count, one.left, *_forms(one), one.macs)
+        for row in record.rows
+        for one in row.outcome(stock).uses
+    ]
+
+
+def _forms(usage: Usage) -> tuple[str, str]:
+    return ", ".join(usage.dtypes), ", ".join(map(str, usage.ranks))
+
+
+def as_csv(record: SurveyRecord, folder: Path) -> str:
+    rows = model_rows(record, folder)
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(rows[0])
@@ -136,27 +170,45 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
+def as_typed(cell: str) -> str:
+    """Without the apostrophe of `_inert`."""
+    return cell[1:] if _inert(cell[1:]) == cell else cell
+
+
 def as_json(record: SurveyRecord) -> list[dict[str, Any]]:
-    return [
-        {"source": row.model.name, "target": row.target}
-        | _result_json(row.result)
-        | ({"stock": _result_json(row.stock)} if row.stock else {})
-        for row in record.rows
-    ]
+    return [_row_json(record, row) for row in record.rows]
+
+
+def _row_json(record: SurveyRecord, row: Row) -> dict[str, Any]:
+    backend = record.backends.get(row.target)
+    shared = {"source": row.model.name, "target": row.target, "backend": backend and asdict(backend)}
+    own, *stock = (
+        shared | _result_json(result) | {"versions": record.versions}
+        for result in (row.result, row.stock)
+        if result
+    )
+    return own | ({"stock": stock[0]} if stock else {})
 
 
 def _result_json(result: Result) -> dict[str, Any]:
+    validation = result.validation
     return {
         "status": result.status,
         "coverage": result.coverage,
+        "mac_coverage": result.mac_coverage,
+        "crossings": result.crossings,
         "leftover": result.leftover,
-        "inputs": [asdict(tensor) for tensor in result.inputs],
-        "ops": result.ops,
-        "steps": [{"name": name, "outcome": outcome} for name, outcome in result.steps],
-        "findings": [asdict(finding) for finding in result.findings],
+        "validator": validation and validation.validator,
+        "profiles": validation.profiles if validation else (),
+        "extensions": validation.extensions if validation else (),
+        **{
+            key: list(map(asdict, getattr(result, key))) for key in ("inputs", "outputs", "steps", "findings")
+        },
         "repairs": result.repairs,
         "check": asdict(result.check) | {"shrunken": result.shrunken_check},
         "notes": result.notes,
+        "ops": result.ops,
+        "uses": list(map(asdict, result.uses)),
         "error": result.error or None,
         "seconds": result.seconds,
     }

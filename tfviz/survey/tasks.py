@@ -7,39 +7,48 @@ from dataclasses import replace
 from tfviz import limits
 from tfviz.errors import Failure, InputError, TfvizError, report_internal
 from tfviz.ir import Op, parse
-from tfviz.record.model import Cause, Check, Record
+from tfviz.record import saved
+from tfviz.record.model import Cause, Check, Record, StepSummary
 from tfviz.record.verdict import assess, counted_ops, repair_counts
 from tfviz.runner import Job, Run, run, run_for_check
 from tfviz.runner.job import source_of
 from tfviz.sources.huggingface import ModelRef
+from tfviz.survey import own_code
+from tfviz.survey.measures import stakes, uses
 from tfviz.survey.model import Result, Task
+from tfviz.targets.backends import target_of
+
+# A lowering with more text than this would take much of a survey's room, and of its time.
+_LONGEST_KEPT_TEXT = 60 * limits.MB
 
 
 def job_of(task: Task) -> Job:
-    model = task.model
+    model, (repairs, rule) = task.model, own_code.unpack(task.own_code)
+    if model.problem:
+        raise InputError(model.problem)
     return Job(
         model.source,
-        task.target,
+        target_of(task.backend, rule) if task.backend else task.target,
         passes=task.passes,
         inputs=model.inputs or None,
         outputs=model.outputs or None,
         signature=model.signature,
-        repair=task.repair,
+        repair=task.repair and ([*task.repair_with, *repairs] or True),
     )
 
 
 def stages(task: Task) -> Iterator[Result]:
     """The result so far: after the import, after the lowering, and after the check."""
-    job = job_of(task)
     result = Result()
     try:
+        job = job_of(task)
         program = source_of(job).program
         ops = sum(_computes(op) and op.dialect != "tf_executor" for op in parse(program.ir).ops)
         yield (
             result := Result(imported=True, inputs=program.inputs, weight_bytes=program.weight_bytes, ops=ops)
         )
         lowered = run(job)
-        yield (result := _with_record(result, lowered.record))
+        yield (result := _with_lowering(result, lowered.record))
         if task.check:
             yield _checked(result, job, lowered)
     except TfvizError as error:
@@ -63,6 +72,19 @@ def _computes(op: Op) -> bool:
     return not (op.is_constant or op.is_structure)
 
 
+def _with_lowering(result: Result, record: Record) -> Result:
+    verdict, length = assess(record), sum(map(len, {step.ir for step in record.steps}))
+    return replace(
+        _with_record(result, record),
+        mac_coverage=verdict.mac_coverage,
+        crossings=verdict.crossings,
+        held=verdict.held,
+        uses=uses(record, verdict),
+        stakes=stakes(record, verdict),
+        lowering=saved.packed(record) if length <= _LONGEST_KEPT_TEXT else b"",
+    )
+
+
 def _with_record(result: Result, record: Record) -> Result:
     verdict = assess(record)
     return replace(
@@ -71,7 +93,9 @@ def _with_record(result: Result, record: Record) -> Result:
         coverage=verdict.coverage,
         entered=dict(Counter(op.name for op in counted_ops(parse(record.steps[verdict.entry].ir)))),
         leftover=verdict.leftover,
-        steps=tuple((step.name, step.outcome) for step in record.steps),
+        outputs=record.outputs,
+        validation=record.validation and replace(record.validation, rejections=()),
+        steps=tuple(map(StepSummary.of, record.steps)),
         repairs=repair_counts(record),
         findings=tuple(replace(finding, origins=finding.origins[:1]) for finding in record.findings),
         check=record.check,
@@ -89,7 +113,7 @@ def _checked(result: Result, job: Job, lowered: Run) -> Result:
     is_usable = lowered.record.weights == "real" and result.weight_bytes <= limits.SURVEYED_WEIGHT_BYTES
     if isinstance(source, ModelRef) and not is_usable:
         return _checked_shrunken(result, replace(job, source=replace(source, shrunken=True)))
-    checked = _with_record(result, lowered.checked().record)
+    checked = _with_lowering(result, lowered.checked().record)
     may_be_offline = checked.check.outcome == "not run" and isinstance(source, ModelRef)
     return replace(checked, repeatable=checked.repeatable and not may_be_offline)
 
@@ -110,6 +134,8 @@ def _checked_shrunken(result: Result, job: Job) -> Result:
         result,
         status="wrong" if check.outcome == "mismatch" else result.status,
         findings=result.findings + found,
+        # Its explorer would show a lowering that is complete, and nothing of the mismatch.
+        lowering=b"" if check.outcome == "mismatch" else result.lowering,
         check=replace(check, method=method),
         shrunken_check=True,
     )

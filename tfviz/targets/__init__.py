@@ -1,12 +1,26 @@
 """One file a target. Each `Target` that a module of this package defines is found without registration."""
 
 import importlib
+import os
 import pkgutil
 
-from tfviz.errors import unknown
+from tfviz.errors import InputError, unknown
+from tfviz.targets.backends import Backend, target_of
 from tfviz.targets.model import Owner, Specification, Target
 
-__all__ = ["DEFAULT", "TARGETS", "Owner", "Specification", "Target", "target_named"]
+__all__ = [
+    "DEFAULT",
+    "TARGETS",
+    "Backend",
+    "Owner",
+    "Specification",
+    "Target",
+    "TargetChoice",
+    "target_named",
+]
+
+TargetChoice = str | os.PathLike[str] | Backend
+"""The name of a target, a backend, or the path of its description."""
 
 _MODULES = [importlib.import_module(f"{__name__}.{entry.name}") for entry in pkgutil.iter_modules(__path__)]
 _DEFINED = [one for module in _MODULES for one in vars(module).values() if isinstance(one, Target)]
@@ -14,8 +28,16 @@ TARGETS = {target.name: target for target in sorted(_DEFINED, key=lambda target:
 DEFAULT = next(iter(TARGETS))
 
 
-def target_named(name: str) -> Target:
-    target = TARGETS.get(str(name).strip().lower())
-    if target is None:
-        raise unknown("target", name, TARGETS)
-    return target
+def target_named(choice: TargetChoice | Target) -> Target:
+    if isinstance(choice, Target):
+        return choice
+    if not isinstance(choice, Backend):
+        name = str(choice).strip()
+        if name.lower() in TARGETS:
+            return TARGETS[name.lower()]
+        if not name.lower().endswith(".toml"):
+            raise InputError(f"{unknown('target', name, TARGETS)} Or give the .toml file of a backend.")
+        choice = Backend.read(name)
+    if choice.description.name.lower() in TARGETS:
+        raise InputError(f"{choice.description.name} is a target already. Give the backend another name.")
+    return target_of(choice.description, choice.rule)

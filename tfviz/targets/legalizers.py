@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from tfviz.pipelines import Pass
 
+SOURCE_DIALECTS = ("tf", "tfl")
+"""Those that models come in."""
+
 
 @dataclass(frozen=True, eq=False)
 class Legalizer:

@@ -8,7 +8,7 @@ from tfviz.errors import unknown
 from tfviz.ir import Op
 from tfviz.ir.signatures import for_other_tools, named
 from tfviz.pipelines import Pass, resolve
-from tfviz.targets.formats.model import Validation, Writer
+from tfviz.targets.formats.model import Description, Rejection, Validation, Writer
 from tfviz.targets.legalizers import LEGALIZERS, Legalizer
 from tfviz.targets.runners.model import Runner
 
@@ -21,11 +21,22 @@ class Specification:
     dialects: frozenset[str]
     private_calls: tuple[str, ...] = ()
     """Legal ops that call what only some consumers have."""
-    validate: Callable[[str, bool], Validation] | None = None
-    """Judges a module's text. The second argument says whether it may start TensorFlow."""
+    validate: Callable[[str, bool, Description | None], Validation] | None = None
+    """Judges a module's text for a backend. The second argument says whether it may start TensorFlow."""
     name_key: str = ""
     """The attribute that names an input or an output."""
     has_unknown_sizes: bool = True
+    highest_rank: int | None = None
+    ops: frozenset[str] = frozenset()
+    """Those that compute, which a backend may have or lack."""
+    counterparts: Mapping[str, str] = field(default_factory=dict)
+    """What a `tf` op becomes, for those that repairs can do without."""
+    data_operands: Mapping[str, int] = field(default_factory=dict)
+    """How many an op has before its parameters, such as zero points, whose types a backend cannot choose."""
+    extension_of: Mapping[str, str] = field(default_factory=dict)
+    """The extension that an op needs in any form."""
+    outside_profiles: Callable[[str, Description], tuple[Rejection, ...]] | None = None
+    """The ops of a module that need a profile or an extension which a backend lacks."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +55,10 @@ class Target:
     legalizer: Legalizer
     specification: Specification
     runner: Runner
-    rule: Callable[[Op], str | None] = lambda op: None
-    """Why an op of a legal dialect is illegal all the same, or None."""
+    backend: Description | None = None
+    """The part of the specification that is to be used."""
+    rule: Callable[[Op], str | None] | None = None
+    """Why the backend lacks an op that its description allows, or None."""
     converters: Mapping[str, str] = field(default_factory=dict)
     """For each dialect on the way, the pass that takes it further. `*` is any other."""
     signs: tuple[str, ...] = ()
@@ -56,6 +69,7 @@ class Target:
     respelling: Respelling | None = None
     binary_writers: Mapping[str, Writer] = field(default_factory=dict)
     """By suffix."""
+    takes_tflite: bool = False
     twin: str = ""
     """A target that gives the same verdicts, so that its repairs and its surveys serve for this one."""
     order: int = 100
@@ -67,7 +81,17 @@ class Target:
 
     @property
     def parts(self) -> tuple["Owner", ...]:
-        return self, self.legalizer, self.specification
+        return self.legalizer, self.specification
+
+    @property
+    def label(self) -> str:
+        """What results call it."""
+        return self.backend.name if self.backend else self.name
+
+    @property
+    def highest_rank(self) -> int | None:
+        stated = (self.specification.highest_rank, self.backend.max_rank if self.backend else None)
+        return min((rank for rank in stated if rank is not None), default=None)
 
     def runner_named(self, name: str | None) -> Runner:
         runners = {one.name: one for one in (self.runner, *self.other_runners)}
@@ -77,7 +101,8 @@ class Target:
         return runner
 
     def validate(self, text: str, has_tensorflow: bool = True) -> Validation | None:
-        return self.specification.validate(text, has_tensorflow) if self.specification.validate else None
+        judge = self.specification.validate
+        return judge(text, has_tensorflow, self.backend) if judge else None
 
     def handed_over(self, text: str, inputs: Sequence[str], outputs: Sequence[str]) -> str:
         """A legal module as other tools get it, with the names of its inputs and outputs."""
@@ -91,12 +116,12 @@ class Target:
             return None
         if op.dialect not in self.specification.dialects:
             return f"{self.title} does not take the `{op.dialect}` dialect"
-        return None if op.is_function else self.rule(op)
+        return None
 
     def is_foreign(self, dialect: str) -> bool:
         """Whether the dialect lies on the way to other targets only."""
         return any(dialect in other.dialects for other in LEGALIZERS if other is not self.legalizer)
 
 
-Owner = Target | Legalizer | Specification
+Owner = Legalizer | Specification
 """Whose limit or defect a repair is for."""

@@ -17,7 +17,8 @@ class _Variable(str):
 
 def as_python(record: Record) -> str:
     if record.source_kind == "log":
-        return f"import tfviz\n\nrun = tfviz.load({_literal(record.source)})"
+        target = f", {_literal(_target(record))}" if record.backend else ""
+        return f"import tfviz\n\nrun = tfviz.load({_literal(record.source)}{target})"
     given = record.arguments
     options = {
         "passes": given.get("passes"),
@@ -28,7 +29,7 @@ def as_python(record: Record) -> str:
         "repair": _repairs(record) or record.repair or None,
         "tool": given.get("tool"),
     }
-    arguments = [_literal(record.source) if record.is_named else "model", _literal(record.target)]
+    arguments = [_literal(record.source) if record.is_named else "model", _literal(_target(record))]
     arguments += [f"{name}={_literal(value)}" for name, value in options.items() if value is not None]
     call = f"run = tfviz.lower({', '.join(arguments)})"
     if len(call) > _LONGEST_CALL:
@@ -43,9 +44,13 @@ def as_python(record: Record) -> str:
 def as_command(record: Record) -> str:
     # A path that starts with a dash would be read as a flag.
     source = f"./{record.source}" if record.source.startswith("-") else record.source
+    # The command line cannot take a rule in Python.
+    if record.backend and record.backend.has_rule:
+        return ""
+    target = ["--to", record.backend.file or "BACKEND.toml"] if record.backend else []
     if record.source_kind == "log":
-        return shlex.join(["tfviz", "show", source])
-    words = ["tfviz", "lower", source if record.is_named else "MODEL", "--to", record.target]
+        return shlex.join(["tfviz", "show", source, *target])
+    words = ["tfviz", "lower", source if record.is_named else "MODEL", *(target or ["--to", record.target])]
     chosen = [one if one in lossy() else "REPAIRS.py" for one in record.arguments.get("repair-with", ())]
     for flag, values in (record.arguments | {"repair-with": list(dict.fromkeys(chosen))}).items():
         words += [f"--{flag}={value}" for value in ([values] if isinstance(values, str) else values)]
@@ -53,6 +58,12 @@ def as_command(record: Record) -> str:
     if _was_checked(record) and "inputs" not in record.check.arguments:
         words += ["--check", *(f"--{name}={value}" for name, value in record.check.arguments.items())]
     return shlex.join(words + ["--repair"] * record.repair)
+
+
+def _target(record: Record) -> str:
+    if record.backend is None:
+        return record.target
+    return (not record.backend.has_rule and record.backend.file) or _Variable("backend")
 
 
 def _repairs(record: Record) -> list[object]:

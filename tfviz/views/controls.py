@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import ipywidgets as widgets
@@ -12,11 +12,12 @@ from tfviz.errors import InputError, TfvizError
 from tfviz.runner import Job, Run
 from tfviz.sources.huggingface import ARCHITECTURES
 from tfviz.sources.inputs import InputSpec
-from tfviz.targets import TARGETS
+from tfviz.targets import TARGETS, Target, TargetChoice, target_named
 from tfviz.views.pass_editor import PassEditor, on_enter
 
 # Shapes hold commas and spaces too, so an input ends only where the next `NAME=` starts.
 _BETWEEN_INPUTS = re.compile(r"\s*;\s*|[\s,]+(?=[^\s=,;]+\s*=)")
+_BACKEND = "a backend…"
 
 
 class Controls:
@@ -24,6 +25,7 @@ class Controls:
         self._run: Run | None = None
         self._described: tuple[object, ...] = ()
         self._filled = {"model": "", "inputs": "", "outputs": ""}
+        self._filled_backend = ""
         self._is_filling = False
         wide, snug = widgets.Layout(flex="1 1 200px", width="auto"), widgets.Layout(width="auto")
         labelled = {"description_width": "initial"}
@@ -41,8 +43,15 @@ class Controls:
             description="Outputs", placeholder="All, or outputs and nodes", layout=wide, style=labelled
         )
         self.target = widgets.Dropdown(
-            description="Target", options=list(TARGETS), layout=snug, style=labelled
+            description="Target", options=[*TARGETS, _BACKEND], layout=snug, style=labelled
         )
+        self.backend = widgets.Text(
+            description="Backend",
+            placeholder="The path of its .toml file",
+            layout=widgets.Layout(flex="1 1 200px", width="auto", display="none"),
+            style=labelled,
+        )
+        self._backend_passes = TARGETS[self.target.value].passes
         self.repair = widgets.Checkbox(description="Repair", indent=False, layout=snug)
         self.passes = PassEditor(self._default_passes, self._compare)
         opener = widgets.ToggleButton(description="Passes", tooltip="Edit the passes", layout=snug)
@@ -59,13 +68,14 @@ class Controls:
 
         opener.observe(lambda change: self.passes.set_open(change.new), "value")
         self.model.observe(lambda _: self._forget_inputs(), "value")
-        self.target.observe(lambda _: self.passes.show(self._default_passes()), "value")
+        self.target.observe(lambda _: self._follow_target(), "value")
+        self.backend.observe(lambda _: self._follow_backend(), "value")
         self.repair.observe(
             lambda _: self._run and self._run.job and not self._is_filling and lower(), "value"
         )
-        for field in (self.model, self.inputs, self.outputs):
+        for field in (self.model, self.inputs, self.outputs, self.backend):
             on_enter(field, lambda: None if self._lower.disabled else lower())
-        for control in (self.model, self.inputs, self.outputs, self.target):
+        for control in (self.model, self.inputs, self.outputs, self.target, self.backend):
             control.observe(lambda _: self._compare(), "value")
         self._lower.on_click(lambda _: lower())
         self._check.on_click(lambda _: check())
@@ -74,6 +84,7 @@ class Controls:
             self.inputs,
             self.outputs,
             self.target,
+            self.backend,
             opener,
             self.repair,
             self._lower,
@@ -95,7 +106,11 @@ class Controls:
             if tensor.name not in record.variable_arguments
         ]
         self._is_filling = True
-        self.target.value = record.target
+        self._filled_backend = (record.backend.file or record.backend.name) if record.backend else ""
+        if record.backend:
+            self._backend_passes = TARGETS[record.target].passes
+            self.backend.value = self._filled_backend
+        self.target.value = _BACKEND if record.backend else record.target
         self.repair.value = record.repair
         if run.job:
             ends = ", ".join(record.arguments.get("output", ()))
@@ -115,7 +130,7 @@ class Controls:
         self._compare()
 
     def _values(self) -> tuple[object, ...]:
-        typed = (field.value.strip() for field in (self.model, self.inputs, self.outputs))
+        typed = (field.value.strip() for field in (self.model, self.inputs, self.outputs, self.backend))
         return *typed, self.target.value, self.passes.passes
 
     def _compare(self) -> None:
@@ -136,11 +151,10 @@ class Controls:
         job = last if last and name == self._filled["model"] else Job(name, tool=last.tool if last else None)
         if job is not last or inputs != self._filled["inputs"]:
             job = replace(job, inputs=[*filter(None, _BETWEEN_INPUTS.split(inputs))] or None)
+        target = self._target(last)
         passes = None if self.passes.passes == self._default_passes() else self.passes.passes
         repair = self.repair.value and ((last and last.repair) or True)
-        return replace(
-            job, outputs=self.outputs.value or None, target=self.target.value, passes=passes, repair=repair
-        )
+        return replace(job, outputs=self.outputs.value or None, target=target, passes=passes, repair=repair)
 
     @contextmanager
     def busy(self, what: str) -> Iterator[None]:
@@ -178,8 +192,34 @@ class Controls:
         self._bar.max, self._bar.value = total, done
         self._message.value = f"{html.escape(what)}…"
 
+    def _target(self, last: Job | None) -> TargetChoice | Target:
+        typed = self.backend.value.strip()
+        if self.target.value != _BACKEND:
+            return str(self.target.value)
+        if not typed:
+            raise InputError("There is no backend to lower to. Type the path of its .toml file.")
+        # No path leads back to a backend from Python, so an untouched field keeps what was given.
+        if last and typed == self._filled_backend:
+            return last.target
+        self._follow_backend()
+        return str(typed)
+
+    def _follow_target(self) -> None:
+        self.backend.layout.display = "flex" if self.target.value == _BACKEND else "none"
+        self.passes.show(self._default_passes())
+
+    def _follow_backend(self) -> None:
+        """A path that is half typed is no error yet."""
+        with suppress(InputError):
+            if (passes := target_named(self.backend.value).passes) != self._backend_passes:
+                self._backend_passes = passes
+                self._follow_target()
+
     def _default_passes(self) -> list[str]:
-        return [one.spec for one in TARGETS[self.target.value].passes]
+        is_backend = self.target.value == _BACKEND
+        return [
+            one.spec for one in (self._backend_passes if is_backend else TARGETS[self.target.value].passes)
+        ]
 
     def _forget_inputs(self) -> None:
         """One model's inputs seldom fit another."""

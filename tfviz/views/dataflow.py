@@ -8,6 +8,7 @@ from typing import Literal
 
 from tfviz.ir import Block, Module, Op, Value
 from tfviz.ir.forms import EXECUTOR_WRAPPERS
+from tfviz.ir.types import tensor_type
 from tfviz.views.marks import Marks
 
 # More inputs than this are mostly variables, which read better beside their users.
@@ -130,7 +131,9 @@ def dataflow(sheet: Sheet, input_names: list[str] | None, marks: Marks) -> Dataf
 def _box(op: Op, marks: Marks) -> Box:
     if op.is_structure:
         return Box("output", op.name, op=op)
-    *path, name = op.node.split("/")
+    # TFLite joins the names of the nodes that it fuses, and the first one gives the scope.
+    *path, _ = (op.node.partition(";")[0] if marks.is_tflite else op.node).split("/")
+    name = op.node.split("/", len(path))[-1]
     box = Box("op", op.name, (*path,), name, op)
     if not op.is_generic:
         box.remarks += filter(
@@ -176,6 +179,8 @@ def _add_blocks(flow: Dataflow, sheet: Sheet, drawn: dict[Op, Box]) -> dict[Bloc
 @lru_cache(maxsize=4096)
 def short_type(text: str) -> str:
     """`tensor<3x5xf32>` as `3×5×f32`."""
+    if (type := tensor_type(text)) is not None and type.quantization:
+        return f"{short_type(str(type.stored))} {type.quantization}"
     return _TIMES.sub("×", _TENSOR.sub(r"\1", _TENSOR.sub(r"\1", text))).replace("!tf_type.", "")
 
 

@@ -1,13 +1,16 @@
 """The ops of a step that a graph points out: those that end up left or wrong, and those with findings."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tfviz.ir import Op
+from tfviz.ir import Module, Op, Value
+from tfviz.ir.types import Quantization
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.quantized import tosa_values
 from tfviz.record.stand_ins import stand_ins_at
 from tfviz.record.verdict import assess
+from tfviz.sources.request import TFLITE
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,12 @@ class Marks:
     stand_ins: frozenset[int] = frozenset()
     errors: dict[int, float | None] = field(default_factory=dict)
     """That of the op's source node in the last check."""
+    quantizations: dict[Value, Quantization] = field(default_factory=dict)
+    """What the plain integers of TOSA stand for."""
+    is_tflite: bool = False
+
+    def label(self, value: Value) -> str:
+        return f" {self.quantizations[value]}" if value in self.quantizations else ""
 
 
 def marks_at(record: Record, lineage: Lineage, step: int) -> Marks:
@@ -52,7 +61,24 @@ def marks_at(record: Record, lineage: Lineage, step: int) -> Marks:
         for op in by_origin.get(one.origin, ())
         if not op.is_constant and op.origin == one.origin
     }
-    return Marks(left, wrong - left, dict(findings), stand_ins_at(record, lineage, step), errors)
+    marks = Marks(left, wrong - left, dict(findings), stand_ins_at(record, lineage, step), errors)
+    if record.source_kind != TFLITE:
+        return marks
+    return replace(
+        marks, quantizations=_quantizations(lineage.module(0), lineage.module(step)), is_tflite=True
+    )
+
+
+def _quantizations(source: Module, lowered: Module) -> dict[Value, Quantization]:
+    if source is lowered or source.entry is None or lowered.entry is None:
+        return {}
+    found = {}
+    arguments = zip(source.entry.arguments, lowered.entry.arguments, strict=False)
+    for old, new in (*arguments, *tosa_values(source, lowered).items()):
+        if (own := old.quantization) and not new.quantization:
+            moved = tuple(point - 128 * (own.storage != new.element) for point in own.zero_points)
+            found[new] = replace(own, zero_points=moved)
+    return found
 
 
 def _explained(finding: Finding, ops: list[Op], by_origin: dict[str, list[Op]], left: set[int]) -> set[int]:

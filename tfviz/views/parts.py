@@ -21,11 +21,11 @@ from tfviz.record.comparison import Pair
 from tfviz.record.lineage import Hop, Lineage
 from tfviz.record.model import Finding, Record
 from tfviz.record.verdict import assess, percent
-from tfviz.targets import TARGETS
+from tfviz.targets import TARGETS, backends
 from tfviz.views import commands
 from tfviz.views.marks import marks_at
 from tfviz.views.snapshot import Json, snapshot
-from tfviz.views.summary import parting_text, validity
+from tfviz.views.summary import division_text, parting_text, validity
 
 
 def packed(part: object, edit: Callable[[bytes], bytes] = bytes) -> bytes:
@@ -71,12 +71,14 @@ class Parts:
             "check": replace(record.check, ops=()),
             "hasErrors": bool(record.check.ops),
             "source": record.source,
-            "stem": re.sub(r"[^\w.-]+", "-", f"{PurePath(record.source).stem[:60]}-{record.target}").strip(
-                "-."
-            ),
+            "stem": re.sub(
+                r"[^\w.-]+", "-", f"{PurePath(record.source).stem[:60]}-{record.destination}"
+            ).strip("-."),
             "canBeCut": record.source_kind != "log",
             "isRepaired": record.repair,
-            "target": TARGETS[record.target].title,
+            "target": record.backend.name if record.backend else TARGETS[record.target].title,
+            "backend": record.backend and backends.summary(record.backend),
+            "division": division_text(verdict),
             "inputs": [str(tensor) for tensor in record.inputs],
             "outputs": [str(tensor) for tensor in record.outputs],
             "entry": self._verdict.entry,

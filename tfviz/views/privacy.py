@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 
 from tfviz.record.model import Record
@@ -14,9 +14,10 @@ from tfviz.record.model import Record
 _PERSONAL = r"/(?:home|Users)/[^/\s\"]+/"
 
 
-def without_folders(records: Iterable[Record]) -> Callable[[bytes], bytes]:
+def without_folders(records: Sequence[Record]) -> Callable[[bytes], bytes]:
     """Edits HTML or JSON, so that each path of the records, and any in the home folder, is relative."""
     paths = [text for one in records for text in (one.source, *(step.tool for step in one.steps))]
+    paths += [one.backend.file for one in records if one.backend]
     folders = {str(PurePath(path).parent) for path in paths if PurePath(path).is_absolute()}
     folders |= {str(Path.cwd()), os.path.expanduser("~"), tempfile.gettempdir()}  # noqa: PTH111
     spellings = {

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from typing import Any
 
 import jinja2
 
@@ -15,11 +16,28 @@ from tfviz.views.privacy import without_folders
 
 # Packed snapshots past this are left out. The last one is always kept.
 _SNAPSHOT_BYTES = 15 * limits.MB
+PARTS_MARK = "<!--parts-->"
+
+
+def to_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
+    """`other` is shown beside it: the same lowering without repairs, or else any."""
+    edit = without_folders([record, other or record])
+    title, brief = (
+        edit(text.encode()).decode()
+        for text in (f"{record.source} → {record.destination}", summary.as_html(record))
+    )
+    return page(title, brief, parts_html(record, other, is_stock))
+
+
+def page(title: str = "Explorer", brief: str = "", parts: str = PARTS_MARK) -> str:
+    """The viewer around the parts of one record. `brief` is for a browser that runs no script."""
+    script = assets.script(assets.STATIC / "report.js")
+    digest = _base64(hashlib.sha256(script.encode()).digest())
+    return str(_macros().page(title, brief, parts, assets.stylesheet(), script, digest))
 
 
 @without_collecting()
-def to_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
-    """`other` is shown beside it: the same lowering without repairs, or else any."""
+def parts_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
     parts, edit = Parts(record), without_folders([record, other or record])
     title = "" if other is None else "Repairs" if is_stock else "Compare"
     files = {"overview": packed(parts.overview(title), edit)}
@@ -37,22 +55,13 @@ def to_html(record: Record, other: Record | None = None, is_stock: bool = True) 
             room -= len(files[f"snapshot/{step}"])
         else:
             left_out.append(step)
-    script = assets.script(assets.STATIC / "report.js")
-    loader = jinja2.PackageLoader("tfviz.views", ".")
-    return (
-        jinja2.Environment(loader=loader, autoescape=True)
-        .get_template("report.html.jinja")
-        .render(
-            title=edit(f"{record.source} → {record.target}".encode()).decode(),
-            summary=edit(summary.as_html(record).encode()).decode(),
-            stylesheet=assets.stylesheet(),
-            script=script,
-            script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-            files={name: _base64(content) for name, content in files.items()},
-            left_out=sorted(left_out),
-            budget=_SNAPSHOT_BYTES // limits.MB,
-        )
-    )
+    encoded = {name: _base64(content) for name, content in files.items()}
+    return str(_macros().parts(encoded, sorted(left_out), _SNAPSHOT_BYTES // limits.MB))
+
+
+def _macros() -> Any:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("tfviz.views", "."), autoescape=True)
+    return environment.get_template("report.html.jinja").module
 
 
 def _base64(content: bytes) -> str:

@@ -46,8 +46,10 @@ def snapshot(module: Module, input_names: list[str], marks: Marks) -> Json:
         "results": [[number(value) for value in op.results] for op in ops],
         "item": [drawing.items_of.get(op) for op in ops],
     }
-    types: dict[str, tuple[int, Value]] = {}
-    typed = [types.setdefault(value.type, (len(types), value))[0] for value in drawing.values]
+    types: dict[tuple[str, str], tuple[int, Value]] = {}
+    typed = [
+        types.setdefault((value.type, marks.label(value)), (len(types), value))[0] for value in drawing.values
+    ]
     lines = _lines(module.text)
     return {
         "lines": [line and _clipped(line, _LONGEST_LINE) for line in lines],
@@ -57,8 +59,12 @@ def snapshot(module: Module, input_names: list[str], marks: Marks) -> Json:
         "ops": columns,
         "extras": _extras(module, marks),
         "types": [
-            {"type": text, "label": short_type(text), "bytes": bytes_of(value)}
-            for text, (_, value) in types.items()
+            {
+                "type": _clipped(text, _LONGEST_ATTRIBUTE),
+                "label": short_type(text) + label,
+                "bytes": bytes_of(value),
+            }
+            for (text, label), (_, value) in types.items()
         ],
         "values": {
             "name": [value.name for value in drawing.values],

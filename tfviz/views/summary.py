@@ -12,9 +12,9 @@ from tfviz.ir.census import census
 from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Check, Finding, Record, StepRecord
-from tfviz.record.verdict import Verdict, assess, percent, repair_counts
-from tfviz.targets import TARGETS
-from tfviz.wording import some
+from tfviz.record.verdict import Verdict, assess, is_valid, percent, repair_counts
+from tfviz.targets import TARGETS, backends
+from tfviz.wording import counted, some
 
 _WIDTH = 110
 _MOST_OP_TYPES = 12
@@ -71,7 +71,9 @@ def step_lines(record: Record) -> list[StepLine]:
 
 def headline(record: Record) -> str:
     verdict = assess(record)
-    return printable(f"{record.source} to {record.target}: {verdict.status}. {_coverage(verdict)}")
+    return printable(
+        f"{record.source} to {record.destination}: {verdict.status}. {_coverage(record, verdict)}"
+    )
 
 
 def as_text(record: Record, with_steps: bool = True) -> str:
@@ -114,7 +116,10 @@ def findings_text(findings: Sequence[Finding]) -> str:
 
 def validity(record: Record) -> str:
     """What the validator said, where the status could be taken for its word."""
-    validation, is_legal = record.validation, assess(record).status in ("complete", "wrong")
+    validation, is_legal = (
+        record.validation,
+        is_valid(record) and not (record.realized and record.realized.leftover),
+    )
     if validation is None:
         return "not validated" if is_legal and TARGETS[record.target].specification.validate else ""
     if not is_legal:
@@ -127,6 +132,15 @@ def validity(record: Record) -> str:
     return f"yes, by {validation.validator}.{''.join(needs)}"
 
 
+def division_text(verdict: Verdict) -> str:
+    """What it would mean to run the leftover ops on a host."""
+    if verdict.status != "partial" or not verdict.leftover_ops:
+        return ""
+    share, crossings = verdict.mac_coverage, counted(verdict.crossings or 0, "crossing")
+    macs = "" if share is None else f"{percent(share)} of the multiply-accumulates stay on the target, with "
+    return f"{macs}{crossings} to and from the host."
+
+
 def check_text(check: Check) -> str:
     error = "" if check.max_error is None else f", largest error {check.max_error:.2g}"
     return printable(f"{check.outcome}{error}. {check.reason} {check.method}".replace("  ", " ").strip())
@@ -137,7 +151,9 @@ def as_html(record: Record) -> str:
     last = record.steps[-1]
     failure = f"{last.name} failed:\n{_opening(last.diagnostic)}" if last.outcome == "failed" else ""
     return str(
-        _macros().lowering(record, verdict, _coverage(verdict), _facts(record), failure, record.all_notes)
+        _macros().lowering(
+            record, verdict, _coverage(record, verdict), _facts(record), failure, record.all_notes
+        )
     )
 
 
@@ -181,7 +197,7 @@ def _sides(pair: Pair) -> list[tuple[str, ...]]:
         verdict = assess(record)
         return {
             "Source": record.source,
-            "Target": record.target + " with repairs" * record.repair,
+            "Target": record.destination + " with repairs" * record.repair,
             "Status": verdict.status,
             "Coverage": percent(verdict.coverage),
             "Left": f"{sum(verdict.leftover.values()):,}",
@@ -202,19 +218,21 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
 
 
-def _coverage(verdict: Verdict) -> str:
+def _coverage(record: Record, verdict: Verdict) -> str:
+    noun = "tfl op" if "tfl" in census(record.steps[verdict.entry].ir).dialects else "tf op"
     if not verdict.entered:
-        return "No tf op entered legalization."
-    return f"Coverage {percent(verdict.coverage)} of {verdict.entered:,} tf op{'s' * (verdict.entered > 1)}."
+        return f"No {noun} entered legalization."
+    return f"Coverage {percent(verdict.coverage)} of {counted(verdict.entered, noun)}."
 
 
 def _facts(record: Record) -> list[tuple[str, str]]:
+    verdict = assess(record)
     facts = {
+        "Backend": backends.summary(record.backend) if record.backend else "",
         "Inputs": some(map(str, record.inputs), _MOST_OP_TYPES),
         "Outputs": some(map(str, record.outputs), _MOST_OP_TYPES),
-        "Left": some(
-            (f"{count} × {name}" for name, count in assess(record).leftover.items()), _MOST_OP_TYPES
-        ),
+        "Left": some((f"{count} × {name}" for name, count in verdict.leftover.items()), _MOST_OP_TYPES),
+        "Split": division_text(verdict),
         "Valid": validity(record),
         "Repairs": ", ".join(f"{name} ({count})" for name, count in repair_counts(record).items()),
         "Check": check_text(record.check),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tfviz import repairs
 from tfviz.diagnosis.counterfactuals import take_stranded
 from tfviz.diagnosis.cutting import ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -77,7 +76,7 @@ def explain_random_values(diagnosis: Diagnosis) -> Iterator[Finding]:
     advice = "Export the model for inference, as with `training=False`." if is_dropout else ""
     advice = either(advice, given or "Draw the numbers on the host, and pass them in.")
     if not diagnosis.record.repair and diagnosis.prober is not None:
-        after = repairs.apply("main", ops[0].module.text, diagnosis.target, diagnosis.prober.compiler).steps
+        after = diagnosis.with_repairs.steps
         if after and not any(name in after[-1].ir for name in _DRAWS):
             advice = f"It keeps every value. Lower with {REPAIR}: in a probe, that removed it."
     what = "This is dropout, which is meant for training. " * is_dropout

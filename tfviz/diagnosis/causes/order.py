@@ -1,6 +1,7 @@
 """Puts the explanations in order, so that a root cause takes its ops before they are blamed themselves."""
 
 from tfviz.diagnosis.causes import (
+    backend,
     by_products,
     entry,
     executor,
@@ -10,8 +11,11 @@ from tfviz.diagnosis.causes import (
     remaining,
     shapes,
     single_ops,
+    still_float,
     stops,
     structures,
+    tflite,
+    tflite_defects,
     variables,
     wide_types,
     wrong_shapes,
@@ -22,6 +26,8 @@ from tfviz.diagnosis.wording import tally_of
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import report_internal
 from tfviz.record.model import Cause, Finding, Record
+from tfviz.sources.request import TFLITE
+from tfviz.targets import Target
 from tfviz.wording import code
 
 # These hold however far the run got.
@@ -56,20 +62,31 @@ _OF_THE_LOWERING = (
     by_products.explain_custom_calls,
     wrong_values.explain_miscompiles,
 )
+# No pass of TensorFlow's runs on a .tflite file, so nothing that is known of those holds for it.
+_OF_TFLITE = (
+    tflite.explain_failure,
+    tflite.explain_left_ops,
+    tflite.explain_custom_ops,
+    tflite_defects.explain_known_forms,
+    tflite_defects.explain_wrapping,
+)
 
 
-def diagnose(record: Record, compiler: Compiler | None) -> tuple[Finding, ...]:
+def diagnose(record: Record, compiler: Compiler | None, target: Target | None = None) -> tuple[Finding, ...]:
     """A finding for each root cause. With no compiler, as for a dump log, the record is the only evidence."""
-    diagnosis = Diagnosis(record, compiler)
+    diagnosis = Diagnosis(record, compiler, target)
     findings: list[Finding] = []
     try:
-        for explain in _OF_THE_SOURCE:
+        is_converted = record.source_kind == TFLITE
+        for explain in _OF_TFLITE if is_converted else _OF_THE_SOURCE:
             findings += explain(diagnosis)
         diagnosis.put_stalled_aside()
-        for explain in _OF_THE_LOWERING:
+        for explain in () if is_converted else _OF_THE_LOWERING:
             findings += explain(diagnosis)
         findings = outside_spec.explain_rejections(diagnosis, findings)
-        findings = wide_types.with_narrowing(diagnosis, findings)
+        findings = findings if is_converted else wide_types.with_narrowing(diagnosis, findings)
+        findings += backend.explain_lacking_ops(diagnosis)
+        findings += still_float.explain_float_result(diagnosis)
         findings = stops.explain_stop(diagnosis, findings)
     except Exception as error:
         # IR of any shape comes through here, and a slip in explaining it must not cost the user the run.

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from tfviz.compilation.driver import Compilation, Plan
 from tfviz.diagnosis.causes.shapes import advice_on_sizes
 from tfviz.diagnosis.causes.wide_types import wide_elements
 from tfviz.diagnosis.cutting import ending_before
@@ -115,17 +114,11 @@ def _finding(
     )
 
 
-def _lowered(diagnosis: Diagnosis, text: str, has_repairs: bool) -> Compilation:
-    assert diagnosis.prober is not None
-    plan = Plan(diagnosis.target, diagnosis.passes(diagnosis.entering), () if has_repairs else None)
-    return Compilation(text, plan, diagnosis.prober.compiler).at_once()
-
-
 def _alone(diagnosis: Diagnosis, source: Op | None, name: str) -> str | None:
     """A module of just the source op, where that is refused in the same way."""
     if diagnosis.prober is None or source is None or source.dialect != "tf" or not is_separable(source):
         return None
-    done = _lowered(diagnosis, text := isolate([source]), False)
+    done = diagnosis.lowered(text := isolate([source]), False)
     ops, refused = parse(done.steps[-1].ir).ops, done.validation.rejections if done.validation else ()
     return text if any(ops[one.op].name == name for one in refused) else None
 
@@ -133,7 +126,7 @@ def _alone(diagnosis: Diagnosis, source: Op | None, name: str) -> str | None:
 def _repair_advice(diagnosis: Diagnosis, text: str) -> str:
     if diagnosis.record.repair:
         return ""
-    done = _lowered(diagnosis, text, True)
+    done = diagnosis.lowered(text, True)
     names = [step.name for step in done.steps if step.kind == "repair"]
     is_legal = not any(map(diagnosis.target.why_illegal, parse(done.steps[-1].ir).ops))
     is_accepted = is_legal and done.validation is not None and not done.validation.rejections

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tfviz import repairs
 from tfviz.diagnosis.causes.entry import NEEDS_MAIN
 from tfviz.diagnosis.counterfactuals import take_stranded
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -102,8 +101,7 @@ def _is_repairable(diagnosis: Diagnosis, own: list[FailedOp]) -> bool:
     """Whether the repairs take on any of these ops. They decline one whose sizes are not fixed."""
     if diagnosis.record.repair or diagnosis.prober is None:
         return not diagnosis.record.repair
-    text = diagnosis.steps[diagnosis.entering].ir
-    tried = repairs.apply("main", text, diagnosis.target, diagnosis.prober.compiler)
+    tried = diagnosis.with_repairs
     kinds = ("tf.While", "tf.If", "tf.Case") if "TensorList" not in own[0].name else ("tf.TensorList",)
     return bool(tried.steps) and not any(one.op.startswith(kinds) for one in tried.declined)
 

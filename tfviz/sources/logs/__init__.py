@@ -14,7 +14,7 @@ from tfviz.sources.logs.banners import BANNER, Banner
 from tfviz.sources.logs.dumps import ERROR, Dump, Reader, diagnostics, with_messages_placed
 from tfviz.sources.logs.folders import dump_files
 from tfviz.sources.recognition import BYTECODE_ADVICE, BYTECODE_START
-from tfviz.targets import DEFAULT, TARGETS, target_named
+from tfviz.targets import DEFAULT, TARGETS
 
 __all__ = ["is_log", "read"]
 
@@ -25,7 +25,6 @@ def is_log(text: str) -> bool:
 
 def read(path: files.PathLike, target: str | None = None) -> Record:
     """The record, without findings. `target` says which ops are legal; without it, the IR does."""
-    target = target_named(target).name if target else None
     location = Path(path).expanduser()
     reader = Reader()
     notes: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""What a validator says of a module, and what a writer is."""
+"""What a validator says of a module, what a backend takes of a format, and what a writer is."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -26,6 +26,25 @@ class Validation:
     profiles: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
     """Those of TOSA that an accepted module needs."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """A backend, in the spellings of MLIR. None sets no limit."""
+
+    name: str
+    base: str
+    ops: tuple[str, ...] | None = None
+    without: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] | None = None
+    max_rank: int | None = None
+    profiles: tuple[str, ...] | None = None
+    extensions: tuple[str, ...] | None = None
+    level: str | None = None
+    has_rule: bool = False
+    """A function of the user's had a say too."""
+    file: str = ""
+    """The path that it was read from."""
 
 
 def write_text(text: str, folder: Path | None) -> Iterable[bytes]:

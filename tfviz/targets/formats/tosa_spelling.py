@@ -13,6 +13,7 @@ from tfviz.ir import Block, Module, Op, Value, blobs, parse
 from tfviz.ir.attributes import filled, integers, member, parameters, scalar, shape_constant
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
+from tfviz.targets.formats.tosa_generic import in_generic_form
 
 _RENAMED = {
     "tosa.int_div": "tosa.intdiv",
@@ -33,9 +34,9 @@ FIXED_OPERANDS = {"tosa.transpose": "permutation", "tosa.pad": "padding"}
 
 
 def respell(text: str) -> str:
-    """A module that is in 1.0 already, or holds no TOSA, stays as it is."""
+    """A module that is in 1.0 already only takes the generic form."""
     if _is_current(parse(text)):
-        return text
+        return in_generic_form(text)
     module = parse(blobs.with_listed_booleans(text))
     rewriter = Rewriter(module)
     constants: dict[tuple[Block, str], Value] = {}

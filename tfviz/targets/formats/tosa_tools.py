@@ -13,6 +13,7 @@ EXTENSIONS = (
     *("int16", "int4", "bf16", "fp8e4m3", "fp8e5m2", "fft", "variable", "controlflow"),
     *("doubleround", "inexactround", "dynamic"),
 )
+LEVELS = ("8k", "none")
 
 
 def program(name: str) -> str:
@@ -27,10 +28,12 @@ def identify() -> str:
     return f"{PACKAGE} {versions.installed(PACKAGE)}"
 
 
-def attached_target(profiles: Iterable[str] = PROFILES, extensions: Iterable[str] = EXTENSIONS) -> str:
+def attached_target(
+    profiles: Iterable[str] = PROFILES, extensions: Iterable[str] = EXTENSIONS, level: str = LEVELS[0]
+) -> str:
     settings = {"profiles": ",".join(profiles), "extensions": ",".join(extensions)}
     chosen = " ".join(f"{name}={value}" for name, value in settings.items() if value)
-    return f"--tosa-attach-target={chosen} level=8k specification_version=1.0"
+    return f"--tosa-attach-target={chosen} level={level} specification_version=1.0"
 
 
 def opt(text: str, *flags: str, output: str = tools.WRITTEN) -> bytes:

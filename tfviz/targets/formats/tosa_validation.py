@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from tfviz.engine import tools
@@ -12,9 +13,9 @@ from tfviz.ir.isolation import isolate
 from tfviz.ir.signatures import for_other_tools
 from tfviz.ir.syntax import without_locations
 from tfviz.targets.formats import tosa_tools
-from tfviz.targets.formats.model import Rejection, Validation
+from tfviz.targets.formats.model import Description, Rejection, Validation
 from tfviz.targets.formats.tosa_spelling import FIXED_OPERANDS, has_computed_operand, respell
-from tfviz.targets.formats.tosa_tools import EXTENSIONS, PROFILES
+from tfviz.targets.formats.tosa_tools import EXTENSIONS, LEVELS, PROFILES
 
 _VALIDATE = "--tosa-validate=strict-op-spec-alignment"
 _SPLIT = "\n// -----\n"
@@ -25,36 +26,60 @@ _MOST_TELLING_VALUES = 64
 _UNKNOWN_SIZES = "TOSA 1.0 has no unknown sizes or ranks"
 
 
-def validate(text: str) -> Validation:
-    """The module may be in either spelling."""
-    module = parse(blobs.elide(text))
-    validator = f"{tosa_tools.identify()}, for TOSA 1.0 at level 8k"
+@dataclass(frozen=True)
+class _Environment:
+    """What the validator may assume."""
+
+    level: str
+    profiles: Sequence[str] = PROFILES
+    extensions: Sequence[str] = EXTENSIONS
+
+    def complaints(self, text: str, *flags: str) -> str:
+        attached = tosa_tools.attached_target(self.profiles, self.extensions, self.level)
+        try:
+            tosa_tools.opt(text, attached, _VALIDATE, *flags)
+        except PassFailure as failure:
+            return failure.diagnostic
+        return ""
+
+
+def validate(text: str, backend: Description | None = None) -> Validation:
+    """The module may be in either spelling. Of the backend, only its level counts."""
+    module, widest = parse(blobs.elide(text)), _Environment((backend and backend.level) or LEVELS[0])
+    validator = f"{tosa_tools.identify()}, for TOSA 1.0 at level {widest.level}"
     if any(op.dialect not in ("tosa", "func", "builtin") for op in module.ops):
-        return Validation(validator, _rejections(module))
+        return Validation(validator, _rejections(module, widest))
     whole = for_other_tools(respell(module.text))
+
+    def complaints_with(extensions: Sequence[str], profiles: Sequence[str] = PROFILES) -> str:
+        return _Environment(widest.level, profiles, extensions).complaints(whole)
+
     extensions: list[str] = []
-    if complaints := _complaints(whole, PROFILES, ()):
-        if remaining := _complaints(whole, PROFILES, EXTENSIONS):
+    if complaints := complaints_with(()):
+        if remaining := widest.complaints(whole):
             # A fault of the whole, such as too deep a nesting, is put down to the entry function.
             fallback = Rejection((module.entry or module.ops[0]).index, _reason(remaining))
-            return Validation(validator, _rejections(module) or (fallback,))
+            return Validation(validator, _rejections(module, widest) or (fallback,))
         extensions = [name for name in EXTENSIONS if re.search(rf"\b{name}\b", complaints)]
-        extensions = list(EXTENSIONS) if _complaints(whole, PROFILES, extensions) else extensions
+        extensions = list(EXTENSIONS) if complaints_with(extensions) else extensions
         for name in list(extensions):
             fewer = [other for other in extensions if other != name]
-            extensions = fewer if fewer and not _complaints(whole, PROFILES, fewer) else extensions
+            extensions = fewer if fewer and not complaints_with(fewer) else extensions
     has_floats = any(x.is_float for op in module.ops for x in op.results)
     alone = ((one,) for one in (PROFILES if has_floats else PROFILES[::-1]))
-    profiles = next((one for one in alone if not _complaints(whole, one, extensions)), PROFILES)
+    profiles = next((one for one in alone if not complaints_with(extensions, one)), PROFILES)
     return Validation(validator, (), profiles, tuple(extensions))
 
 
-def _complaints(text: str, profiles: Sequence[str], extensions: Sequence[str], *flags: str) -> str:
-    try:
-        tosa_tools.opt(text, tosa_tools.attached_target(profiles, extensions), _VALIDATE, *flags)
-    except PassFailure as failure:
-        return failure.diagnostic
-    return ""
+def outside_profiles(text: str, backend: Description) -> tuple[Rejection, ...]:
+    if backend.profiles is None and backend.extensions is None:
+        return ()
+    extensions = EXTENSIONS if backend.extensions is None else backend.extensions
+    narrow = _Environment(backend.level or LEVELS[0], backend.profiles or PROFILES, extensions)
+    return tuple(
+        replace(one, reason=f"with its `profiles` and `extensions`, the validator says: {one.reason}")
+        for one in _rejections(parse(blobs.elide(text)), narrow)
+    )
 
 
 def _reason(complaints: str) -> str:
@@ -63,7 +88,7 @@ def _reason(complaints: str) -> str:
     return reason.partition(", did you mean")[0].strip().rstrip(".")
 
 
-def _rejections(module: Module) -> tuple[Rejection, ...]:
+def _rejections(module: Module, environment: _Environment) -> tuple[Rejection, ...]:
     """Each form of op is judged alone, since one fault stops the validator short of the next."""
     reasons: dict[Op, str] = {}
     forms: dict[Hashable, list[Op]] = {}
@@ -75,7 +100,9 @@ def _rejections(module: Module) -> tuple[Rejection, ...]:
                 reasons[op] = _UNKNOWN_SIZES
             elif not op.regions:
                 forms.setdefault(_form(op), []).append(op)
-    for ops, reason in zip(forms.values(), _judged([ops[0] for ops in forms.values()]), strict=True):
+    for ops, reason in zip(
+        forms.values(), _judged([ops[0] for ops in forms.values()], environment), strict=True
+    ):
         reasons |= dict.fromkeys(ops if reason else (), reason)
     return tuple(Rejection(op.index, reasons[op]) for op in sorted(reasons, key=lambda op: op.index))
 
@@ -92,17 +119,17 @@ def _form(op: Op) -> Hashable:
     return op.name, repr((op.attributes, telling)), tuple(x.type for x in op.operands), op.result_types
 
 
-def _judged(ops: list[Op]) -> list[str]:
+def _judged(ops: list[Op], environment: _Environment) -> list[str]:
     """The validator's reason against each op; empty where it has none."""
     if not ops:
         return []
     text = respell(without_locations(_SPLIT.join(isolate([op], returns=False) for op in ops)))
-    complaints = _complaints(text, PROFILES, EXTENSIONS, "--split-input-file")
+    complaints = environment.complaints(text, "--split-input-file")
     ends = list(accumulate((chunk + _SPLIT).count("\n") for chunk in text.split(_SPLIT)))
     errors = reversed([error for error in _ERROR.finditer(complaints) if error[1]])
     reasons = {bisect_left(ends, int(error[1])): _reason(error[0]) for error in errors}
     if complaints and len(ops) > 1 and (not reasons or len(complaints) > tools.LONGEST_DIAGNOSTIC / 2):
-        return _judged(ops[: len(ops) // 2]) + _judged(ops[len(ops) // 2 :])
+        return _judged(ops[: len(ops) // 2], environment) + _judged(ops[len(ops) // 2 :], environment)
     return [
         reasons.get(at, "" if reasons or not complaints else _reason(complaints)) for at in range(len(ops))
     ]

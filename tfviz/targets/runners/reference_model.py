@@ -72,9 +72,10 @@ def run_file(file: Path, entry: Op, inputs: Arrays) -> Arrays:
         np.save(folder / f"input{at}.npy", array)
     command = [tosa_tools.program("tosa_reference_model"), f"--test_desc={folder / 'test.json'}"]
     try:
+        # The level is the validator's to judge, as a backend may have none.
         # With a debugger on its PATH, it would spend seconds on a backtrace of each failure.
         finished = subprocess.run(
-            [*command, "--tosa_level=EIGHTK", "--terminate_early"],
+            [*command, "--tosa_level=NONE", "--terminate_early"],
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -8,13 +8,18 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
+from tfviz import limits
+from tfviz.probing.grouping import grouped
 from tfviz.record.verdict import percent
-from tfviz.survey import blockers, tables
+from tfviz.survey import blockers, comparison, tables
+from tfviz.survey.cache import Cache
 from tfviz.survey.funnel import Funnel, funnels
-from tfviz.survey.model import Result, SurveyRecord
-from tfviz.targets import TARGETS
+from tfviz.survey.model import Result, Row, SurveyRecord, Usage
+from tfviz.targets import backends
 from tfviz.views.assets import script
+from tfviz.views.report import PARTS_MARK, page
 from tfviz.views.survey import text
+from tfviz.views.survey.explorers import explorers
 
 STATIC = Path(__file__).parent / "static"
 
@@ -39,17 +44,47 @@ class HeatMap:
     rows: dict[str, list[Cell]]
 
 
-def to_html(record: SurveyRecord) -> str:
-    return _render("report.html", record, script=Markup(script(STATIC / "report.js")))
+def to_html(record: SurveyRecord, earlier: SurveyRecord | None, by: str, cache: Cache | None) -> str:
+    return _render(
+        "report.html",
+        record,
+        by=by,
+        script=Markup(script(STATIC / "report.js")),
+        earlier=earlier,
+        changes=comparison.compare(earlier, record) if earlier else [],
+        explorers=(drawn := explorers(record, cache)),
+        explorer_page=page() if drawn else "",
+    )
 
 
 def notebook_html(record: SurveyRecord, interactive: bool) -> str:
-    return _render("notebook.html", record, interactive=interactive)
+    return _render("notebook.html", record, by="models", interactive=interactive)
 
 
 def _render(template: str, record: SurveyRecord, **more: object) -> str:
     by_target = {target: funnels(record, target) for target in record.targets}
     return _environment().get_template(template).render(record=record, funnels=by_target, **more)
+
+
+def _needs(funnel: Funnel) -> list[tuple[Usage, int]]:
+    """Each op over all models, with the number that use it. Those that the backend lacks come first."""
+    uses = grouped((one for result in funnel.results.values() for one in result.uses), lambda one: one.op)
+    needs = []
+    for op, own in uses.items():
+        counts = sum(one.count for one in own), sum(one.left for one in own)
+        dtypes, ranks = {x for one in own for x in one.dtypes}, {x for one in own for x in one.ranks}
+        macs = blockers.total(one.macs for one in own)
+        needs.append((Usage(op, *counts, tuple(sorted(dtypes)), tuple(sorted(ranks)), macs), len(own)))
+    return sorted(needs, key=lambda need: (not need[0].left, -need[1], -need[0].count))
+
+
+def _words(row: Row) -> str:
+    """What the filter looks through."""
+    words = [row.model.name, row.target]
+    for one in filter(None, (row.result, row.stock)):
+        words += [one.status, *one.leftover, *one.held, *one.causes, *one.repairs, *blockers.blocking(one)]
+        words += [finding.op for finding in one.findings]
+    return " ".join(dict.fromkeys(words)).lower()
 
 
 def _heat_map(funnel: Funnel) -> HeatMap:
@@ -62,11 +97,12 @@ def _heat_map(funnel: Funnel) -> HeatMap:
 
 
 def _cell(result: Result, op: str) -> Cell:
-    entered, left = result.entered.get(op, 0), result.leftover.get(op, 0)
+    entered, left = result.entered.get(op, 0), result.leftover.get(op, 0) + result.held.get(op, 0)
     is_wrong = op in tables.miscompiled(result)
     if left:
         shade = 1 + min(left * (_SHADES - 1) // max(entered, 1), _SHADES - 1)
         hint = f"{op}: {left} left of {entered}" if entered >= left else f"{op}: {left} left"
+        hint += ", as ops that the backend lacks" * (op in result.held)
         label = str(left) if left < 1000 else f"{left // 1000}k"
         return Cell(f"left{shade}{' miscompiled' * is_wrong}", label, hint + ", and wrong values" * is_wrong)
     if is_wrong:
@@ -100,9 +136,20 @@ def _environment() -> jinja2.Environment:
         "counted": tables.counted,
         "heat_map": _heat_map,
         "percent": percent,
-        "ranked_blockers": lambda funnel: blockers.rank(funnel.results),
+        "ranked_blockers": lambda funnel, by: blockers.rank(funnel.results, by),
+        "amount": text.amount,
+        "backend_summary": backends.summary,
+        "change_cells": text.change_cells,
+        "needs": _needs,
+        "words": _words,
         "size": _size,
-        "target_title": lambda name: TARGETS[name].title,
     }
-    environment.globals |= {"longest_reproducer": _LONGEST_REPRODUCER}
+    environment.globals |= {
+        "longest_reproducer": _LONGEST_REPRODUCER,
+        "rankings": blockers.RANKINGS,
+        "input_shapes": blockers.INPUT_SHAPES,
+        "parts_mark": PARTS_MARK,
+        "change_headings": text.CHANGE_HEADINGS,
+        "explorer_megabytes": limits.REPORTED_EXPLORER_BYTES // limits.MB,
+    }
     return environment

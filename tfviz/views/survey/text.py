@@ -7,37 +7,50 @@ from tfviz.survey import blockers
 from tfviz.survey.comparison import Change
 from tfviz.survey.funnel import Funnel, funnels
 from tfviz.survey.model import Result, Row, SurveyRecord
-from tfviz.views.summary import text_table
+from tfviz.survey.tables import shapes
+from tfviz.views.summary import printable, text_table
 from tfviz.wording import some
 
 _MOST_OPS_IN_A_ROW = 3
 _MOST_BLOCKERS = 10
+CHANGE_HEADINGS = ("change", "model", "target", "before", "after", "ops at fault", "inputs")
 
 
-def as_text(record: SurveyRecord) -> str:
+def as_text(record: SurveyRecord, by: str = "models") -> str:
     headings = ["model", "target", "ops", *(["stock", "repaired"] if record.repair else ["status"])]
     headings += ["check"] * record.check + ["blocked by"]
     parts = [text_table([headings, *(_cells(row, record.check) for row in record.rows)])]
-    parts.append("\n".join(_headline(f) for target in record.targets for f in funnels(record, target)))
-    parts += [_blockers(funnels(record, target)[-1]) for target in record.targets]
-    parts.append("\n".join(_reasons(record)))
+    views = [funnel for target in record.targets for funnel in funnels(record, target)]
+    parts.append(printable("\n".join(map(_headline, views))))
+    parts += [_blockers(funnel, by) for funnel in views]
+    parts.append(printable("\n".join([*_reasons(record), *record.notes])))
     return "\n\n".join(filter(None, parts))
 
 
 def comparison_text(changes: list[Change]) -> str:
     if not changes:
         return "No row got better or worse."
-    rows = [
-        [
-            change.direction,
-            change.model,
-            change.target,
-            *(_with_check(side) if side else "" for side in (change.before, change.after)),
-            " ".join([f"+{op}" for op in change.broken] + [f"-{op}" for op in change.fixed]),
-        ]
-        for change in changes
+    return text_table([CHANGE_HEADINGS, *map(change_cells, changes)])
+
+
+def change_cells(change: Change) -> list[str]:
+    sides = change.before, change.after
+    return [
+        change.direction,
+        change.model,
+        change.target + ", stock" * change.is_stock,
+        *(_with_check(side) if side else "" for side in sides),
+        " ".join([f"+{op}" for op in change.broken] + [f"-{op}" for op in change.fixed]),
+        " → ".join(shapes(side) for side in sides if side and change.has_other_inputs),
     ]
-    return text_table([["change", "model", "target", "before", "after", "leftover ops"], *rows])
+
+
+def amount(count: int | None) -> str:
+    """Such as `7.08 M`."""
+    for unit, scale in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count and count >= scale:
+            return f"{count / scale:.{3 + (count >= 999.5 * scale)}g} {unit}"
+    return "?" if count is None else str(count)
 
 
 def verdict(result: Result) -> str:
@@ -50,8 +63,14 @@ def check_summary(result: Result) -> str:
     return f"{check.outcome}{error}{' (shrunken)' if result.shrunken_check else ''}"
 
 
-def blocked_by(result: Result) -> str:
-    return result.stopped_by if result.error else some(blockers.blocking(result), _MOST_OPS_IN_A_ROW)
+def blocked_by(row: Row) -> str:
+    """What stops the stock lowering is named too, where repairs have taken it away."""
+    if row.result.error:
+        return row.result.stopped_by
+    own = blockers.blocking(row.result)
+    stock = [op for op in blockers.blocking(row.outcome(stock=True)) if op not in own]
+    parts = some(own, _MOST_OPS_IN_A_ROW), f"stock: {some(stock, _MOST_OPS_IN_A_ROW)}" * bool(stock)
+    return "; ".join(filter(None, parts))
 
 
 def _with_check(result: Result) -> str:
@@ -62,7 +81,7 @@ def _cells(row: Row, with_check: bool) -> list[str]:
     verdicts = [verdict(result) for result in (row.stock, row.result) if result]
     ops = f"{row.result.ops:,}" if row.result.imported else ""
     checks = [check_summary(row.result)] * with_check
-    return [row.model.name, row.target, ops, *verdicts, *checks, blocked_by(row.result)]
+    return [row.model.name, row.target, ops, *verdicts, *checks, blocked_by(row)]
 
 
 def _headline(funnel: Funnel) -> str:
@@ -72,22 +91,25 @@ def _headline(funnel: Funnel) -> str:
         if funnel.count(status)
     ]
     matching = "" if funnel.matching is None else f", and the values of {funnel.matching} match"
-    rest = f"; {', '.join(others)}" if others else ""
-    return f"{funnel.title}: {funnel.complete} of {funnel.total} complete{matching}{rest}"
+    matching += f" ({funnel.shrunken} on shrunken configs)" * bool(funnel.shrunken)
+    missing = f"{funnel.total - funnel.imported} could not be imported" * (funnel.imported < funnel.total)
+    opening = f"{funnel.title}: {funnel.complete} of {funnel.imported} complete{matching}"
+    return "; ".join(filter(None, [opening, ", ".join(others), missing]))
 
 
-def _blockers(funnel: Funnel) -> str:
-    ranked = blockers.rank(funnel.results)
+def _blockers(funnel: Funnel, by: str) -> str:
+    ranked = blockers.rank(funnel.results, by)
     rows = [
-        [b.op, str(len(b.models)), str(len(b.completes)), ", ".join(e.finding.cause for e in b.examples)]
-        for b in ranked[:_MOST_BLOCKERS]
+        [
+            one.op,
+            *map(amount, (len(one.models), len(one.completes), one.macs, one.crossings)),
+            ", ".join(example.finding.cause for example in one.examples),
+        ]
+        for one in ranked[:_MOST_BLOCKERS]
     ]
     more = f"\nand {len(ranked) - len(rows)} more" if len(ranked) > len(rows) else ""
-    return (
-        text_table([[f"blocker ({funnel.title})", "stops", "completes", "causes"], *rows]) + more
-        if rows
-        else ""
-    )
+    headings = [f"blocker ({funnel.title})", "stops", "completes", "MACs", "crossings", "causes"]
+    return text_table([headings, *rows]) + more if rows else ""
 
 
 def _reasons(record: SurveyRecord) -> list[str]:

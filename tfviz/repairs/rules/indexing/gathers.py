@@ -9,10 +9,14 @@ import numpy as np
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
-from tfviz.repairs.builder import Builder
+from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
-from tfviz.repairs.rules.indexing.ranks import HIGHEST_RANK
+from tfviz.repairs.rules.indexing.ranks import is_within_rank
+from tfviz.sources.standins import MOST_INTEGERS_KEPT
+from tfviz.targets.lacking import lacks
 from tfviz.targets.legalizers import TOSA_LEGALIZER
+
+_MOST_SLICES = 1_024
 
 
 def flat_indices(build: Builder, indices: Value, shape: tuple[int, ...]) -> Value:
@@ -80,9 +84,34 @@ def gather(op: Op, build: Builder) -> Value | None:
     return build.reshape(result, shape[:axis] + positions[batch_axes:] + shape[axis + 1 :])
 
 
+@rule("tf.GatherV2", order=Order.COMPOSITE, is_for_backends=True)
+def gather_by_slices(op: Op, build: Builder) -> Value | None:
+    """Takes each run of constant indices as a slice, and joins them."""
+    if not lacks(build.target, op.name):
+        return None
+    x, indices = op.operands[0], build.known(op.operands[1], "indices")
+    shape, axis = build.shape(x), build.known(op.operands[2], "axis").item() % build.rank(x)
+    batch_axes = build.attribute("batch_dims", 0)
+    batch_axes += indices.ndim if batch_axes < 0 else 0
+    if not 0 < indices.size <= MOST_INTEGERS_KEPT or indices.min() < 0 or indices.max() >= shape[axis]:
+        raise Decline("its indices are too many, or out of range")
+    rows = indices.reshape(math.prod(shape[:batch_axes]), -1)
+    runs = [np.split(row, np.flatnonzero(np.diff(row) != 1) + 1) for row in rows]
+    if sum(map(len, runs)) > _MOST_SLICES:
+        raise Decline(f"it would take more than {_MOST_SLICES:,} slices")
+    table = build.reshape(x, (-1, shape[axis], math.prod(shape[axis + 1 :])))
+    outer, parts = math.prod(shape[batch_axes:axis]), []
+    for at, own in enumerate(runs):
+        block = build.slice(table, 0, at * outer, (at + 1) * outer)
+        parts.append(build.concat([build.slice(block, 1, int(run[0]), int(run[-1]) + 1) for run in own], 1))
+    return build.reshape(
+        build.concat(parts, 0), (*shape[:axis], *indices.shape[batch_axes:], *shape[axis + 1 :])
+    )
+
+
 def _is_plain(build: Builder, x: Value, indices: Value, axis: int) -> bool:
     """Whether the legalizer gets it right, and within TOSA's rank."""
-    return build.rank(x) + max(build.rank(indices) - 1, 0) <= HIGHEST_RANK and (
+    return is_within_rank(build, build.rank(x) + max(build.rank(indices) - 1, 0)) and (
         axis == 0 or build.rank(indices) == 1
     )
 

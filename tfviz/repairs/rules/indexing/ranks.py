@@ -1,33 +1,35 @@
 """op(x) = Reshape(op(Reshape(x))), with neighbouring axes merged where the op treats them alike.
 
-TOSA allows six axes at most. Reshapes of reshapes are joined, so that no value keeps a higher rank.
+TOSA allows six axes at most, and a backend may allow fewer.
+Reshapes of reshapes are joined, so that no value keeps a higher rank.
 """
 
 import math
 from collections.abc import Hashable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 
 from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, rule, tf_ops
-from tfviz.targets.tosa import TOSA
 
-HIGHEST_RANK = 6
 ELEMENTWISE = tf_ops(
     """Abs Add AddN AddV2 Cast Ceil Cos Equal Erf Exp Floor Greater GreaterEqual Less LessEqual Log LogicalAnd
     LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual Pow RealDiv Reciprocal Relu Relu6 Rsqrt SelectV2
     Sigmoid Sin Square SquaredDifference Sub Tanh BiasAdd"""
 )
 REDUCTIONS = tf_ops("Sum Prod Mean Max Min All Any")
+_FEWEST_AXES = 3
 _RESHAPES = tf_ops("Reshape ExpandDims Squeeze Identity StopGradient")
 _OTHERS = tf_ops("Transpose Slice Tile Pad ReverseV2 ConcatV2 Softmax BatchMatMulV2")
 
 
-@rule(*ELEMENTWISE, *REDUCTIONS, *_RESHAPES, *_OTHERS, owner=TOSA, order=Order.FINISH)
+@rule(*ELEMENTWISE, *REDUCTIONS, *_RESHAPES, *_OTHERS, order=Order.FINISH)
 def high_ranks(op: Op, build: Builder) -> Value | None:
-    """Merges axes until an op has no more than the six that TOSA allows."""
-    if not any(map(_is_high, (*op.operands, *op.results))):
+    """Merges axes until an op has no more than the six that TOSA allows, or than a backend's `max_rank`."""
+    if all(is_within_rank(build, len(x.shape or ())) for x in (*op.operands, *op.results)):
         return None
+    if not is_within_rank(build, _FEWEST_AXES):
+        raise Decline(f"it needs {_FEWEST_AXES} axes itself")
     shape = build.shape(op.results[0])
     if op.name in _RESHAPES:
         source = op.operands[0]
@@ -52,8 +54,36 @@ def high_ranks(op: Op, build: Builder) -> Value | None:
     return build.reshape(result, shape)
 
 
-def _is_high(value: Value) -> bool:
-    return value.tensor is not None and (value.tensor.rank or 0) > HIGHEST_RANK
+@rule(*tf_ops("Pack Unpack Split SplitV ArgMax ArgMin"), order=Order.FINISH, is_for_backends=True)
+def fewer_axes(op: Op, build: Builder) -> Value | list[Value] | None:
+    """Stacks, splits and searches along the middle one of three axes, where a backend has too few."""
+    if all(is_within_rank(build, len(x.shape or ())) for x in (*op.operands, *op.results)):
+        return None
+    if not is_within_rank(build, _FEWEST_AXES):
+        raise Decline(f"it needs {_FEWEST_AXES} axes itself")
+    shapes = list(map(build.shape, op.results))
+    if op.name == "tf.Pack":
+        before = math.prod(shapes[0][: build.attribute("axis", 0)])
+        return build.reshape(
+            build.concat([build.reshape(x, (before, -1)) for x in op.operands], 1), shapes[0]
+        )
+    x, given = (
+        (op.operands[1], op.operands[0]) if op.name == "tf.Split" else (op.operands[0], op.operands[-1])
+    )
+    axis = build.attribute("axis", 0) if op.name == "tf.Unpack" else build.known(given, "axis").item()
+    x, axis = _around(build, x, build.shape(x), axis % build.rank(x)), axis % build.rank(x)
+    if op.name.startswith("tf.Arg"):
+        found = build.like([x, build.const(1)], [build.type(op.results[0]).with_shape(build.shape(x)[::2])])
+        return build.reshape(found[0], shapes[0])
+    ends = accumulate((1 if op.name == "tf.Unpack" else shape[axis] for shape in shapes), initial=0)
+    return [
+        build.reshape(build.slice(x, 1, *span), shape)
+        for span, shape in zip(pairwise(ends), shapes, strict=True)
+    ]
+
+
+def is_within_rank(build: Builder, rank: int | None) -> bool:
+    return build.target.highest_rank is None or (rank or 0) <= build.target.highest_rank
 
 
 def _merged(shape: Sequence[int], roles: Sequence[Hashable]) -> list[int]:
@@ -72,7 +102,7 @@ def _elementwise(op: Op, build: Builder) -> Value:
         for axis, size in enumerate(type.sizes)
     ]
     operands = op.operands
-    if len(_merged(type.sizes, roles)) > HIGHEST_RANK:
+    if not is_within_rank(build, len(_merged(type.sizes, roles))):
         operands, shapes = [build.broadcast(x, type.sizes) for x in operands], [type.sizes] * len(shapes)
         roles = [()] * len(roles)
     operands = [build.reshape(x, _merged(shape, roles)) for x, shape in zip(operands, shapes, strict=True)]
@@ -88,7 +118,7 @@ def _transposed(build: Builder, x: Value, order: list[int]) -> Value:
     # Axes that stay neighbours share the distance that they move.
     moves = [order.index(axis) - place for place, axis in enumerate(current)]
     sizes = _merged([shape[axis] for axis in current], moves)
-    if len(sizes) <= HIGHEST_RANK:
+    if is_within_rank(build, len(sizes)):
         firsts = [
             next(run)[1] for _, run in groupby(zip(moves, current, strict=True), key=lambda pair: pair[0])
         ]
@@ -98,10 +128,17 @@ def _transposed(build: Builder, x: Value, order: list[int]) -> Value:
     for place, axis in enumerate(order):
         if (at := current.index(axis)) != place:
             groups = current[:place], current[place:at], [axis], current[at + 1 :]
-            x = build.reshape(x, [math.prod(shape[member] for member in group) for group in groups])
-            x = build.transpose(x, (0, 2, 1, 3))
+            x = _swapped(build, x, *(math.prod(shape[member] for member in group) for group in groups))
             current.insert(place, current.pop(at))
     return x
+
+
+def _swapped(build: Builder, x: Value, before: int, first: int, second: int, after: int) -> Value:
+    """`x` as four axes, with the middle ones exchanged."""
+    if is_within_rank(build, 4):
+        return build.transpose(build.reshape(x, (before, first, second, after)), (0, 2, 1, 3))
+    x = build.transpose(build.reshape(x, (before * first, second, after)), (1, 0, 2))
+    return build.transpose(build.reshape(x, (second, before, first * after)), (1, 0, 2))
 
 
 def _around(build: Builder, x: Value, shape: Sequence[int], axis: int) -> Value:

@@ -10,7 +10,7 @@ from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import Order, defect, rule
 from tfviz.repairs.rules.images.windows import channels_first
-from tfviz.repairs.rules.indexing.ranks import HIGHEST_RANK
+from tfviz.repairs.rules.indexing.ranks import is_within_rank
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 _COLUMNS = OpSpec.of("ExpandDims", "3x3xf32", -1, gives="3x3x1xf32")
@@ -38,7 +38,7 @@ def expand_dims(op: Op, build: Builder) -> Value | None:
 def pack(op: Op, build: Builder) -> Value | None:
     """Stacks along a negative axis by reshaping and concatenating."""
     axis = build.attribute("axis", 0)
-    if axis >= 0 and len(op.operands) > 1 and (build.type(op.results[0]).rank or 0) <= HIGHEST_RANK:
+    if axis >= 0 and len(op.operands) > 1 and is_within_rank(build, build.type(op.results[0]).rank):
         return None
     return build.concat([_expanded(build, x, axis) for x in op.operands], axis)
 

@@ -13,6 +13,7 @@ from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
+from tfviz.repairs.rules.indexing.ranks import is_within_rank
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 Index = int | Value
@@ -52,7 +53,8 @@ def misplaced_bounds(op: Op) -> bool:
 def strided_slice(op: Op, build: Builder) -> Value | None:
     """Spells a strided slice of any form as slices, reversals and reshapes."""
     x, begin = op.operands[:2]
-    if not build.is_for(TOSA_LEGALIZER) and build.constant(begin) is not None:
+    is_within = all(is_within_rank(build, len(one.shape or ())) for one in (x, *op.results))
+    if not build.is_for(TOSA_LEGALIZER) and build.constant(begin) is not None and is_within:
         return None
     selection = _selection(op, build)
     if 0 in selection.shape:

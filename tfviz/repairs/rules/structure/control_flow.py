@@ -10,27 +10,33 @@ from tfviz.ir import Block, Op, Value
 from tfviz.ir.building import InsertPoint
 from tfviz.ir.model import outside_values
 from tfviz.repairs.builder import Builder
-from tfviz.repairs.definition import rule
+from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.patch import Patch
 from tfviz.repairs.rules.structure import regions
+from tfviz.targets.lacking import lacks
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 _FUNCTIONAL = ("tf.If", "tf.While", "tf.Case")
-_TOSA_NAMES = {"tf.IfRegion": "tosa.cond_if", "tf.WhileRegion": "tosa.while_loop"}
+_BRANCH = "tf.IfRegion"
+_TOSA_NAMES = {_BRANCH: "tosa.cond_if", "tf.WhileRegion": "tosa.while_loop"}
 _TO_REGIONS = "tf-functional-control-flow-to-regions, inline, tf-shape-inference, canonicalize, symbol-dce"
 # On the side that is not taken, these may never end, divide by zero or read out of bounds.
 _UNSAFE = re.compile(r"tf\.(?:While.*|(?:Floor|Truncate)?(?:Div|Mod)|Gather.*)")
 
 
-@rule(owner=TOSA_LEGALIZER, tidy=_TO_REGIONS)
+@rule(tidy=_TO_REGIONS)
 def control_flow_regions(patch: Patch) -> int:
     """Moves the functions of `cond`, `while_loop` and `switch_case` into their op, where they get lowered."""
+    if patch.target.legalizer.lowers_control_flow and not any(lacks(patch.target, op) for op in _TOSA_NAMES):
+        return 0
     return sum(op.name in _FUNCTIONAL and not op.is_wrapped for op in patch.module.ops)
 
 
-@rule(owner=TOSA_LEGALIZER)
+@rule()
 def switch_case(patch: Patch) -> int:
     """Turns a choice among many branches into a chain of two-way ones."""
+    if patch.target.legalizer.lowers_control_flow and not lacks(patch.target, _BRANCH):
+        return 0
     cases = regions.innermost([op for op in patch.module.ops if op.name == "tf.CaseRegion"])
     for op in cases:
         build = patch.before(op)
@@ -58,7 +64,20 @@ def _chain(build: Builder, case: Op, point: InsertPoint, number: int) -> list[Va
 @rule(owner=TOSA_LEGALIZER, tidy="canonicalize")
 def inner_branches(patch: Patch) -> int:
     """Computes both sides of a branch in a branch, which MLIR's lowering of TOSA refuses, and selects one."""
-    found = [op for op in patch.module.ops if op.name == "tf.IfRegion" and regions.is_nested(op)]
+    return _select(patch, [op for op in patch.module.ops if op.name == _BRANCH and regions.is_nested(op)])
+
+
+@rule(tidy="canonicalize", order=Order.FLATTENING, is_for_backends=True)
+def select_branches(patch: Patch) -> int:
+    """Computes both sides of a branch, and selects one."""
+    found = [op for op in patch.module.ops if op.name == _BRANCH and lacks(patch.target, _BRANCH)]
+    for op in found:
+        if not _is_harmless(op):
+            patch.decline(op, "the side that is not taken might never end, divide by 0 or read out of bounds")
+    return _select(patch, found)
+
+
+def _select(patch: Patch, found: list[Op]) -> int:
     branches = regions.innermost([op for op in found if regions.is_settled(op) and _is_harmless(op)])
     for op in branches:
         point = patch.rewriter.before(op)

@@ -3,14 +3,19 @@
 Loops are legal TOSA, but they need an extension, and MLIR's lowering of TOSA refuses a loop in a loop.
 """
 
-from tfviz.ir import Op, Value
-from tfviz.repairs.definition import rule
+from tfviz.errors import PassFailure
+from tfviz.ir import Op, Value, parse
+from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.patch import Patch
 from tfviz.repairs.rules.structure import regions
+from tfviz.targets.lacking import lacks
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 LOOP = "tf.WhileRegion"
 MOST_UNROLLED_OPS = 20_000
+_ASSUMING_FIXED_SHAPES = """
+    tf-functional-control-flow-to-regions, inline, tf-drop-while-shape-invariant, tf-shape-inference,
+    canonicalize, symbol-dce"""
 _MOST_OPS_OF_A_SHORT_LOOP = 1_000
 
 
@@ -21,6 +26,52 @@ def unroll_loops(patch: Patch) -> int:
     return unroll(
         patch, {op: MOST_UNROLLED_OPS if regions.is_nested(op) else _MOST_OPS_OF_A_SHORT_LOOP for op in loops}
     )
+
+
+@rule(tidy="canonicalize,cse", order=Order.FLATTENING, is_for_backends=True)
+def unroll_all_loops(patch: Patch) -> int:
+    """Unrolls every loop with a fixed number of rounds."""
+    loops = [op for op in patch.module.ops if op.name == LOOP and lacks(patch.target, LOOP)]
+    count = unroll(patch, dict.fromkeys(filter(regions.is_settled, loops), MOST_UNROLLED_OPS))
+    for op in () if count else loops:
+        patch.decline(
+            op, f"it needs fixed sizes, a fixed number of rounds and at most {MOST_UNROLLED_OPS:,} ops"
+        )
+    return count
+
+
+@rule()
+def loop_shapes(patch: Patch) -> int:
+    """Fixes the sizes that a loop leaves open, where each round gives the sizes that it took."""
+    loops = [
+        op for op in patch.module.ops if op.name in (LOOP, "tf.While") and "shape_invariant" in op.attributes
+    ]
+    carried = [value for op in loops for value in op.results]
+    is_open = any(value.tensor and not value.tensor.is_static for value in carried)
+    entry = patch.module.entry
+    if not is_open or entry is None or not all(map(regions.is_plain, entry.arguments)):
+        return 0
+    if any(value.holds("") for value in carried):
+        return 0
+    text = patch.module.text
+    try:
+        # Each round settles one more level of loops.
+        while (inferred := patch.run(text, _ASSUMING_FIXED_SHAPES)).count("?") < text.count("?"):
+            text = inferred
+    except PassFailure:
+        return 0
+    settled = [op for op in parse(text).ops if op.name == LOOP]
+    if text is patch.module.text or not all(map(_keeps_its_shapes, settled)):
+        return 0
+    patch.rewrite_as(text)
+    return len(loops)
+
+
+def _keeps_its_shapes(loop: Op) -> bool:
+    """Inference only assumes that, and hides what it cannot show behind a cast."""
+    yielded = [_copied(value).producer for value in loop.regions[1].blocks[0].ops[-1].operands]
+    casts = (op for op in yielded if op and op.name == "tf.Cast")
+    return regions.is_settled(loop) and all(op.operands[0].shape == op.results[0].shape for op in casts)
 
 
 def unroll(patch: Patch, budgets: dict[Op, int]) -> int:
@@ -36,16 +87,15 @@ def unroll(patch: Patch, budgets: dict[Op, int]) -> int:
     return len(loops)
 
 
-def _identities(value: Value) -> list[Value]:
-    """The value, and each one that it is a copy of."""
-    chain = [value]
-    while chain[-1].producer and chain[-1].producer.name == "tf.Identity":
-        chain.append(chain[-1].producer.operands[0])
-    return chain
+def _copied(value: Value) -> Value:
+    """What it is a copy of. `Flow.sources` would go on through the loop's own arguments."""
+    while value.producer and value.producer.name == "tf.Identity":
+        value = value.producer.operands[0]
+    return value
 
 
 def _scalar(value: Value) -> int | None:
-    constant = _identities(value)[-1].constant
+    constant = _copied(value).constant
     is_integer = constant is not None and not constant.ndim and constant.dtype.kind == "i"
     return int(constant) if constant is not None and is_integer else None
 
@@ -53,7 +103,7 @@ def _scalar(value: Value) -> int | None:
 def _step(loop: Op, position: int) -> int | None:
     """The constant that each round adds to a carried value."""
     body = loop.regions[1].blocks[0]
-    adding = _identities(body.ops[-1].operands[position])[-1].producer
+    adding = _copied(body.ops[-1].operands[position]).producer
     if adding and adding.name == "tf.AddV2" and adding.operands[0] is body.arguments[position]:
         return _scalar(adding.operands[1])
     return None
@@ -61,7 +111,7 @@ def _step(loop: Op, position: int) -> int | None:
 
 def _count(loop: Op, condition: Value) -> range | None:
     """For a condition that holds while counters stay below constants."""
-    test = _identities(condition)[-1].producer
+    test = _copied(condition).producer
     if test and test.name == "tf.LogicalAnd":
         first, second = (_count(loop, side) for side in test.operands)
         return min(second, first, key=len) if first is not None and second is not None else None

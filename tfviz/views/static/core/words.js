@@ -3,6 +3,7 @@ import { html, link, show } from "./dom.js";
 
 const HUES = {
   tf: "tf",
+  tfl: "tf",
   tf_executor: "executor",
   tf_device: "executor",
   tf_saved_model: "executor",

@@ -139,7 +139,7 @@ function labels(snapshot, strands) {
     const values = group.flatMap((strand) => strand.values.map((value) => snapshot.values[value]));
     const [first, ...others] = new Set(values.filter(({ isBranch }) => !isBranch).map(({ label }) => label));
     if (first === undefined) continue;
-    group[0].label = `${first.length > 28 ? `${first.slice(0, 27)}…` : first}${others.length ? ` +${others.length}` : ""}`;
+    group[0].label = `${first.length > 40 ? `${first.slice(0, 39)}…` : first}${others.length ? ` +${others.length}` : ""}`;
     labelled.set(tail, group[0]);
   }
   return labelled;

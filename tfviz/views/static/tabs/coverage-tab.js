@@ -5,7 +5,7 @@ import { atMost, count, number, opName } from "../core/words.js";
 const COLUMNS = { op: "Op", entered: "Entered", lowered: "Lowered", left: "Left" };
 
 export function coverageTab(store) {
-  const { rows, entry } = store.overview;
+  const { rows, entry, backend, division } = store.overview;
   const element = html("div", { class: "tab scrolls" });
   let order = { column: "left", direction: -1 };
   let view;
@@ -104,6 +104,8 @@ export function coverageTab(store) {
     );
     show(
       element,
+      backend && html("p", { class: "quiet remark" }, `The backend takes: ${backend}.`),
+      division && html("p", { class: "remark" }, division),
       rows.length ? table : html("div", { class: "empty" }, "No TensorFlow op enters legalization here."),
     ).scrollTop = scrollTop;
   }

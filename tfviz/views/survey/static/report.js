@@ -17,8 +17,20 @@ function makeTabs(group) {
   select(panels.find((panel) => "first" in panel.dataset) ?? panels[0]);
 }
 
+// A frame keeps the two pages' styles and keys apart. Only an open row has one, as each holds its modules.
+function explorerOf(parts) {
+  const [start, end] = JSON.parse(document.querySelector("#explorer-page").textContent);
+  const frame = html("iframe", { title: "The model's explorer", allow: "fullscreen; clipboard-write" });
+  frame.srcdoc = start + JSON.parse(parts.textContent) + end;
+  return frame;
+}
+
 function toggleDetails(row) {
-  row.querySelector("button").ariaExpanded = row.classList.toggle("open");
+  const isOpen = row.classList.toggle("open");
+  const parts = row.querySelector("script.parts");
+  row.querySelector("button").ariaExpanded = isOpen;
+  row.querySelector("iframe")?.remove();
+  if (isOpen && parts) parts.parentElement.prepend(explorerOf(parts));
 }
 
 function offerReproducer(listing) {

@@ -21,11 +21,16 @@ function filter(table, form) {
     row.hidden = !(
       words.every((word) => row.dataset.words.includes(word)) &&
       ["", row.dataset.target].includes(target.value) &&
-      ["", row.dataset.status].includes(status.value)
+      ["", ...row.dataset.status.split(" ")].includes(status.value)
     );
   }
   const count = [...table.tBodies].filter((row) => !row.hidden).length;
   shown.value = `${count} of ${table.tBodies.length} rows`;
+  // A print has no controls to show it.
+  const chosen = [search.value.trim(), target.value, status.value].filter(Boolean);
+  const notice = form.nextElementSibling;
+  notice.hidden = !chosen.length;
+  notice.textContent = `Filtered by ${chosen.map((one) => `“${one}”`).join(", ")}: ${shown.value}.`;
 }
 
 /** Brings the table inside `root` to life. `choose` gets the row that was clicked. */

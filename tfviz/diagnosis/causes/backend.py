@@ -1,0 +1,62 @@
+"""Valid ops that a described backend does not take."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp, source_of
+from tfviz.diagnosis.wording import REPAIR, located
+from tfviz.ir import Op, parse
+from tfviz.probing.faults import Fault
+from tfviz.probing.grouping import grouped
+from tfviz.record.model import Cause, Finding
+from tfviz.record.verdict import reasons_by_op
+from tfviz.wording import code, listed, tally
+
+
+def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
+    record = diagnosis.record
+    reasons = reasons_by_op(record, record.lacking)
+    remaining = _left_by_repairs(diagnosis) if reasons else None
+    for (name, reason), ops in grouped(reasons, lambda op: (op.name, reasons[op])).items():
+        failed = [_failed(diagnosis, op) for op in ops]
+        sources = list(dict.fromkeys(one.op for one in failed if one.op and one.op.name != name))
+        origin = f" It comes from {listed(op.name for op in sources)}." if sources else ""
+        alike = [tf for tf, made in diagnosis.target.specification.counterparts.items() if made == name]
+        tried = dict.fromkeys([*alike, *(op.name for op in sources)])
+        advice = f"Add {code(name)} in this form to the backend, or run it on the host."
+        if remaining is not None and not remaining[name, reason]:
+            advice = f"Lower with {REPAIR}: in a probe, that left no such op."
+        elif sources and all(op.dialect == "tf" for op in sources):
+            advice += f" Or write a repair for {code(sources[0].name)} with `@tfviz.repair`."
+        yield diagnosis.finding(
+            Cause.NOT_ON_BACKEND,
+            failed,
+            f"{record.destination} does not take this {code(name)}: {reason}.{origin}",
+            [
+                f"The first is {located(ops[0])}, which gives {listed(ops[0].result_types)}.",
+                f"In the source: {tally(op.name for op in sources)}." if sources else "",
+                *(note for source in tried for note in diagnosis.declined(source)),
+            ],
+            advice,
+            step=diagnosis.legalizer,
+        )
+
+
+def _failed(diagnosis: Diagnosis, op: Op) -> FailedOp:
+    # Repairs make other ops of the model's own, so this looks at the module before them.
+    source = source_of(op, diagnosis.lineage, diagnosis.last, diagnosis.unrepaired)
+    return FailedOp(
+        op.name, op.origin, Fault("left", op.name), diagnosis.last, diagnosis.unrepaired, source, op
+    )
+
+
+def _left_by_repairs(diagnosis: Diagnosis) -> Counter[tuple[str, str]] | None:
+    """The ops that the backend would still lack, with the reasons. None where that cannot be tried."""
+    if diagnosis.record.repair or diagnosis.prober is None:
+        return None
+    done = diagnosis.lowered(diagnosis.steps[diagnosis.entering].ir, True)
+    ops = parse(done.steps[-1].ir).ops
+    return (
+        None if done.validation is None else Counter((ops[one.op].name, one.reason) for one in done.lacking)
+    )

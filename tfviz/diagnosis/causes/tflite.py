@@ -1,0 +1,101 @@
+"""What Arm's converter leaves of a `.tflite` file."""
+
+from collections.abc import Iterator
+
+from tfviz.diagnosis.cutting import ending_before, starting_after
+from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import listing_order, source_of
+from tfviz.diagnosis.wording import either, located, tally_of
+from tfviz.ir import Op, Value
+from tfviz.probing.grouping import grouped
+from tfviz.record.model import Cause, Finding
+from tfviz.targets.formats.tflite_converter import CUSTOM, PATTERNS, is_known
+from tfviz.wording import code, joined
+
+_FLEX = "Flex"
+_REWRITE = "Write it with other ops, and convert the model again."
+
+
+def explain_failure(diagnosis: Diagnosis) -> Iterator[Finding]:
+    step = diagnosis.steps[-1]
+    if step.outcome != "failed":
+        return
+    said = [line[:400] for line in step.diagnostic.splitlines()]
+    errors = [line for line in said if "error" in line.lower()] or said
+    ops = [op for op in diagnosis.module(0).ops if op.origin and not op.is_constant]
+    named = [op for op in ops if f'"{op.origin}"' in step.diagnostic][:1]
+    diagnosis.cause_of_stop = {"crash": Cause.CRASH, "timeout": Cause.TIMEOUT}.get(
+        str(step.failure), Cause.FAILED_PASS
+    )
+    taken = diagnosis.take(lambda failed: True)
+    yield Finding(
+        diagnosis.cause_of_stop,
+        named[0].name if named else "",
+        len(named),
+        step.name,
+        f"Arm's converter gave no module{f', and names {located(named[0])}' if named else ''}.",
+        (*errors[:3], f"Not lowered: {tally_of(taken)}."),
+        _cut(diagnosis, named) or "Cut the model with `outputs` to find the op, and report it to Arm.",
+        origins=tuple(op.origin for op in named),
+    )
+
+
+def explain_left_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
+    groups = list(grouped(sorted(diagnosis.open, key=listing_order), lambda failed: failed.name).values())
+    own = [group for group in groups if not listing_order(group[0]) and group[0].name.startswith("tf")]
+    # Constants and casts are left only beside an op that is.
+    for group in groups if own else ():
+        own[0].extend(() if group in own else group)
+    has_patterns = is_known(diagnosis.record.versions)
+    for group in own or groups:
+        first, name = group[0], group[0].name
+        ops = [failed.op for failed in group if failed.op and failed.name == name]
+        lowered = diagnosis.module(0).counts()[name] - len(ops)
+        if lowered > 0 or (has_patterns and name in PATTERNS):
+            cause, message = (
+                Cause.UNSUPPORTED_FORM,
+                f"Arm's converter lowers {code(name)}, but not in this form.",
+            )
+        else:
+            cause = Cause.NO_LOWERING
+            doubt = "" if has_patterns else ", or none for this form"
+            message = f"Arm's converter has no lowering for {code(name)}{doubt}."
+        yield diagnosis.finding(
+            cause,
+            diagnosis.close(group),
+            message,
+            [
+                _types(first.left) if first.left else "",
+                f"{lowered} others of its type lowered." * (lowered > 0),
+            ],
+            either(_cut(diagnosis, ops), _REWRITE),
+            step=diagnosis.last,
+        )
+
+
+def explain_custom_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
+    found = (op for op in diagnosis.module(diagnosis.last).ops if op.name == CUSTOM)
+    for name, ops in grouped(found, lambda op: str(op.attribute("operator_name"))).items():
+        sources = [one for op in ops if (one := source_of(op, diagnosis.lineage, diagnosis.last, 0))]
+        kind = "one of TensorFlow's own ops" if name.startswith(_FLEX) else "a custom op"
+        yield Finding(
+            Cause.NO_LOWERING,
+            CUSTOM,
+            len(ops),
+            diagnosis.steps[-1].name,
+            f"{code(name)} is {kind}, so the file has only its name. The converter passes that on.",
+            (f"The first is {located(ops[0])}.",),
+            either(_cut(diagnosis, sources), _REWRITE),
+            origins=tuple(op.origin for op in ops),
+        )
+
+
+def _cut(diagnosis: Diagnosis, ops: list[Op]) -> str:
+    return ending_before(diagnosis, ops) or starting_after(diagnosis, ops) if ops else ""
+
+
+def _types(op: Op) -> str:
+    def stored(values: list[Value]) -> str:
+        return joined(code(x.tensor.stored if x.tensor else x.type) for x in values) or "nothing"
+
+    return f"{located(op)} takes {stored(op.operands)}, and gives {stored(op.results)}."

@@ -1,0 +1,42 @@
+"""How a module's work divides between the target, and the host that would run the ops which are left."""
+
+from collections.abc import Collection, Iterable
+
+from tfviz.ir import Module, Op
+from tfviz.ir.cost import multiply_accumulates
+
+
+class Division:
+    def __init__(self, module: Module, left: Iterable[Op]) -> None:
+        self._ops = [op for op in module.ops if _computes(op)]
+        self._left = {op.index for op in left if _computes(op)}
+
+    @property
+    def mac_coverage(self) -> float | None:
+        """The target's share of the multiply-accumulates. None where there are none, or a size is unknown."""
+        total = macs_of(self._ops)
+        on_host = macs_of(op for op in self._ops if op.index in self._left)
+        return 1 - on_host / total if total and on_host is not None else None
+
+    def crossings(self, at: Collection[Op] | None = None) -> int:
+        """How many tensors one side computes and the other uses; or just those to and from some ops."""
+        ends = None if at is None else {op.index for op in at}
+        return len(
+            {
+                value.inner
+                for user in (self._ops if self._left else ())
+                for value in user.operands
+                if (maker := value.inner.producer) is not None and _computes(maker)
+                if (maker.index in self._left) != (user.index in self._left)
+                if ends is None or maker.index in ends or user.index in ends
+            }
+        )
+
+
+def macs_of(ops: Iterable[Op]) -> int | None:
+    counts = list(map(multiply_accumulates, ops))
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _computes(op: Op) -> bool:
+    return not (op.is_constant or op.is_structure or op.dialect == "tf_executor")

@@ -1,0 +1,53 @@
+"""The values of a TFLite model, found again in the TOSA that was made of it."""
+
+import numpy as np
+
+from tfviz.ir import Module, Op, Value
+from tfviz.ir.cost import multiply_accumulates
+
+
+def tosa_values(source: Module, lowered: Module) -> dict[Value, Value]:
+    """For the result of a `tfl` op, the TOSA value with the same name, type and users, where there is one."""
+    if source.entry is None or lowered.entry is None:
+        return {}
+    made = {op.origins: op.results for op in lowered.entry.terminator.block.ops if not op.is_constant}
+    found = {}
+    for op in source.entry.terminator.block.ops:
+        if (
+            op.dialect == "tfl"
+            and not op.is_constant
+            and len(op.origins) == len(made.get(op.origins, ())) == 1
+        ):
+            old, new = op.results[0], made[op.origins][0]
+            if _users(old) == _users(new) - {lowered.entry.origins} and _is_stored_as(old, new):
+                found[old] = new
+    return found
+
+
+def calibrated_range(quantizer: Op) -> tuple[float, float]:
+    """The floats that the levels of a `tfl.quantize` span."""
+    result = quantizer.results[0]
+    assert result.tensor is not None and result.quantization is not None
+    levels, own = np.iinfo(str(result.tensor.stored.dtype)), result.quantization
+    return own.scales[0] * (levels.min - own.zero_points[0]), own.scales[0] * (
+        levels.max - own.zero_points[0]
+    )
+
+
+def is_hybrid(op: Op) -> bool:
+    """Whether it has quantized weights and float values, as dynamic quantization leaves it."""
+    is_product = op.dialect == "tfl" and multiply_accumulates(op) != 0
+    return is_product and op.results[0].is_float and any(x.quantization for x in op.operands)
+
+
+def _users(value: Value) -> set[tuple[str, ...]]:
+    return {op.origins for op in value.users if not op.is_structure}
+
+
+def _is_stored_as(old: Value, new: Value) -> bool:
+    if old.tensor is None or new.tensor is None or not new.tensor.is_static:
+        return False
+    sizes = zip(old.shape or (), new.sizes, strict=False)
+    # The converter computes with signed integers, and moves an unsigned one's zero point.
+    is_typed = old.tensor.stored.element.removeprefix("u") == new.element
+    return is_typed and old.tensor.rank == new.tensor.rank and all(a in (None, b) for a, b in sizes)

@@ -1,0 +1,1 @@
+"""`.tflite` files. Everything here runs in the worker."""

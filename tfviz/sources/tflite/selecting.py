@@ -1,0 +1,144 @@
+"""Edits a TFLite model: its first subgraph becomes what the user chose, and no two tensors share a name."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+from tfviz.errors import InputError, unknown
+from tfviz.record.model import Tensor
+from tfviz.sources.inputs import InputSpec, plain_name, with_batch_size
+from tfviz.sources.request import Choices
+from tfviz.wording import some
+
+_DEFAULT_SIGNATURE = "serving_default"
+_ABSENT = -1
+# By their numbers in the schema.
+_DTYPES = (
+    *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8"),
+    *("float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4", "bfloat16"),
+)
+
+
+@dataclass
+class Chosen:
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+    """Each by its name, with its place among the subgraph's tensors."""
+    emptied: list[int] = field(default_factory=list)
+    """The subgraphs of the other signatures."""
+    notes: tuple[str, ...] = ()
+
+
+def select(model: Any, choices: Choices) -> Chosen:
+    _name_tensors(model)
+    selection = _with_signature(model, choices.signature)
+    graph = model.subgraphs[0]
+    nodes = _nodes(graph)
+    if choices.outputs:
+        selection.outputs = _named("output", choices.outputs, selection.outputs, nodes)
+    given = _named("input", (spec.name for spec in choices.inputs), selection.inputs, nodes)
+    inner = {name: at for name, at in given.items() if at not in selection.inputs.values()}
+    if choices.outputs or inner:
+        needed = _prune(graph, selection.outputs.values(), inner.values())
+        own = {name: at for name, at in selection.inputs.items() if at in needed or at in given.values()}
+        selection.inputs = own | inner
+    graph.inputs, graph.outputs = list(selection.inputs.values()), list(selection.outputs.values())
+    # An input of a signature may be given under the name of its tensor too.
+    names = {at: name for name, at in selection.inputs.items()}
+    specs = tuple(replace(spec, name=names[given[spec.name]]) for spec in choices.inputs)
+    selection.notes += _with_sizes(graph, selection.inputs, specs)
+    model.signatureDefs = model.metadata = model.metadataBuffer = model.description = None
+    return selection
+
+
+def _text(name: bytes | None) -> str:
+    return (name or b"").decode(errors="replace")
+
+
+def _name_tensors(model: Any) -> None:
+    """Lineage and the check go by these names, and a file may have none, or the same twice."""
+    taken: set[str] = set()
+    numbers = count(1)
+    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors or ()):
+        # A location that ends in a colon is read as an op's type.
+        name = stem = _text(tensor.name).strip().rstrip(":") or "tensor"
+        while plain_name(name) in taken:
+            name = f"{stem}_{next(numbers)}"
+        taken.add(plain_name(name))
+        tensor.name = name
+
+
+def _with_signature(model: Any, wanted: str | None) -> Chosen:
+    signatures = {_text(one.signatureKey): one for one in model.signatureDefs or ()}
+    if wanted is not None and wanted not in signatures:
+        raise unknown("signature", wanted, signatures)
+    key = wanted or next(
+        (name for name in signatures if name == _DEFAULT_SIGNATURE), next(iter(signatures), "")
+    )
+    chosen, graphs = signatures.get(key), model.subgraphs
+    first = chosen.subgraphIndex if chosen else 0
+    # No op refers to the subgraph of a signature, so those can change places.
+    emptied = [at or first for at in {one.subgraphIndex for one in signatures.values()} - {first}]
+    graphs[0], graphs[first] = graphs[first], graphs[0]
+    for at in emptied:
+        graphs[at].operators = graphs[at].inputs = graphs[at].outputs = graphs[at].tensors = []
+    ends = []
+    for side in ("inputs", "outputs"):
+        aliases = {one.tensorIndex: _text(one.name) for one in getattr(chosen, side, None) or ()}
+        places = _listed(getattr(graphs[0], side))
+        ends.append({plain_name(aliases.get(at) or graphs[0].tensors[at].name): at for at in places})
+    others = some(name for name in signatures if name != key)
+    note = f"This is the signature {key}. Choose {others} with `signature` (`--signature`)."
+    return Chosen(ends[0], ends[1], emptied, (note,) if others and wanted is None else ())
+
+
+def _listed(places: Any) -> list[int]:
+    return [] if places is None else [int(at) for at in places if at != _ABSENT]
+
+
+def _nodes(graph: Any) -> dict[str, int]:
+    """The inputs and what the ops give. An op's second result is also NAME:1, by the name of its first."""
+    results = [_listed(op.outputs) for op in graph.operators or ()]
+    numbered = {f"{graph.tensors[own[0]].name}:{n}": at for own in results for n, at in enumerate(own) if n}
+    places = [*_listed(graph.inputs), *(at for own in results for at in own)]
+    return numbered | {plain_name(graph.tensors[at].name): at for at in places}
+
+
+def _named(what: str, names: Iterable[str], own: dict[str, int], nodes: dict[str, int]) -> dict[str, int]:
+    known, found = own | nodes | own, {}
+    for name in names:
+        if name not in known:
+            raise unknown(what, name, known)
+        found[name] = known[name]
+    return found
+
+
+def _prune(graph: Any, ends: Iterable[int], starts: Iterable[int]) -> set[int]:
+    """Keeps the ops that lead to the ends, and gives the tensors that those need."""
+    needed, given, kept = set(ends), set(starts), []
+    for op in reversed(graph.operators or ()):
+        results = set(_listed(op.outputs))
+        if results & needed - given:
+            if results & given:
+                raise InputError("An op has several results, and only some are inputs. Name all, or none.")
+            kept.append(op)
+            needed.update(_listed(op.inputs))
+    graph.operators = kept[::-1]
+    return needed
+
+
+def _with_sizes(graph: Any, inputs: dict[str, int], specs: tuple[InputSpec, ...]) -> tuple[str, ...]:
+    declared = [as_tensor(name, graph.tensors[at]) for name, at in inputs.items()]
+    sized, notes = with_batch_size(declared, specs)
+    for one, at in zip(sized, inputs.values(), strict=True):
+        shape = one.shape or ()
+        graph.tensors[at].shape = [1 if size is None else size for size in shape]
+        signature = [_ABSENT if size is None else size for size in shape]
+        graph.tensors[at].shapeSignature = signature if None in shape else None
+    return notes
+
+
+def as_tensor(name: str, tensor: Any) -> Tensor:
+    sizes = next((one for one in (tensor.shapeSignature, tensor.shape) if one is not None and len(one)), ())
+    return Tensor(name, tuple(None if size < 0 else int(size) for size in sizes), _DTYPES[tensor.type])

@@ -1,0 +1,34 @@
+"""Which rows keep their whole lowering, so that a report can show it. There is room for only so many."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tfviz import limits
+from tfviz.survey.model import Row
+
+
+def by_interest(rows: Iterable[Row]) -> list[Row]:
+    """Those with a lowering: what is not complete, then what needs repairs, each with the small first."""
+    return sorted(
+        (row for row in rows if row.result.lowering),
+        key=lambda row: (row.result.status == "complete", row.outcome(True).status == "complete", _size(row)),
+    )
+
+
+def within_room(rows: list[Row]) -> list[Row]:
+    room, kept = limits.KEPT_LOWERING_BYTES, set()
+    for row in by_interest(rows):
+        if _size(row) <= room:
+            room -= _size(row)
+            kept.add(id(row))
+    return [row if id(row) in kept or not _size(row) else _bare(row) for row in rows]
+
+
+def _size(row: Row) -> int:
+    return sum(len(result.lowering) for result in (row.result, row.stock) if result)
+
+
+def _bare(row: Row) -> Row:
+    return replace(
+        row, result=replace(row.result, lowering=b""), stock=row.stock and replace(row.stock, lowering=b"")
+    )

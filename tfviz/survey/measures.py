@@ -1,0 +1,43 @@
+"""What a survey keeps of a lowered module: the target's ops that it uses, and what its leftover ops cost."""
+
+from tfviz.diagnosis.dynamism import is_dynamic
+from tfviz.ir import Op, parse
+from tfviz.ir.types import DTYPE_OF_ELEMENT
+from tfviz.probing.grouping import grouped
+from tfviz.record.division import macs_of
+from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.verdict import Verdict
+from tfviz.survey.model import Stake, Usage
+from tfviz.targets import TARGETS
+from tfviz.targets.lacking import data_of
+
+
+def uses(record: Record, verdict: Verdict) -> tuple[Usage, ...]:
+    target, left = TARGETS[record.target], {op.index for op in verdict.leftover_ops}
+    own = (op for op in parse(record.steps[-1].ir).ops if op.dialect in target.specification.dialects)
+    found = []
+    for name, ops in grouped((op for op in own if not op.is_constant and not op.is_structure), _name).items():
+        types = {value.tensor for op in ops for value in data_of(target, op) if value.tensor}
+        dtypes = sorted({DTYPE_OF_ELEMENT.get(type.element, type.element) for type in types})
+        ranks = sorted({type.rank for type in types if type.rank is not None})
+        count_left = sum(op.index in left for op in ops)
+        found.append(Usage(name, len(ops), count_left, tuple(dtypes), tuple(ranks), macs_of(ops)))
+    return tuple(sorted(found, key=lambda usage: (-usage.count, usage.op)))
+
+
+def stakes(record: Record, verdict: Verdict) -> tuple[Stake, ...]:
+    is_open = any(tensor.shape is None or None in tensor.shape for tensor in record.inputs)
+    by_name = grouped(verdict.leftover_ops, _name)
+
+    def stake(finding: Finding) -> Stake:
+        origins = {"", *finding.origins}
+        ops = [op for name in finding.ops for op in by_name.get(name, ()) if op.origin in origins]
+        is_unsized = any(is_dynamic(value) for op in ops for value in (*op.operands, *op.results))
+        is_of_inputs = is_open and is_unsized and finding.cause == Cause.OUTSIDE_SPEC
+        return Stake(macs_of(ops), verdict.division.crossings(ops), is_of_inputs)
+
+    return tuple(map(stake, record.findings)) if verdict.status != "failed" else ()
+
+
+def _name(op: Op) -> str:
+    return op.name

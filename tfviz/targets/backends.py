@@ -1,0 +1,143 @@
+"""A backend as its user describes it, in Python or in a TOML file. docs/backends.md has the keys."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tfviz import files, limits
+from tfviz.errors import InputError, nearest
+from tfviz.ir import Op
+from tfviz.ir.types import DTYPE_OF_ELEMENT
+from tfviz.targets import stablehlo, tosa
+from tfviz.targets.formats.model import Description
+from tfviz.targets.formats.tosa_tools import EXTENSIONS, LEVELS, PROFILES
+from tfviz.targets.model import Target
+from tfviz.wording import some
+
+Names = str | Iterable[str]
+Rule = Callable[[Op], str | None]
+
+_BASES = {one.name: one for one in (tosa.TARGET, stablehlo.TARGET)}
+_KEYS = ("name", "base", "ops", "without", "dtypes", "max_rank", "profiles", "extensions", "level")
+_DTYPES = DTYPE_OF_ELEMENT | {"i4": "int4", "i48": "int48", "f8E4M3FN": "fp8e4m3", "f8E5M2": "fp8e5m2"}
+_ELEMENTS = {
+    **{spelling.lower(): element for element, dtype in _DTYPES.items() for spelling in (dtype, element)},
+    **{f"fp{bits}": f"f{bits}" for bits in (16, 32, 64)},
+}
+# Every backend has these, so a list may name them or not.
+_GIVEN = ("const", "const_shape", "constant", "yield", "return")
+
+
+class Backend:
+    """The part of TOSA or StableHLO that a compiler or a chip takes. Give it wherever a target is taken.
+
+    `rule` is called on each op that the rest allows. It returns why the backend lacks the op, or None.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        base: str = tosa.TARGET.name,
+        *,
+        ops: Names | None = None,
+        without: Names | None = None,
+        dtypes: Names | None = None,
+        max_rank: int | None = None,
+        profiles: Names | None = None,
+        extensions: Names | None = None,
+        level: str | None = None,
+        rule: Rule | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise InputError(f'The name is {name!r}. Give the backend a line of text, such as "Small NPU".')
+        target = _BASES[_chosen("base", base, {one: one for one in _BASES})]
+        if ops is not None and without is not None:
+            raise InputError("A backend has either `ops` or `without`, and this has both. Keep one.")
+        if max_rank is not None and (type(max_rank) is not int or max_rank < 1):
+            raise InputError(f"`max_rank` is {max_rank!r}. Give a whole number from 1 up.")
+        if target.specification.outside_profiles is None and (profiles, extensions, level) != (None,) * 3:
+            raise InputError(f"{target.title} has no `profiles`, `extensions` or `level`. Leave them out.")
+        if rule is not None and not callable(rule):
+            raise InputError(f"The rule is {rule!r}. Give a function from an op to a reason or None.")
+        dialect, known = target.legalizer.dialects[0], target.specification.ops
+        spellings = {one: op for op in sorted(known) for one in (op.partition(".")[2], op)}
+        given = {one: "" for word in _GIVEN for one in (word, f"{dialect}.{word}")}
+        self.rule = rule
+        self.description = Description(
+            name.strip(),
+            target.name,
+            _each("op", ops, given | spellings),
+            _each("op", without, spellings) or (),
+            _each("dtype", dtypes, _ELEMENTS),
+            max_rank,
+            _each("profile", profiles, {one: one for one in PROFILES}),
+            _each("extension", extensions, {key: one for one in EXTENSIONS for key in (one, f"ext_{one}")}),
+            None if level is None else _chosen("level", level, {one: one for one in LEVELS}),
+            rule is not None,
+        )
+        if self.description.profiles == ():
+            raise InputError(f"`profiles` is empty. List {' or '.join(PROFILES)}, or leave it out.")
+
+    @classmethod
+    def read(cls, path: files.PathLike, rule: Rule | None = None) -> "Backend":
+        """From a TOML file."""
+        text = files.read_text(path, limits.BACKEND_BYTES)
+        try:
+            keys = {key: key for key in _KEYS}
+            stated = {_chosen("key", key, keys): value for key, value in tomllib.loads(text).items()}
+            if missing := [key for key in _KEYS[:2] if key not in stated]:
+                raise InputError(
+                    f'It has no `{missing[0]}`. Start with `name = "My NPU"` and `base = "tosa"`.'
+                )
+            backend = cls(**stated, rule=rule)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not TOML: {error}. Correct it; names need quotes.") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        backend.description = replace(backend.description, file=os.fspath(path))
+        return backend
+
+    def __repr__(self) -> str:
+        return f"<Backend {self.description.name}: {summary(self.description)}>"
+
+
+def target_of(description: Description, rule: Rule | None = None) -> Target:
+    return replace(_BASES[description.base], backend=description, rule=rule)
+
+
+def summary(backend: Description) -> str:
+    """What it takes, in one line."""
+    limited = {
+        "only": backend.ops,
+        "without": backend.without or None,
+        "dtypes": backend.dtypes and [_DTYPES.get(one, one) for one in backend.dtypes],
+        "profiles": backend.profiles,
+        "extensions": backend.extensions,
+    }
+    parts = [f"{word} {some(names, 120) or 'none'}" for word, names in limited.items() if names is not None]
+    parts += [f"at most {backend.max_rank} axes"] * (backend.max_rank is not None)
+    parts += [f"level {backend.level}"] * bool(backend.level) + ["a rule in Python"] * backend.has_rule
+    return "; ".join([_BASES[backend.base].title, *parts])
+
+
+def _each(what: str, names: Any, spellings: Mapping[str, str]) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if isinstance(names, Mapping) or not isinstance(names, Iterable):
+        raise InputError(f"Cannot read the {what}s {names!r}. Give a list of names in quotes.")
+    listed = re.findall(r"[^\s,;]+", names) if isinstance(names, str) else names
+    return tuple(dict.fromkeys(filter(None, (_chosen(what, name, spellings) for name in listed))))
+
+
+def _chosen(what: str, name: Any, spellings: Mapping[str, str]) -> str:
+    """Letter case and dashes do not matter."""
+    folded = str(name).strip().lower().replace("-", "_")
+    if folded in spellings:
+        return spellings[folded]
+    near = dict.fromkeys(filter(None, (spellings[one] for one in nearest(folded, spellings, 5))))
+    choices = dict.fromkeys(filter(None, spellings.values()))
+    advice = f"The nearest: {some(list(near)[:3])}." if near else f"Choose from: {some(choices, 20)}."
+    raise InputError(f"Unknown {what} {name!r}. {advice}")

@@ -1,0 +1,69 @@
+"""TOSA 1.0 in generic form. The custom one changes between releases, so one tool cannot read another's."""
+
+from tfviz.ir import Op, blobs, parse
+from tfviz.ir.attributes import member
+from tfviz.ir.forms import is_plain
+from tfviz.ir.model import Value, outside_values
+from tfviz.ir.rewriter import Rewriter
+
+_SIGNLESS = {"ui8": "i8", "ui16": "i16"}
+_ENUMS = {"rounding_mode": "tosa.rounding_mode", "nan_mode": "tosa.nan_mode", "mode": "tosa.resize_mode"}
+
+
+def in_generic_form(text: str) -> str:
+    """An op in a syntax that tfviz does not know stays as it is."""
+    module = parse(blobs.with_listed_booleans(text))
+    rewriter = Rewriter(module)
+    custom = [op for op in module.ops if op.dialect == "tosa" and not op.is_generic and op.pieces]
+    for op in custom:
+        if op.is_structure:
+            rewriter.modify(op)
+        elif not op.regions and is_plain(op.body):
+            attributes = {key: _spelled(key, value) for key, value in op.attributes.items()}
+            # The custom form of a constant has no name for its value.
+            rewriter.modify(op, attributes={key: one for key, one in attributes.items() if key != "value"})
+    text = rewriter.text() if custom else text
+    while any(op.regions for op in custom) and (innermost := _innermost_custom(text)):
+        text = _with_generic_regions(innermost)
+    return _signless(text)
+
+
+def _signless(text: str) -> str:
+    """TOSA has no unsigned types. A rescale says by an attribute that it takes or gives such bits."""
+    if not any(element in text for element in _SIGNLESS):
+        return text
+    module = parse(text)
+    for op in (op for op in module.ops if not op.is_structure):
+        for values, end in ((op.operands, "input"), (op.results, "output")):
+            if any(x.element in _SIGNLESS for x in values) and not op.attribute(f"{end}_unsigned"):
+                return text
+    rewriter = Rewriter(module)
+    rewriter.retype_elements(_SIGNLESS)
+    return rewriter.text()
+
+
+def _spelled(key: str, value: str) -> str:
+    return member(_ENUMS[key], value) if key in _ENUMS and value.isidentifier() else value
+
+
+def _innermost_custom(text: str) -> Op | None:
+    ops = [op for op in parse(text).ops if op.dialect == "tosa" and op.regions and not op.is_generic]
+    return ops[-1] if ops else None
+
+
+def _with_generic_regions(op: Op) -> str:
+    """A region may use nothing from outside, so each gets its own copy of a constant."""
+    rewriter = Rewriter(op.module)
+    point = rewriter.before(op)
+    bodies = [point.region() for _ in op.regions]
+    for region, body in zip(op.regions, bodies, strict=True):
+        block = region.blocks[0]
+        carried = op.operands[len(op.operands) - len(block.arguments) :]
+        arguments = [body.argument(value.type) for value in carried]
+        mapping: dict[Value, Value] = {}
+        for value in outside_values(block.ops):
+            if value.producer and value.is_constant:
+                body.clone(value.producer, mapping)
+        body.add("tosa.yield", body.inline(block, arguments, mapping))
+    rewriter.replace(op, point.add(op.name, op.operands, op.result_types, {}, bodies))
+    return rewriter.text()

@@ -1,0 +1,29 @@
+"""The explorers that a survey's report holds, within its budget."""
+
+from functools import partial
+
+from tfviz import limits
+from tfviz.record.saved import unpacked
+from tfviz.survey import kept
+from tfviz.survey.cache import Cache
+from tfviz.survey.model import Row, SurveyRecord
+from tfviz.views.report import parts_html
+
+
+def explorers(record: SurveyRecord, cache: Cache | None) -> dict[tuple[str, str], str]:
+    """The parts of each, by model and target. Drawing one takes seconds, so the survey's cache keeps it."""
+    found, room = {}, limits.REPORTED_EXPLORER_BYTES
+    for row in kept.by_interest(record.rows):
+        subject = [result.lowering for result in (row.result, row.stock) if result]
+        drawn = cache.drawing(subject, partial(_drawn, row)) if cache else _drawn(row)
+        if (room := room - len(drawn)) < 0:
+            break
+        found[row.model.name, row.target] = drawn
+    return found
+
+
+def _drawn(row: Row) -> str:
+    name, stock = f"The lowering of {row.model.name}", row.stock.lowering if row.stock else b""
+    return parts_html(
+        unpacked(row.result.lowering, name), unpacked(stock, name) if stock and row.result.repairs else None
+    )
