@@ -97,6 +97,12 @@ def test_the_report_is_whole_without_a_script(browser, report):
         expect(page.locator(".heat:visible")).to_have_count(2)
 
 
+def test_the_report_counts_what_was_imported_and_names_no_folder():
+    report = small_survey().to_html()
+    assert "<h1>4 TensorFlow models" in report
+    assert small_survey().record.models[-1].source not in report
+
+
 def test_a_survey_in_which_nothing_imported_has_every_view():
     record = small_survey().record
     nothing = Survey(replace(record, rows=record.rows[-1:]))

@@ -27,12 +27,19 @@ def test_the_copied_python_and_command_give_the_same_lowering(tmp_path, monkeypa
         assert [step.ir for step in again.steps] == [step.ir for step in record.steps]
 
 
-@pytest.mark.parametrize("typed", ["a=1,2 b=3", "a=1, 2; b=3;", " a = 1,2 ,b=3", "a=1x2,b=3"])
+@pytest.mark.parametrize("typed", ["a=1,2 b=3", "a=1, 2; b=3;", " a = 1,2 ,b=3", "a=1x2,b=3", "a=1,2;b=3"])
 def test_inputs_are_read_with_any_separator(typed):
     controls = Controls(print, print)
     controls.model.value, controls.inputs.value = "model.mlir", typed
     specs = tfviz.sources.inputs.as_specs(controls.job().inputs)
     assert [(spec.name, spec.shape) for spec in specs] == [("a", (1, 2)), ("b", (3,))]
+
+
+def test_the_name_of_a_fused_node_is_one_input():
+    controls = Controls(print, print)
+    controls.model.value, controls.inputs.value = "model.tflite", "x=1"
+    controls.cut(False, "conv/Relu;conv/Conv2D=1,2")
+    assert controls.job().inputs == ["x=1", "conv/Relu;conv/Conv2D=1,2"]
 
 
 def test_untouched_controls_keep_a_source_that_has_no_name():

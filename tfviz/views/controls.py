@@ -16,7 +16,9 @@ from tfviz.targets import TARGETS, Target, TargetChoice, target_named
 from tfviz.views.pass_editor import PassEditor, on_enter
 
 # Shapes hold commas and spaces too, so an input ends only where the next `NAME=` starts.
-_BETWEEN_INPUTS = re.compile(r"\s*;\s*|[\s,]+(?=[^\s=,;]+\s*=)")
+_BETWEEN_INPUTS = re.compile(r"\s*;(?:\s+|$)|[\s,]+(?=[^\s=,]+\s*=)")
+# The name of a node that TFLite fused holds semicolons, and a shape holds none.
+_AFTER_SHAPE = re.compile(r"(=[^;=]*);")
 _BACKEND = "a backend…"
 
 
@@ -150,7 +152,9 @@ class Controls:
         # The name of a live object does not lead back to it, so an untouched field keeps what was given.
         job = last if last and name == self._filled["model"] else Job(name, tool=last.tool if last else None)
         if job is not last or inputs != self._filled["inputs"]:
-            job = replace(job, inputs=[*filter(None, _BETWEEN_INPUTS.split(inputs))] or None)
+            job = replace(
+                job, inputs=[*filter(None, _BETWEEN_INPUTS.split(_AFTER_SHAPE.sub(r"\1; ", inputs)))] or None
+            )
         target = self._target(last)
         passes = None if self.passes.passes == self._default_passes() else self.passes.passes
         repair = self.repair.value and ((last and last.repair) or True)

@@ -131,9 +131,8 @@ def dataflow(sheet: Sheet, input_names: list[str] | None, marks: Marks) -> Dataf
 def _box(op: Op, marks: Marks) -> Box:
     if op.is_structure:
         return Box("output", op.name, op=op)
-    # TFLite joins the names of the nodes that it fuses, and the first one gives the scope.
-    *path, _ = (op.node.partition(";")[0] if marks.is_tflite else op.node).split("/")
-    name = op.node.split("/", len(path))[-1]
+    # TFLite joins the names of the nodes that it fuses, and the first one stands for all.
+    *path, name = (op.node.partition(";")[0] if marks.is_tflite else op.node).split("/")
     box = Box("op", op.name, (*path,), name, op)
     if not op.is_generic:
         box.remarks += filter(
