@@ -111,6 +111,10 @@ def location_spans(text: str) -> list[tuple[int, int]]:
 def without_locations(text: str) -> str:
     if "loc(" not in text:
         return text
+    # Nearly every line ends with an alias, and has no other location.
+    head, mark, number = text.rpartition(" loc(#loc")
+    if mark and number[-1:] == ")" and number[:-1].isdecimal() and "loc(" not in head:
+        return head
     edges = [0, *(edge for span in location_spans(text) for edge in span), len(text)]
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 

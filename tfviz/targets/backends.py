@@ -51,7 +51,7 @@ class Backend:
         level: str | None = None,
         rule: Rule | None = None,
     ) -> None:
-        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        if not isinstance(name, str) or not name.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
             raise InputError(f'The name is {name!r}. Give the backend a line of text, such as "Small NPU".')
         target = _BASES[_chosen("base", base, {one: one for one in _BASES})]
         if ops is not None and without is not None:
@@ -67,7 +67,7 @@ class Backend:
         given = {one: "" for word in _GIVEN for one in (word, f"{dialect}.{word}")}
         self.rule = rule
         self.description = Description(
-            name.strip(),
+            " ".join(name.split()),
             target.name,
             _each("op", ops, given | spellings),
             _each("op", without, spellings) or (),
