@@ -41,7 +41,8 @@ def convnet(kind="int8"):
 )
 def test_each_kind_of_file_is_complete_matches_and_is_written(kind, dtype, profiles, tmp_path):
     run = tfviz.lower(convnet(kind))
-    assert (run.status, run.findings, run.profiles, run.inputs[0].dtype) == ("complete", [], profiles, dtype)
+    assert (run.status, run.profiles, run.inputs[0].dtype) == ("complete", profiles, dtype)
+    assert [one.cause for one in run.findings] == ["edge-case"] * (kind == "float")
     assert [step.name for step in run.steps] == ["import", "tosa-converter-for-tflite"]
     check = run.check()
     assert check.outcome == "match" and check.max_error <= (1e-5 if kind == "float" else 1), check

@@ -11,7 +11,7 @@ import quantizing
 import tensorflow as tf
 
 import tfviz
-from tfviz.diagnosis.causes.tflite_defects import DEFECTS
+from tfviz.diagnosis.causes.tflite_defects import DEFECTS, EDGE_CASES
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="Arm's converter has no build for macOS")
 DRAW = np.random.default_rng(0)
@@ -67,6 +67,32 @@ def test_each_known_miscompile_has_an_example():
     assert {name for name, _, _ in DEFECTS} - {"tfl.conv_2d"} == {
         f"tfl.{name.split()[0]}" for name in EXAMPLES
     }
+
+
+ODD = np.float32([[np.nan, 1, np.inf, -np.inf], [2, np.nan, -1, 0]])
+EDGES = {
+    "reduce_max": (lambda x: tf.reduce_max(x, 1), ODD),
+    "sum": (lambda x: tf.reduce_sum(x, 1), np.int32([[2**31 - 1, 1], [2, 3]])),
+    "pow": (lambda x: x**1.7, ODD),
+    "resize_bilinear": (lambda x: tf.image.resize(x, [4, 8]), ODD.reshape(1, 2, 4, 1)),
+}
+
+
+@pytest.mark.parametrize(("name", "form"), list(zip(EDGES, EDGE_CASES, strict=True)), ids=list(EDGES))
+def test_an_edge_case_is_named_and_shows_only_on_such_values(name, form, tmp_path):
+    function, odd = EDGES[name]
+    specs = [tf.TensorSpec(odd.shape, odd.dtype)]
+    run = tfviz.lower(quantizing.convert(tmp_path / "a.tflite", function, specs, "float"))
+    [finding] = run.findings
+    assert (run.status, finding.cause, finding.op) == ("complete", "edge-case", f"tfl.{name}")
+    assert form[-1] in finding.message
+    assert [run.check().outcome, run.check(odd).outcome] == ["match", "mismatch"]
+
+
+def test_drawn_indices_fit_each_axis_that_they_pick_from(tmp_path):
+    specs = [tf.TensorSpec((3, 4, 5)), tf.TensorSpec((6, 2), "int32")]
+    file = quantizing.convert(tmp_path / "a.tflite", lambda x, at: tf.gather_nd(x, at), specs, "float")
+    assert tfviz.lower(file).check().outcome == "match"
 
 
 def test_a_float_input_is_right_only_within_its_calibrated_range(tmp_path):

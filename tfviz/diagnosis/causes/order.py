@@ -69,6 +69,7 @@ _OF_TFLITE = (
     tflite.explain_custom_ops,
     tflite_defects.explain_known_forms,
     tflite_defects.explain_wrapping,
+    tflite_defects.explain_edge_cases,
 )
 
 

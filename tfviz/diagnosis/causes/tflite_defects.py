@@ -15,6 +15,12 @@ _CLAMPS = ("tosa.clamp", "tosa.minimum", "tosa.maximum")
 _NEVER_NEGATIVE = ("tfl.abs", "tfl.exp", "tfl.logistic", "tfl.relu", "tfl.relu6", "tfl.sqrt", "tfl.square")
 _CONVOLUTIONS = ("tfl.conv_2d", "tfl.depthwise_conv_2d", "tfl.transpose_conv")
 
+_EXTREMES = (
+    *("tfl.arg_max", "tfl.arg_min", "tfl.max_pool_2d", "tfl.maximum", "tfl.minimum"),
+    *("tfl.reduce_max", "tfl.reduce_min", "tfl.relu6"),
+)
+_SUMS = ("tfl.abs", "tfl.add", "tfl.add_n", "tfl.neg", "tfl.squared_difference", "tfl.sub", "tfl.sum")
+
 
 def _is_float(op: Op) -> bool:
     return op.operands[0].is_float
@@ -79,15 +85,39 @@ DEFECTS: tuple[tuple[str, Callable[[Op], bool], str], ...] = (
 )
 """Each op, how to recognise the form, and what goes wrong. The tests have an example of each."""
 
+EDGE_CASES: tuple[tuple[tuple[str, ...], Callable[[Op], bool], str], ...] = (
+    (
+        _EXTREMES,
+        _is_float,
+        "NaN wins the search for an extreme, where TFLite's kernel may pass over it.",
+    ),
+    (
+        _SUMS,
+        lambda op: op.operands[0].element == "i32" and not op.operands[0].quantization,
+        "TOSA defines no result for a sum that overflows, where TFLite wraps around.",
+    ),
+    (
+        ("tfl.pow",),
+        lambda op: not _has_signed_base(op),
+        "TOSA's `pow` is undefined for NaN, for infinity and for a root of a negative number.",
+    ),
+    (("tfl.resize_bilinear",), _is_float, "NaN and infinity spread to other pixels than in TFLite."),
+)
+"""The same for forms that go wrong only on NaN, on infinity or at the limits of a type."""
 
-def explain_known_forms(diagnosis: Diagnosis) -> Iterator[Finding]:
-    step = diagnosis.steps[-1]
-    if step.outcome == "failed" or not is_known(diagnosis.record.versions):
-        return
+
+def _lowered_ops(diagnosis: Diagnosis) -> dict[str, list[Op]]:
+    """By name. There are none where the converter's defects are not known."""
+    if diagnosis.steps[-1].outcome == "failed" or not is_known(diagnosis.record.versions):
+        return {}
     # What is left was not lowered, and what has no op was folded away.
     made = {op.origin: op for op in diagnosis.module(diagnosis.last).ops if not op.is_constant}
     lowered = (op for op in diagnosis.module(0).ops if op.origin in made and made[op.origin].dialect != "tfl")
-    by_name = grouped(lowered, lambda op: op.name)
+    return grouped(lowered, lambda op: op.name)
+
+
+def explain_known_forms(diagnosis: Diagnosis) -> Iterator[Finding]:
+    step, by_name = diagnosis.steps[-1], _lowered_ops(diagnosis)
     for name, is_present, explanation in DEFECTS:
         if ops := [op for op in by_name.get(name, ()) if is_present(op)]:
             yield Finding(
@@ -103,6 +133,22 @@ def explain_known_forms(diagnosis: Diagnosis) -> Iterator[Finding]:
                 "Write this op in another form. For float TOSA, lower the TensorFlow model with repairs.",
                 {name: len(ops)},
                 tuple(op.origin for op in ops),
+            )
+
+
+def explain_edge_cases(diagnosis: Diagnosis) -> Iterator[Finding]:
+    by_name = _lowered_ops(diagnosis)
+    for names, is_present, explanation in EDGE_CASES:
+        if ops := [op for name in names for op in by_name.get(name, ()) if is_present(op)]:
+            yield Finding(
+                Cause.EDGE_CASE,
+                ops[0].name,
+                len(ops),
+                diagnosis.steps[-1].name,
+                f"Arm's converter gets {code(ops[0].name)} right for ordinary numbers only. {explanation}",
+                (f"{located(ops[0])} has that form.",),
+                "If the model can meet such values, give them to `check()`, or keep them out on the host.",
+                origins=tuple(op.origin for op in ops),
             )
 
 

@@ -85,7 +85,7 @@ def _domain(name: str, argument: Value) -> Domain:
     uses = [(op, value) for value in reached for op in value.users]
     if argument.quantization:
         levels = np.iinfo(str(argument.tensor.stored.dtype))
-        is_positive = any(op.name in _NEEDING_POSITIVE for op, _ in uses)
+        is_positive = any(_needs_positive(*use) for use in uses)
         # The 16-bit kernels are symmetric.
         lowest = argument.quantization.zero_points[0] + 1 if is_positive else levels.min + (levels.bits > 8)
         return Domain("integers", min(lowest, levels.max), (levels.max + 1,))
@@ -95,16 +95,23 @@ def _domain(name: str, argument: Value) -> Domain:
         calibrated_range(op) for op, _ in uses if op.name == "tfl.quantize" and op.operands[0].is_float
     ]:
         return Domain("uniform", max(low for low, _ in ranges), (min(high for _, high in ranges),))
-    if any(op.name in _NEEDING_POSITIVE for op, _ in uses):
+    if any(_needs_positive(*use) for use in uses):
         return Domain("uniform", 0.5, (2,))
     if argument.element == "i1" or "mask" in name.lower():
         return Domain("mask")
     return Domain("normal") if argument.is_float else Domain("integers", 1, (10,))
 
 
+def _needs_positive(op: Op, value: Value) -> bool:
+    exponent = op.operands[1].constant if op.name == "tfl.pow" and value is op.operands[0] else None
+    return op.name in _NEEDING_POSITIVE or (exponent is not None and bool((exponent % 1).any()))
+
+
 def _index_bound(op: Op, value: Value) -> int | None:
     if op.name == "tfl.gather" and value is op.operands[1]:
         return (op.operands[0].shape or [None])[op.attribute("axis", 0)]
+    if op.name == "tfl.gather_nd" and value is op.operands[1] and value.sizes and op.operands[0].sizes:
+        return min(op.operands[0].sizes[: value.sizes[-1]], default=None)
     if op.name == "tfl.embedding_lookup" and value is op.operands[0]:
         return (op.operands[1].shape or [None])[0]
     depth = op.operands[1].constant if op.name == "tfl.one_hot" and value is op.operands[0] else None
