@@ -144,6 +144,14 @@ def test_a_rule_that_fails_says_so():
         tfviz.lower(block(), Backend("A", rule=lambda op: 1 / 0))
 
 
+def test_a_saved_lowering_is_not_passed_off_as_one_for_another_backend(tmp_path):
+    tfviz.lower(block()).save(tmp_path / "a.tfviz")
+    with pytest.raises(InputError, match=r"saved for tosa.*lower the model again"):
+        tfviz.load(tmp_path / "a.tfviz", NPU)
+    tfviz.lower(block(), NPU).save(tmp_path / "a.tfviz")
+    assert tfviz.load(tmp_path / "a.tfviz", NPU).leftover == {"tosa.erf": 1}
+
+
 def test_a_log_is_judged_for_a_backend(tmp_path):
     (tmp_path / "a.mlir").write_text(tfviz.lower(block()).steps[-1].ir)
     assert tfviz.load(tmp_path / "a.mlir", NPU).leftover == {"tosa.erf": 1}

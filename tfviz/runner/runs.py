@@ -185,9 +185,15 @@ def run_for_check(job: Job) -> Run:
 
 def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     """A saved lowering, a dump log, a folder of dumps, or one module. It needs no TensorFlow."""
-    if saved.is_saved(path):
-        return Run(saved.load(path))
     chosen = target_named(target) if target else None
+    if saved.is_saved(path):
+        record = saved.load(path)
+        if chosen and chosen.backend not in (None, record.backend):
+            raise InputError(
+                f"This lowering was saved for {record.destination}, and keeps that verdict. "
+                f"For {chosen.label}, lower the model again."
+            )
+        return Run(record)
     with files.as_plain_file(path) as file:
         record = logs.read(file, chosen.name if chosen else None)
     chosen, last = chosen or TARGETS[record.target], record.steps[-1]
