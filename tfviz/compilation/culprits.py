@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tfviz import limits
 from tfviz.engine.compiler import Compiler
@@ -61,13 +62,18 @@ class _Culprits:
         self._candidates = [op for op in self.module.ops if can_hold(op) and not op.is_constant]
         self._alike = grouped(self._candidates, lambda op: form_key(op, with_sizes=True))
         self._prober = Prober(compiler)
+        # What a search tried last is what is then kept.
+        self._with_held = lru_cache(2)(self._run)
 
     @property
     def is_overdue(self) -> bool:
         return time.monotonic() > self._deadline
 
     def attempt(self, also_held: Sequence[Op] = ()) -> str | PassFailure:
-        return self._compiler.attempt(hold(self.module, [*self.held, *also_held]), self._passes)
+        return self._with_held(frozenset((*self.held, *also_held)))
+
+    def _run(self, held: frozenset[Op]) -> str | PassFailure:
+        return self._compiler.attempt(hold(self.module, held), self._passes)
 
     def hold_culprits(self, failure: PassFailure) -> bool:
         """Hold at least one more op that is shown to fail, or give False."""

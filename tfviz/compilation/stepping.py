@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import zip_longest
 
 from tfviz.compilation.culprits import Recovery, keep_going
@@ -27,6 +28,9 @@ class Stepper:
         self._readable = first.ir
         self._since: list[Pass] = []
         self._seconds_since = 0.0
+        # Most passes are idle: they take and give the same texts as the pass before.
+        self._stamped, self._unstamped = lru_cache(2)(stamped), lru_cache(1)(unstamped)
+        self._outcome = lru_cache(1)(_outcome)
 
     @property
     def text(self) -> str:
@@ -91,9 +95,9 @@ class Stepper:
 
     def _attempt(self, text: str, passes: list[Pass]) -> tuple[str | PassFailure, Ancestry]:
         """With identities. A failure is tried again without, so only one that repeats is blamed."""
-        result = self._compiler.attempt(stamped(text), passes)
+        result = self._compiler.attempt(self._stamped(text), passes)
         if isinstance(result, str):
-            return unstamped(result)
+            return self._unstamped(result)
         return result if result.is_overrun else self._compiler.attempt(text, passes), {}
 
     def _can_read(self, one: Pass, failure: PassFailure) -> bool:
@@ -103,7 +107,7 @@ class Stepper:
 
     def _record(self, one: Pass, result: str, seconds: float | None, ancestry: Ancestry) -> None:
         text = release(result)
-        outcome = _outcome(self.text, text)
+        outcome = self._outcome(self.text, text)
         # Idle passes share one string, and so one parsed module.
         is_shared = text == self.text or (outcome == "unchanged" and bool(ancestry))
         if is_shared:
