@@ -1,7 +1,4 @@
-"""BERT-base to TOSA 1.0, beside the way through TFLite: `python benchmarks/handover.py`.
-
-It needs `pip install tosa-converter-for-tflite`.
-"""
+"""BERT-base to TOSA 1.0, beside the way through TFLite: `python benchmarks/handover.py`."""
 
 import json
 import statistics
