@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from tfviz import limits
 from tfviz.engine.compiler import Compiler
@@ -20,6 +20,7 @@ from tfviz.record.model import SetAside
 
 # A failure names one op, and each costs a run of the whole module. Past this, probing all is quicker.
 _RUNS_BEFORE_PROBING_ALL = 12
+_form = partial(form_key, with_sizes=True)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class _Culprits:
         self._reduced: list[Op] = []
         self._has_probed_all = False
         self._candidates = [op for op in self.module.ops if can_hold(op) and not op.is_constant]
-        self._alike = grouped(self._candidates, lambda op: form_key(op, with_sizes=True))
+        self._named = grouped(self._candidates, lambda op: op.name)
+        # Most failures concern one kind of op, so the forms of the others are never worked out.
+        self._forms = cache(lambda name: grouped(self._named[name], _form))
         self._prober = Prober(compiler)
         # What a search tried last is what is then kept.
         self._with_held = lru_cache(2)(self._run)
@@ -87,7 +90,7 @@ class _Culprits:
         # The op that an error names may only be the first to meet another's wrong result.
         if (len(self.held) == count or self._rounds > _RUNS_BEFORE_PROBING_ALL) and not self._has_probed_all:
             self._has_probed_all = True
-            for ops in self._alike.values():
+            for ops in grouped(self._candidates, _form).values():
                 self._probe_with_its_like(ops[0])
         # Constants come last, because hiding one also hides whatever needs it to be constant.
         constants = [op for op in self.module.ops if op.is_constant and can_hold(op) and op not in self.held]
@@ -109,7 +112,7 @@ class _Culprits:
     def _probe_with_its_like(self, op: Op) -> None:
         if op in self.held or self.is_overdue or (failure := self._probe(op)) is None:
             return
-        for other in self._alike[form_key(op, with_sizes=True)]:
+        for other in self._forms(op.name)[_form(op)]:
             # An error names its own op, which is worth a probe each. A crash says the same for all.
             own = self._probe(other) if other is not op and failure.kind == "error" else failure
             if own is not None:

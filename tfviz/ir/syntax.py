@@ -119,6 +119,11 @@ def without_locations(text: str) -> str:
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
+def shows_main(text: str) -> bool:
+    """Whether a printed module plainly has `@main`. Where it does not, only parsing can tell."""
+    return "\n  func.func @main(" in text
+
+
 def bare_lines(text: str) -> Iterable[str]:
     """The lines of a module that are not blank, without locations."""
     lines = (line for line in text.split("\n") if line.strip() and not line.startswith("#loc"))

@@ -14,7 +14,8 @@ Tensors = tuple[Tensor, ...]
 def signature(program: Program, steps: Sequence[StepRecord]) -> tuple[Tensors, Tensors]:
     """Repairs change types, and give each variable that the model writes a result."""
     repaired = next((step for step in reversed(steps) if step.kind == "repair"), None)
-    entry, source = parse(repaired.ir).entry if repaired else None, parse(program.ir).entry
+    entry = parse(repaired.ir).entry if repaired else None
+    source = parse(program.ir).entry if entry else None
     if entry is None or source is None or len(entry.arguments) != len(program.inputs):
         return program.inputs, program.outputs
     states = [replace(program.inputs[at], name=f"{program.inputs[at].name}/new") for at in written(source)]

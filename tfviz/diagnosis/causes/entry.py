@@ -8,6 +8,7 @@ from tfviz.diagnosis.wording import REPAIR
 from tfviz.ir import parse
 from tfviz.ir.diff import diff
 from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.syntax import shows_main
 from tfviz.pipelines import Pass
 from tfviz.probing.prober import Prober
 from tfviz.probing.reproducer import reproducer
@@ -33,7 +34,7 @@ def explain_entry_name(diagnosis: Diagnosis) -> Iterator[Finding]:
     seen = set()
     for index, step in enumerate(diagnosis.steps):
         is_idle = index > 0 and step.kind == "pass" and step.outcome != "changed"
-        if is_idle and step.name not in seen:
+        if is_idle and step.name not in seen and not shows_main(diagnosis.steps[index - 1].ir):
             for finding in _explain_step(diagnosis, index):
                 seen.add(step.name)
                 yield finding
