@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -136,6 +136,8 @@ def _announcement(server, home):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
         if "is running at" in (home / "log").read_text():
-            return json.loads((home / f"jpserver-{server.pid}.json").read_text())
+            # Some servers log that before they have written the file.
+            with suppress(FileNotFoundError, json.JSONDecodeError):
+                return json.loads((home / f"jpserver-{server.pid}.json").read_text())
         time.sleep(0.1)
     raise RuntimeError(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
