@@ -96,6 +96,15 @@ def test_stop_stops_the_cell_and_leaves_the_explorer_as_it_was(monkeypatch):
         tfviz.lower(attention(2))
 
 
+def test_a_check_from_python_reaches_the_explorers_that_still_show_that_lowering():
+    inexact = tfviz.lower(CASES / "gelu-erf.mlir")
+    following, moved_on = inexact.explore(), inexact.explore()
+    compared = tfviz.compare(lowered(), inexact).explore()
+    moved_on._controls.repair.value = True
+    assert inexact.check(tolerance=0).outcome == "mismatch"
+    assert [one.lowering.status for one in (following, compared, moved_on)] == ["wrong", "wrong", "complete"]
+
+
 def test_stand_in_weights_are_marked_in_every_step():
     import transformers
 

@@ -55,7 +55,7 @@ class Comparison:
     def explore(self) -> "Explorer":
         from tfviz.api.explorer import Explorer
 
-        return Explorer(self.second._run, self.first._record)
+        return Explorer(self.second, self.first._record)
 
     def to_html(self, path: files.PathLike | None = None) -> str | None:
         """Write the explorer of the second, with the first beside it; without a path, give its text."""

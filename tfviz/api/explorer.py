@@ -26,7 +26,7 @@ _RUN_AGAIN = "<p><b>The explorer needs a running kernel. Run this cell again to 
 class Explorer(widgets.VBox):
     """`lowering` is what it shows. `step` and `op` are its selection, and can be set."""
 
-    def __init__(self, run: Run | None, other: Record | None = None) -> None:
+    def __init__(self, shown: Lowering | None, other: Record | None = None) -> None:
         """`other` is a second lowering to compare with. It stays when the controls make a new one."""
         self.lowering: Any = None
         self._run: Run | None = None
@@ -36,9 +36,10 @@ class Explorer(widgets.VBox):
         self._viewer = Viewer()
         self._viewer.on_msg(self._answer)
         super().__init__([self._controls.widget, self._viewer])
-        if run is not None:
-            self._controls.fill(run)
-            self._show(run, "compare" if other else "")
+        if shown is not None:
+            shown._explorers.add(self)
+            self._controls.fill(shown._run)
+            self._show(shown._run, "compare" if other else "")
 
     @property
     def step(self) -> Any:
@@ -107,7 +108,8 @@ class Explorer(widgets.VBox):
         if is_same:
             self.lowering._run = run
         else:
-            self.lowering = Lowering(run, self._follow)
+            self.lowering = Lowering(run)
+            self.lowering._explorers.add(self)
         self._controls.describe(run)
         step, op = selection or (self._parts.opening, NO_OP)
         step = min(step, len(run.record.steps) - 1)
@@ -119,9 +121,9 @@ class Explorer(widgets.VBox):
             )
             self._viewer.selection = (step, op)
 
-    def _follow(self, run: Run) -> None:
-        """After a check or a write from Python, unless that lowering has been replaced since."""
-        if self._run is not None and self._run.record.steps is run.record.steps:
+    def _follow(self, before: Run, run: Run) -> None:
+        """After a check or a write from Python, unless the explorer has a later result of its own."""
+        if self._run is before and run is not before:
             self._show(run)
 
     def _lower(self) -> None:

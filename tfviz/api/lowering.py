@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from tfviz import files
 from tfviz.api.steps import Step, Steps
@@ -53,9 +53,15 @@ class CheckResult(Check):
 class Lowering:
     """One source taken toward one target: every step, what is left, and why."""
 
-    def __init__(self, run: Run, on_change: Callable[[Run], None] = lambda run: None) -> None:
-        self._run, self._on_change = run, on_change
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._explorers: WeakSet[Explorer] = WeakSet()
         self.steps = Steps(lambda: self._record)
+
+    def _become(self, run: Run) -> None:
+        before, self._run = self._run, run
+        for explorer in list(self._explorers):
+            explorer._follow(before, run)
 
     @property
     def _record(self) -> Record:
@@ -167,14 +173,13 @@ class Lowering:
         IREE in place of the target's own judge. `tolerance` is the share by which floats may be off.
         """
         with progress_bar(self._is_large) as progress:
-            self._run = self._run.checked(inputs, seed, on, progress, tolerance)
-        self._on_change(self._run)
+            self._become(self._run.checked(inputs, seed, on, progress, tolerance))
         return self.last_check
 
     def explore(self) -> Explorer:
         from tfviz.api.explorer import Explorer
 
-        return Explorer(self._run)
+        return Explorer(self)
 
     def write(self, path: files.PathLike) -> None:
         """Write the last module with the real weights, as `.mlir`, `.mlirbc` or `.tosa` by the suffix.
@@ -184,11 +189,10 @@ class Lowering:
         require_writable(self._record, path)
         shown = self.status
         with progress_bar(self._is_large) as progress:
-            self._run = self._run.realized(progress)
+            self._become(self._run.realized(progress))
             progress("writing", 2, 3)
             notice = self._run.write(path)
         if self.status != shown:
-            self._on_change(self._run)
             notice = f"With the real weights the module is {self.status}, not {shown}. See the findings."
         if notice:
             warnings.warn(f"{path}: {notice}", stacklevel=2)
