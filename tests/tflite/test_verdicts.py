@@ -89,6 +89,15 @@ def test_an_edge_case_is_named_and_shows_only_on_such_values(name, form, tmp_pat
     assert [run.check().outcome, run.check(odd).outcome] == ["match", "mismatch"]
 
 
+def test_an_edge_case_counts_only_the_op_that_it_names(tmp_path):
+    def extremes(x):
+        return tf.reduce_min(tf.reduce_max(x, 2), 1)
+
+    file = quantizing.convert(tmp_path / "a.tflite", extremes, [tf.TensorSpec((2, 3, 4))], "float")
+    [finding] = tfviz.lower(file).findings
+    assert (finding.op, finding.count, finding.ops, len(finding.origins)) == ("tfl.reduce_max", 1, {}, 2)
+
+
 def test_drawn_indices_fit_each_axis_that_they_pick_from(tmp_path):
     specs = [tf.TensorSpec((3, 4, 5)), tf.TensorSpec((6, 2), "int32")]
     file = quantizing.convert(tmp_path / "a.tflite", lambda x, at: tf.gather_nd(x, at), specs, "float")

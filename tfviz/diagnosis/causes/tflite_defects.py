@@ -1,10 +1,13 @@
 """Forms of `tfl` ops that Arm's converter lowers with no error, to other values than TFLite's."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.diagnosis.wording import located
 from tfviz.ir import Op
+from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding
 from tfviz.record.quantized import calibrated_range
@@ -116,23 +119,30 @@ def _lowered_ops(diagnosis: Diagnosis) -> dict[str, list[Op]]:
     return grouped(lowered, lambda op: op.name)
 
 
+def _failed(diagnosis: Diagnosis, ops: list[Op]) -> list[FailedOp]:
+    conversion = len(diagnosis.steps) - 1
+    return [FailedOp(op.name, op.origin, Fault("left", op.name), conversion, 0, op) for op in ops]
+
+
+def _edge_case(diagnosis: Diagnosis, ops: list[Op], message: str, evidence: str, next_step: str) -> Finding:
+    finding = diagnosis.finding(Cause.EDGE_CASE, _failed(diagnosis, ops), message, [evidence], next_step)
+    # It stops no op from lowering.
+    return replace(finding, ops={})
+
+
 def explain_known_forms(diagnosis: Diagnosis) -> Iterator[Finding]:
-    step, by_name = diagnosis.steps[-1], _lowered_ops(diagnosis)
+    by_name = _lowered_ops(diagnosis)
     for name, is_present, explanation in DEFECTS:
         if ops := [op for op in by_name.get(name, ()) if is_present(op)]:
-            yield Finding(
+            yield diagnosis.finding(
                 Cause.WRONG_VALUES,
-                name,
-                len(ops),
-                step.name,
+                _failed(diagnosis, ops),
                 f"Arm's converter lowers {code(name)} with no error, to wrong values. {explanation}",
                 (
                     f"{located(ops[0])} has a form that version {KNOWN_VERSION} is known to miscompile.",
                     "It was found by its form. How far off this model is, `check()` (`--check`) measures.",
                 ),
                 "Write this op in another form. For float TOSA, lower the TensorFlow model with repairs.",
-                {name: len(ops)},
-                tuple(op.origin for op in ops),
             )
 
 
@@ -140,15 +150,12 @@ def explain_edge_cases(diagnosis: Diagnosis) -> Iterator[Finding]:
     by_name = _lowered_ops(diagnosis)
     for names, is_present, explanation in EDGE_CASES:
         if ops := [op for name in names for op in by_name.get(name, ()) if is_present(op)]:
-            yield Finding(
-                Cause.EDGE_CASE,
-                ops[0].name,
-                len(ops),
-                diagnosis.steps[-1].name,
+            yield _edge_case(
+                diagnosis,
+                ops,
                 f"Arm's converter gets {code(ops[0].name)} right for ordinary numbers only. {explanation}",
-                (f"{located(ops[0])} has that form.",),
+                f"{located(ops[0])} has that form.",
                 "If the model can meet such values, give them to `check()`, or keep them out on the host.",
-                origins=tuple(op.origin for op in ops),
             )
 
 
@@ -164,14 +171,11 @@ def explain_wrapping(diagnosis: Diagnosis) -> Iterator[Finding]:
     ]
     if ops:
         low, high = calibrated_range(ops[0])
-        yield Finding(
-            Cause.EDGE_CASE,
-            ops[0].name,
-            len(ops),
-            diagnosis.steps[-1].name,
+        yield _edge_case(
+            diagnosis,
+            ops,
             "Arm's converter gets `tfl.quantize` right only within the calibrated range. "
             "TFLite saturates a float outside it, and in the TOSA it wraps around.",
-            (f"{located(ops[0])} is right from {low:.4g} to {high:.4g}.",),
+            f"{located(ops[0])} is right from {low:.4g} to {high:.4g}.",
             "Convert the model with `inference_input_type = tf.int8`, and with no op that stays float.",
-            origins=tuple(op.origin for op in ops),
         )
