@@ -161,7 +161,8 @@ class Diagnosis:
             message,
             tuple(dict.fromkeys(filter(None, evidence))),
             next_step,
-            dict(ops.most_common()),
+            # An edge case stops no op from lowering.
+            {} if cause == Cause.EDGE_CASE else dict(ops.most_common()),
             tuple(dict.fromkeys(failed.origin for failed in failed_ops if failed.origin)),
             reproducer,
         )

@@ -1,7 +1,6 @@
 """Forms of `tfl` ops that Arm's converter lowers with no error, to other values than TFLite's."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
@@ -120,14 +119,7 @@ def _lowered_ops(diagnosis: Diagnosis) -> dict[str, list[Op]]:
 
 
 def _failed(diagnosis: Diagnosis, ops: list[Op]) -> list[FailedOp]:
-    conversion = len(diagnosis.steps) - 1
-    return [FailedOp(op.name, op.origin, Fault("left", op.name), conversion, 0, op) for op in ops]
-
-
-def _edge_case(diagnosis: Diagnosis, ops: list[Op], message: str, evidence: str, next_step: str) -> Finding:
-    finding = diagnosis.finding(Cause.EDGE_CASE, _failed(diagnosis, ops), message, [evidence], next_step)
-    # It stops no op from lowering.
-    return replace(finding, ops={})
+    return [FailedOp(op.name, op.origin, Fault("left", op.name), diagnosis.last, 0, op) for op in ops]
 
 
 def explain_known_forms(diagnosis: Diagnosis) -> Iterator[Finding]:
@@ -150,11 +142,11 @@ def explain_edge_cases(diagnosis: Diagnosis) -> Iterator[Finding]:
     by_name = _lowered_ops(diagnosis)
     for names, is_present, explanation in EDGE_CASES:
         if ops := [op for name in names for op in by_name.get(name, ()) if is_present(op)]:
-            yield _edge_case(
-                diagnosis,
-                ops,
+            yield diagnosis.finding(
+                Cause.EDGE_CASE,
+                _failed(diagnosis, ops),
                 f"Arm's converter gets {code(ops[0].name)} right for ordinary numbers only. {explanation}",
-                f"{located(ops[0])} has that form.",
+                [f"{located(ops[0])} has that form."],
                 "If the model can meet such values, give them to `check()`, or keep them out on the host.",
             )
 
@@ -171,11 +163,11 @@ def explain_wrapping(diagnosis: Diagnosis) -> Iterator[Finding]:
     ]
     if ops:
         low, high = calibrated_range(ops[0])
-        yield _edge_case(
-            diagnosis,
-            ops,
+        yield diagnosis.finding(
+            Cause.EDGE_CASE,
+            _failed(diagnosis, ops),
             "Arm's converter gets `tfl.quantize` right only within the calibrated range. "
             "TFLite saturates a float outside it, and in the TOSA it wraps around.",
-            f"{located(ops[0])} is right from {low:.4g} to {high:.4g}.",
+            [f"{located(ops[0])} is right from {low:.4g} to {high:.4g}."],
             "Convert the model with `inference_input_type = tf.int8`, and with no op that stays float.",
         )

@@ -1,7 +1,6 @@
 """Ops that lowered with no error, in a form that is known to give the wrong values."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tfviz.diagnosis.advice import repair_advice
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -62,7 +61,7 @@ def _findings(
 def _edge_case(diagnosis: Diagnosis, defect: Defect, ops: list[Op], failed: list[FailedOp]) -> Finding:
     name, repair = ops[0].name, next(one for one in built_in() if defect in one.mends)
     step = code(diagnosis.step_name(failed[0]))
-    finding = diagnosis.finding(
+    return diagnosis.finding(
         Cause.EDGE_CASE,
         failed,
         f"{step} gets {code(name)} right for ordinary numbers only. {defect.explanation}",
@@ -71,8 +70,6 @@ def _edge_case(diagnosis: Diagnosis, defect: Defect, ops: list[Op], failed: list
         if diagnosis.record.repair
         else f"If it can meet such values, lower with {REPAIR}: {code(repair.name)} mends it.",
     )
-    # It stops no op from lowering.
-    return replace(finding, ops={})
 
 
 def _miscompile(diagnosis: Diagnosis, defect: Defect, ops: list[Op], failed: list[FailedOp]) -> Finding:
