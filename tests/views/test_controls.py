@@ -105,6 +105,13 @@ def test_a_check_from_python_reaches_the_explorers_that_still_show_that_lowering
     assert [one.lowering.status for one in (following, compared, moved_on)] == ["wrong", "wrong", "complete"]
 
 
+def test_the_check_button_reaches_an_explorer_of_the_lowering_that_it_checked():
+    first = tfviz.lower(CASES / "gelu-erf.mlir").explore()
+    second = first.lowering.explore()
+    first._controls._check.click()
+    assert [one.lowering.last_check.outcome for one in (first, second)] == ["match", "match"]
+
+
 def test_stand_in_weights_are_marked_in_every_step():
     import transformers
 

@@ -106,7 +106,7 @@ class Explorer(widgets.VBox):
         self._run, self._parts = run, Parts(run.record)
         self._paired: PairedParts | None = None
         if is_same:
-            self.lowering._run = run
+            self.lowering._become(run)
         else:
             self.lowering = Lowering(run)
             self.lowering._explorers.add(self)
@@ -122,7 +122,7 @@ class Explorer(widgets.VBox):
             self._viewer.selection = (step, op)
 
     def _follow(self, before: Run, run: Run) -> None:
-        """After a check or a write from Python, unless the explorer has a later result of its own."""
+        """After a check or a write, unless the explorer has a later result of its own."""
         if self._run is before and run is not before:
             self._show(run)
 
