@@ -11,7 +11,7 @@ from tfviz.targets import TARGETS
 
 # A part imports only from the floors below its own.
 FLOORS = [
-    {"errors", "limits", "files", "startup", "version", "wording"},
+    {"errors", "limits", "files", "scratch", "startup", "version", "wording"},
     {"ir", "pipelines"},
     {"engine"},
     {"targets"},

@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from tfviz import scratch
 from tfviz.compilation.driver import Plan
 from tfviz.record.model import Record
 from tfviz.sources import Source
@@ -29,7 +30,7 @@ class Artifact:
         """The source's module with its weights, which are drawn from `seed` where it has none."""
         seed = seed if self.source.program.weights == "missing" else 0
         if self.source.can_change or seed != self._seed:
-            folder = tempfile.TemporaryDirectory(prefix="tfviz-weights-")
+            folder = scratch.folder()
             text = self.source.materialize(Path(folder.name), seed)
             if text == self._text:
                 folder.cleanup()

@@ -151,7 +151,7 @@ _kept = threading.local()
 def _running_supervisor() -> _Supervisor:
     global _supervisor
     with _lock:
-        if _supervisor is not None and _supervisor.settings != _download_settings():
+        if _supervisor and (_supervisor.settings != _download_settings() or not _supervisor.has_folder):
             _supervisor.end()
         if _supervisor is None or not _supervisor.is_running:
             _supervisor = _Supervisor()

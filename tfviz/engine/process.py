@@ -14,6 +14,8 @@ from typing import NoReturn
 
 import psutil
 
+from tfviz import scratch
+
 _PARENT_POLL_SECONDS = 0.2
 
 
@@ -21,6 +23,9 @@ class Child:
     """The parent's end. The module calls `attach`."""
 
     def __init__(self, module: str, settings: Mapping[str, str]) -> None:
+        # A killed process cannot tidy up, so its temporary files go where they can be found.
+        self._scratch = scratch.folder()
+        places = {"TMPDIR": self._scratch.name, "PYTHONPATH": str(Path(__file__).parents[2])}
         self.connection, theirs = socket.socketpair()
         with theirs:
             self.process = psutil.Popen(
@@ -30,7 +35,7 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, **settings, "PYTHONPATH": str(Path(__file__).parents[2])},
+                env={**os.environ, **settings, **places},
                 # Its own process group: Ctrl-C reaches the parent alone, and one signal ends the group.
                 start_new_session=True,
             )
@@ -38,6 +43,11 @@ class Child:
     @property
     def is_running(self) -> bool:
         return self.process.poll() is None
+
+    @property
+    def has_folder(self) -> bool:
+        """Whether its temporary folder still exists. Some systems clear those after a few days."""
+        return Path(self._scratch.name).is_dir()
 
     def memory(self) -> int:
         """With that of all the processes that it started."""
@@ -57,6 +67,7 @@ class Child:
         self.kill()
         self.process.wait()
         self.connection.close()
+        self._scratch.cleanup()
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -77,6 +88,7 @@ def kill_all(processes: list[psutil.Process]) -> None:
 def attach() -> socket.socket:
     """The child's end of the connection. From now on this process group ends with its parent."""
     descriptor, parent = map(int, sys.argv[1:])
+    scratch.adopt()
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 
-from tfviz import limits
+from tfviz import limits, scratch
 from tfviz.errors import PassFailure
 from tfviz.ir.syntax import split_list
 from tfviz.pipelines import MLIR_OPT
@@ -84,7 +83,7 @@ def as_bytecode(text: str) -> bytes:
 
 def written(command: list[str], text: str, name: str = "") -> bytes:
     """The file `WRITTEN`, which a program writes when given `text`."""
-    with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
+    with scratch.folder() as folder:
         _output([str(Path(command[0]).absolute()), *command[1:]], text, limits.IMPORT_SECONDS, folder, name)
         return Path(folder, WRITTEN).read_bytes()
 

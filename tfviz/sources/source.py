@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tempfile
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import lru_cache
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from tfviz import engine, limits
+from tfviz import engine, limits, scratch
 from tfviz.errors import InputError, UnknownName, WorkerError
 from tfviz.ir import parse
 from tfviz.sources.decisions import deciding_ops, weights_behind
@@ -53,7 +52,7 @@ class Source(ABC):
             return program
         # GPT-J's causal mask decides, and must not cost it the 24 GB of its other weights.
         needs_floats = any(op.results[0].is_float for op in weights_behind(deciding, program.stand_ins))
-        with tempfile.TemporaryDirectory(prefix="tfviz-weights-") as name:
+        with scratch.folder() as name:
             real = self.materialize(Path(name)) if needs_floats else self._with_integers(Path(name))
             text = _call(
                 program.name, "decisions:settle", str, program.ir, program.stand_ins, real, Path(name)
@@ -130,7 +129,7 @@ class TfliteSource(Source):
 
     def __init__(self, request: Request) -> None:
         tflite_converter.require()
-        self._folder = tempfile.TemporaryDirectory(prefix="tfviz-")
+        self._folder = scratch.folder()
         self._file = Path(self._folder.name, "model.tflite")
         self.program = _call(request.name, "tflite.importing:import_file", Program, request, self._file)
 

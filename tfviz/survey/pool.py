@@ -3,7 +3,6 @@
 An executor only ever waits here, so no model can take down its threads, processes or cluster.
 """
 
-import tempfile
 import threading
 import time
 from collections import defaultdict
@@ -32,9 +31,7 @@ class Allowance:
 
 class _SurveyWorker(Child):
     def __init__(self) -> None:
-        # A killed process cannot tidy up, so its temporary files go where they can be found.
-        self._scratch = tempfile.TemporaryDirectory(prefix="tfviz-survey-", ignore_cleanup_errors=True)
-        super().__init__("tfviz.survey.worker", {"TMPDIR": self._scratch.name})
+        super().__init__("tfviz.survey.worker", {})
         self._spare_bytes = machine.spare_memory()
         self._last_used = time.monotonic()
 
@@ -57,10 +54,6 @@ class _SurveyWorker(Child):
 
     def is_ready(self) -> bool:
         return self.is_running and time.monotonic() - self._last_used < IDLE_SECONDS
-
-    def end(self) -> None:
-        super().end()
-        self._scratch.cleanup()
 
     def _await_stage(self, allowance: Allowance) -> tuple[Cause, str] | None:
         """Wait for the worker to speak. Gives a cause and a reason where it overran first."""
