@@ -1,12 +1,14 @@
 """Checks many cases of a repair in one module, with one lowering and one run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from support import traced
 
 from tfviz.checks.reference import TENSORFLOW
+from tfviz.diagnosis import diagnose
 from tfviz.record.verdict import assess
-from tfviz.runner import Job, run
+from tfviz.runner import Job, run_for_check
 from tfviz.targets import TARGETS
 
 _TOLERANCES = {"float16": 2e-2, "bfloat16": 8e-2, "float32": 1e-4, "float64": 1e-4}
@@ -79,9 +81,10 @@ class Lowered:
 
 
 def lower(source, target="tosa", repair=True):
-    """`source` is a list of cases, or anything that tfviz lowers, such as MLIR text."""
+    """`source` is a list of cases, or anything that tfviz lowers. It takes few snapshots, and no probe."""
     source = _traced(source) if isinstance(source, list) else source
-    return Lowered(run(Job(source, target, repair=repair)).record)
+    record = run_for_check(Job(source, target, repair=repair)).record
+    return Lowered(replace(record, findings=diagnose(record, None)))
 
 
 def assert_repaired(cases, *names, target="tosa", repair=True, tolerance=None):
@@ -134,8 +137,7 @@ def _traced(cases):
                 outputs += _outputs(case, [next(unused) for _ in case.inputs])
         return outputs
 
-    specs = [tf.TensorSpec(array.shape, array.dtype) for case in cases for array in case.inputs]
-    return tf.function(together, autograph=False).get_concrete_function(*specs)
+    return traced(together, *(array for case in cases for array in case.inputs))
 
 
 def _difference(actual, expected, tolerance):

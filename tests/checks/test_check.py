@@ -3,20 +3,13 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import case
+from support import assert_right, case, traced
 
 import tfviz
 from tfviz.targets import TARGETS
 from tfviz.targets.runners.model import Invocation, NotRun
 
 RNG = np.random.default_rng(0)
-
-
-def lowered(function, *shapes, target="tosa", dtype="float32", **options):
-    specs = [tf.TensorSpec(shape, dtype) for shape in shapes]
-    return tfviz.lower(
-        tf.function(function, autograph=False).get_concrete_function(*specs), target, **options
-    )
 
 
 def confirmed(finding):
@@ -34,7 +27,7 @@ def test_a_mismatch_names_the_first_wrong_op_and_repairs_mend_it():
         scores = tf.matmul(hidden, hidden, transpose_b=True, name="first_wrong")
         return tf.math.floormod(tf.matmul(scores, second), 1e3, name="later_wrong")
 
-    run = lowered(model, (160, 160))
+    run = tfviz.lower(traced(model, (160, 160)))
     check = run.check()
     assert (check.outcome, run.status) == ("mismatch", "wrong")
     assert check._repr_html_().count("differs") == 1
@@ -42,12 +35,12 @@ def test_a_mismatch_names_the_first_wrong_op_and_repairs_mend_it():
     [blamed] = [finding for finding in run.findings if "apart from the model" in " ".join(finding.evidence)]
     assert (blamed.cause, blamed.op, blamed.origins) == ("wrong-values", "tf.MatMul", ("first_wrong",))
 
-    repaired = lowered(model, (160, 160), repair=True)
+    repaired = tfviz.lower(traced(model, (160, 160)), repair=True)
     assert (repaired.check().outcome, repaired.status) == ("match", "complete")
 
 
 def test_a_fault_that_no_detector_knows_gets_a_reproducer_with_its_values():
-    run = lowered(lambda x: tf.sin(tf.abs(x) * 1e-3, name="wave"), (3, 5))
+    run = tfviz.lower(traced(lambda x: tf.sin(tf.abs(x) * 1e-3, name="wave"), (3, 5)))
     assert run.status == "complete"
     assert (run.check().outcome, run.status) == ("mismatch", "wrong")
     [finding] = run.findings
@@ -65,7 +58,7 @@ def test_the_users_inputs_show_what_seeded_ones_do_not():
 
 
 def test_seeded_inputs_move_to_where_the_model_is_defined():
-    run = lowered(lambda x: tf.acosh(x), (3, 5), repair=True)
+    run = tfviz.lower(traced(tf.acosh, (3, 5)), repair=True)
     assert run.check().outcome == "match"
     assert "between 1 and 2" in run.last_check.method
     assert "all NaN" in run.check(np.zeros((3, 5))).reason
@@ -75,7 +68,7 @@ def test_unused_inputs_constant_outputs_and_every_kind_of_dtype_run():
     def model(x, unused):
         return tf.cast(x, "bfloat16"), x > 0, tf.cast(tf.abs(x) * 9, "uint8"), tf.argmax(x), tf.ones(3)
 
-    check = lowered(model, (3, 5), (None,), target="stablehlo").check()
+    check = tfviz.lower(traced(model, (3, 5), (None,)), "stablehlo").check()
     assert [output.matches for output in check.outputs] == [True] * 5
 
 
@@ -87,11 +80,22 @@ def test_unused_inputs_constant_outputs_and_every_kind_of_dtype_run():
     ],
 )
 def test_what_cannot_run_says_why(function, dtype, reason):
-    run = lowered(function, (3,), dtype=dtype)
+    run = tfviz.lower(traced(function, tf.TensorSpec([3], dtype)))
     status = run.status
     check = run.check()
     assert (check.outcome, check.max_error, run.status) == ("not run", None, status)
     assert re.search(reason, check.reason)
+
+
+def test_a_module_that_the_judge_refuses_is_partial(tmp_path):
+    grouped = traced(lambda x: tf.nn.conv2d(x, np.ones((1, 1, 2, 4), "float32"), 1, "SAME"), (1, 2, 2, 4))
+    run = tfviz.lower(grouped)
+    assert run.leftover == {} and run.check().outcome == "not run"
+    [refusal] = [finding for finding in run.findings if finding.cause == "not-runnable"]
+    assert run.status == "partial" and "channel" in refusal.evidence[0] and "--repair" in refusal.next_step
+    run.save(tmp_path / "run.tfviz")
+    assert tfviz.load(tmp_path / "run.tfviz").status == "partial"
+    assert_right(grouped)
 
 
 def test_one_module_that_cannot_run_does_not_stop_the_others():
@@ -110,12 +114,8 @@ def test_one_module_that_cannot_run_does_not_stop_the_others():
 
 @pytest.mark.needs_mlir_opt
 def test_the_llvm_dialect_is_checked_too():
-    run = lowered(
-        lambda x, y: (tf.pad(x[:, 1:] * y, [[1, 0], [0, 2]]), tf.reduce_sum(x), x > y),
-        (3, 5),
-        (),
-        target="llvm",
-    )
+    model = traced(lambda x, y: (tf.pad(x[:, 1:] * y, [[1, 0], [0, 2]]), tf.reduce_sum(x), x > y), (3, 5), ())
+    run = tfviz.lower(model, "llvm")
     assert "memrefCopy" in run.steps[-1].ir
     assert [output.matches for output in run.check().outputs] == [True] * 3
 

@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from support import assert_right, planted
 
 import tfviz
 
 RNG = np.random.default_rng(0)
-
-
-def planted(op, formula):
-    return tfviz.repair(op, name="planted")(lambda found, build: formula(build, *found.operands))
 
 
 def fresh_bert():
@@ -122,8 +119,7 @@ def layers(x, after):
     ],
 )
 def test_rounding_is_no_fault(function, target):
-    run = tfviz.lower(function, target, inputs={"x": (32, 256)}, repair=True)
-    assert (run.check().outcome, run.status) == ("match", "complete"), run.last_check
+    assert_right(function, target, inputs={"x": (32, 256)})
 
 
 def test_a_tolerance_is_taken_and_a_mismatch_stays_known():

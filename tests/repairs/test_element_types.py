@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from repair_cases import Case, Draw, assert_repaired, lower
+from support import assert_right
 
 import tfviz
 
@@ -50,20 +51,19 @@ def test_what_would_overflow_is_declined():
     assert "does not fit in int32" in lowered.notes
 
 
-def test_ids_masks_and_indices_are_narrowed_with_no_option():
+def test_ids_and_indices_are_narrowed_with_no_option():
     table = Draw().floats(20, 3)
 
-    def model(input_ids, attention_mask, offsets):
-        is_text = tf.cast(tf.not_equal(input_ids, 0), "int64") * attention_mask
-        rows = tf.gather(table, input_ids) + tf.gather(table, tf.cumsum(is_text, 1) + offsets)
-        return tf.argmax(rows, -1) * 2 + 1, rows * tf.cast(attention_mask, "float32")[..., None]
+    def model(ids, flags, offsets):
+        is_text = tf.cast(tf.not_equal(ids, 0), "int64") * flags
+        rows = tf.gather(table, ids) + tf.gather(table, tf.cumsum(is_text, 1) + offsets)
+        return tf.argmax(rows, -1) * 2 + 1, rows * tf.gather(table[:2], flags) * tf.cast(flags, "float32")[
+            ..., None
+        ]
 
-    run = tfviz.lower(
-        model, inputs=dict.fromkeys(["input_ids", "attention_mask", "offsets"], "2,5:int64"), repair=True
-    )
-    assert (run.status, run.check().outcome) == ("complete", "match")
+    run = assert_right(model, inputs=dict.fromkeys(["ids", "flags", "offsets"], "2,5:int64"))
     assert {one.dtype for one in (*run.inputs, run.outputs[0])} == {"int32"}
-    assert "taken for masks" in " ".join(run.notes)
+    assert "int64 are now int32" in " ".join(run.notes)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 import tensorflow as tf
+from support import assert_right, traced
 
 import tfviz
 
@@ -16,12 +17,7 @@ def values(*shape):
 
 
 def agrees(function, *arrays, tolerance=None):
-    specs = [tf.TensorSpec(one.shape, one.dtype) for one in arrays]
-    run = tfviz.lower(tf.function(function, autograph=False).get_concrete_function(*specs), repair=True)
-    assert run.status == "complete", run.findings
-    check = run.check(list(arrays), tolerance=tolerance)
-    assert check.outcome == "match", check.reason
-    return check
+    return assert_right(traced(function, *arrays), values=list(arrays), tolerance=tolerance).last_check
 
 
 def test_crops_inside_on_the_edge_outside_and_mirrored():

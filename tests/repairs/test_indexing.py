@@ -49,7 +49,7 @@ def test_one_hot_with_indices_out_of_range():
         for axis, dtype in [(-1, "int32"), (0, "int64"), (1, "int32")]
     ]
     cases += [Case(lambda i, on: tf.one_hot(i, 3, on, -1), np.int32(1), np.int32(7))]
-    assert_repaired(cases, "one-hot")
+    assert_repaired(cases, "one-hot", repair=["narrow-integers"])
 
 
 def test_scatters_with_repeated_indices():

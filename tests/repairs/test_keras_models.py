@@ -3,8 +3,7 @@
 import keras
 import pytest
 from keras import layers
-
-import tfviz
+from support import assert_right
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
@@ -18,8 +17,7 @@ def test_a_recurrent_model(target):
             layers.LSTM(3),
         ]
     )
-    lowering = tfviz.lower(model, target, repair=True)
-    assert (lowering.check().outcome, lowering.status) == ("match", "complete")
+    assert_right(model, target)
 
 
 def test_a_convolutional_model():
@@ -33,5 +31,4 @@ def test_a_convolutional_model():
             layers.GlobalAveragePooling2D(),
         ]
     )
-    lowering = tfviz.lower(model, repair=True)
-    assert (lowering.check().outcome, lowering.status) == ("match", "complete")
+    assert_right(model)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from importing import assert_computes, described, op_names, sample_inputs, weights
-from support import case
+from support import case, traced
 
 import tfviz
 from tfviz.errors import InputError
@@ -11,10 +11,6 @@ from tfviz.sources import open_source
 
 VARIABLE_OPS = {"tf.ReadVariableOp", "tf.VarHandleOp", "tf.ResourceGather", "tf.Placeholder"}
 KERNEL, BIAS, TABLE = (tf.Variable(weights(*shape)) for shape in [(20, 20), (20,), (7, 20)])
-
-
-def traced(function, *specs):
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
 @tf.function(autograph=False)

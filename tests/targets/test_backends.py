@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import CASES
+from support import CASES, assert_right, traced
 
 import tfviz
 from tfviz import Backend, InputError
@@ -18,20 +18,8 @@ from tfviz.views.controls import Controls
 NPU = CASES / "npu.toml"
 
 
-def traced(function, *shapes):
-    specs = [one if isinstance(one, tf.TensorSpec) else tf.TensorSpec(one) for one in shapes]
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
-
-
 def block():
     return traced(lambda x, y: tf.math.erf(x @ y, name="bend") @ y, [2, 3], [3, 3])
-
-
-def assert_right(function, backend, *repairs):
-    run = tfviz.lower(function, backend, repair=True)
-    assert run.status == "complete" and set(repairs) <= run.repairs.keys(), run
-    assert run.check().outcome == "match", run.last_check
-    return run
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import tensorflow as tf
 from diagnosing import stopping
 from handover import on_reference_model, validated
 from repair_cases import Case, Draw, assert_repaired
+from support import traced
 
 import tfviz
 from tfviz.targets.formats.tosa_spelling import respell
@@ -16,10 +17,7 @@ def odd_pool(x):
 
 
 def lowered(function, *shape, dtype="float32", **options):
-    return tfviz.lower(
-        tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(shape, dtype, "x")),
-        **options,
-    )
+    return tfviz.lower(traced(function, tf.TensorSpec(shape, dtype, "x")), **options)
 
 
 def test_the_last_step_respells_with_a_diff_and_lineage(tmp_path):

@@ -1,4 +1,4 @@
-"""Inputs on which lowerings go wrong: exact multiples, ties, large numbers, and those that turn a branch."""
+"""Inputs on which lowerings go wrong: exact multiples, ties, extreme sizes, and those that turn a branch."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -6,21 +6,23 @@ from itertools import count
 
 import numpy as np
 
+from tfviz.checks.domains import ANY_FLOAT, ANY_INTEGER, MASK
 from tfviz.checks.inputs import Feed
-from tfviz.checks.sampling import ANY_FLOAT, ANY_INTEGER, POSITIVE
 from tfviz.checks.subjects import Subject
 from tfviz.ir import Module, Value, parse
 from tfviz.ir.flow import LOOPS, SHAPE_READERS, bodies_of, flow_of
-from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS
+from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS, is_product
 from tfviz.repairs.definition import tf_ops
 from tfviz.sources.program import Domain
 
 # In float32, the product of 41, 47, 55 or 61 with its reciprocal is below 1, and so is that for 49's root.
 _WHOLE = (1, 2, 3, 7, 41, 47, 49, 55, 61, 82)
+SMALL = "small numbers"
 _HALVES = (0.5, 1.5, 2.5)
 _SIZING = tf_ops(
     "Range LinSpace Fill Tile BroadcastTo Pad PadV2 OneHot TensorListReserve Bincount DenseBincount"
 )
+_SENSITIVE_TO_SCALE = tf_ops("RealDiv Div DivNoNan Xdivy Reciprocal Inv Sqrt Rsqrt Pow Log Log1p Expm1")
 _Draw = Callable[[np.ndarray], np.ndarray]
 
 
@@ -31,17 +33,24 @@ class Awkward:
         module = parse(subject.text)
         sizing = _sizing(module)
         arguments = zip(subject.inputs, module.entry.arguments if module.entry else (), strict=True)
-        self._free = [name for name in drawn if domains[name] in (ANY_FLOAT, ANY_INTEGER, POSITIVE)]
-        self._safe = [one.name for one, x in arguments if one.name in self._free and x not in sizing]
+        self._free = [name for name in drawn if _is_free(domains[name])]
+        safe = {one.name: x for one, x in arguments if one.name in self._free and x not in sizing}
+        self._safe = list(safe)
+        unmasked = [name for name in safe if domains[name] != MASK]
+        # A mask may overflow on other values than 0 and 1, which must not cost the other inputs their turn.
+        self._groups = [list(names) for names in dict.fromkeys([tuple(safe), tuple(unmasked)]) if names]
         self._drawn, self._narrowed = drawn, subject.narrowed
         self._constants = _constants(module)
         self._generator = np.random.default_rng(seed)
+        self.has_front_end = _has_front_end(module, [value for value in safe.values() if value.is_float])
+        """Whether the model divides by its inputs, or takes their root, before its first layer."""
 
     def whole(self, seeded: Feed) -> Iterator[tuple[Feed, str]]:
         """With both signs, then positive, then small: the first that suits the model is used."""
-        for signs, largest in (((-1, 1), np.inf), ((1,), np.inf), ((1,), 3)) if self._safe else ():
-            draw = partial(self._whole, signs, largest, {})
-            yield _changed(seeded, self._safe, draw), "whole numbers, ties and multiples"
+        for signs, largest in (((-1, 1), np.inf), ((1,), np.inf), ((1,), 3)):
+            for names in self._groups:
+                draw = partial(self._whole, signs, largest, {})
+                yield _changed(seeded, names, draw), "whole numbers, ties and multiples"
 
     def _whole(
         self, signs: tuple[int, ...], largest: float, shared: dict[object, np.ndarray], old: np.ndarray
@@ -56,20 +65,33 @@ class Awkward:
         return np.where(self._generator.random(old.shape) < 0.5, first, values)
 
     def large(self, seeded: Feed) -> Iterator[tuple[Feed, str]]:
-        """Integers have more digits than a float32 holds, or an int32 where the module takes int64."""
-        for scale in (100, 8) if self._safe else ():
-            feed = dict(seeded)
-            for name in self._safe:
-                old = seeded[name]
-                if old.dtype.kind in "iu":
-                    bits = 41 if old.itemsize == 8 and name not in self._narrowed else 25
-                    high = min(2**bits, np.iinfo(old.dtype).max)
-                    feed[name] = self._generator.integers(high // 2, high, old.shape).astype(old.dtype)
-                else:
-                    feed[name] = np.asarray(old * scale).astype(old.dtype)
-            yield feed, "large numbers"
-        if integers := [name for name in self._safe if seeded[name].dtype.kind in "iu"]:
-            yield seeded | {name: feed[name] for name in integers}, "large integers"
+        """Integers have more digits than a float32 holds, or an int32 where the source takes int64."""
+        for names in self._groups:
+            for scale in (100, 8):
+                feed = seeded | {name: self._large(name, seeded[name], scale) for name in names}
+                yield feed, "large numbers"
+            if integers := [name for name in names if seeded[name].dtype.kind in "iu"]:
+                yield seeded | {name: feed[name] for name in integers}, "large integers"
+
+    def _large(self, name: str, old: np.ndarray, scale: int) -> np.ndarray:
+        if old.dtype.kind not in "iu":
+            return np.asarray(old * scale).astype(old.dtype)
+        bits = 41 if old.itemsize == 8 and name not in self._narrowed else 25
+        high = min(2**bits, np.iinfo(old.dtype).max)
+        return np.asarray(self._generator.integers(high // 2, high, old.shape)).astype(old.dtype)
+
+    def small(self, seeded: Feed) -> Iterator[tuple[Feed, str]]:
+        """Floats are so small that a padded divisor or an absolute error shows. Integers are 0 and 1."""
+        floats = [name for name in self._safe if seeded[name].dtype.kind not in "iu"]
+        for names in dict.fromkeys([*map(tuple, self._groups), tuple(floats)]):
+            for scale in (1e-6, 1e-3) if names else ():
+                yield _changed(seeded, list(names), partial(self._small, scale)), SMALL
+
+    def _small(self, scale: float, old: np.ndarray) -> np.ndarray:
+        if old.dtype.kind in "iu":
+            return self._generator.permuted(np.arange(old.size) % 2).reshape(old.shape)
+        # Below 6e-5, float16 has fewer digits.
+        return old * (max(scale, 2e-3) if old.dtype == np.float16 else scale)
 
     def steering(self, seeded: Feed) -> Iterator[Feed]:
         """Each input gathers round one number: 0, a constant of the model, or one far out on either side."""
@@ -86,6 +108,18 @@ class Awkward:
         if old.dtype.kind in "biu":
             return np.full(old.shape, centre > 0 if old.dtype == bool else centre)
         return np.asarray(centre + 0.2 * np.tanh(old.astype(float)) * (centre != 0 and old.size > 1))
+
+
+def _is_free(domain: Domain) -> bool:
+    """Return whether other values may suit the input too. Indices and documented inputs are only redrawn."""
+    return domain in (ANY_FLOAT, ANY_INTEGER) or (domain.is_guess and domain.values != "integers")
+
+
+def _has_front_end(module: Module, inputs: list[Value]) -> bool:
+    flow = flow_of(module)
+    reached = flow.downstream(inputs, lambda op, at: not is_product(op) and op.name not in SHAPE_READERS)
+    uses = (use for value in reached for use in flow.uses(value))
+    return any(op.name in _SENSITIVE_TO_SCALE and (at == 1 or "Div" not in op.name) for op, at in uses)
 
 
 def _changed(seeded: Feed, names: list[str], draw: _Draw) -> Feed:

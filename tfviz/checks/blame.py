@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tfviz import engine, limits
 from tfviz.checks.comparison import compare_all
+from tfviz.checks.domains import domains_of
 from tfviz.checks.faults import Question, find_faults
 from tfviz.checks.judging import Judgement
 from tfviz.checks.reference import TENSORFLOW
-from tfviz.checks.sampling import domains_of, sample
+from tfviz.checks.sampling import sample
 from tfviz.checks.subjects import Subject
 from tfviz.checks.taps import unconditional_ops
 from tfviz.checks.trials import sides_of

@@ -22,8 +22,9 @@ from tfviz.errors import InputError
 from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, Tensor
 from tfviz.sources import TfliteSource
-from tfviz.targets.runners.model import NotRun, Runner
-from tfviz.wording import code
+from tfviz.sources.request import TFLITE
+from tfviz.targets.runners.model import NotRun, Refused, Runner
+from tfviz.wording import code, joined
 
 _WEIGHTS = {"real": " with its real weights", "missing": " with seeded random weights", "none": ""}
 _LEAST_BYTES_OF_LARGE = 20_000_000
@@ -43,7 +44,26 @@ def check(
             return QuantizedCheck(record, artifact, artifact.source, settings).result()
         return _Checker(record, artifact, settings, progress).result()
     except NotRun as reason:
-        return Check(reason=str(reason), is_overrun=reason.is_overrun), None
+        is_refused = isinstance(reason, Refused) and settings.runner is artifact.plan.target.runner
+        refusal = _refusal(record, settings.runner, reason) if is_refused else None
+        return Check(reason=str(reason), is_overrun=reason.is_overrun), refusal
+
+
+def _refusal(record: Record, runner: Runner, reason: NotRun) -> Finding:
+    is_open = any(tensor.shape is None or None in tensor.shape for tensor in record.inputs)
+    steps = [] if record.repair or record.source_kind == TFLITE else ["lower with `repair=True` (`--repair`)"]
+    if is_open:
+        steps.append("give `inputs` (`--input`) the sizes that you will run with")
+    advice = joined([*steps, "report it with a saved lowering (`--save`)"], "or")
+    return Finding(
+        Cause.NOT_RUNNABLE,
+        "",
+        0,
+        record.steps[-1].name,
+        f"The validator accepts the module, but {runner.identify()} refuses to run it.",
+        (str(reason),),
+        f"{advice[0].upper()}{advice[1:]}.",
+    )
 
 
 def _require_numbers(tensors: Sequence[Tensor]) -> None:
@@ -135,10 +155,10 @@ class _Checker:
                 trials
             )
         except NotRun as error:
-            advice = f" The module is valid: `check()` runs it on {self._judge.identify()}."
-            raise NotRun(
-                f"{str(error).rstrip('.')}.{advice * (runner is not self._judge)}", error.is_overrun
-            ) from None
+            reason = f"{str(error).rstrip('.')}."
+            if runner is not self._judge:
+                reason += f" The module is valid: `check()` runs it on {self._judge.identify()}."
+            raise type(error)(reason, error.is_overrun) from None
         # The findings already say that such a module is undefined at the limits of a type.
         has_edge_cases = any(one.cause == Cause.EDGE_CASE for one in self._record.findings)
         return [found[0], *(one for one in found[1:] if not (has_edge_cases and one.is_undefined))]
@@ -146,7 +166,7 @@ class _Checker:
     def _fault(self, subject: Subject, lowered: str, shown: Judgement, trials: list[Trial]) -> Finding | None:
         runner = self._settings.runner
         if shown.matches:
-            calls = [list(trial.feed.values()) for trial in trials]
+            calls = [list(trial.feed.values()) for trial in trials if not trial.unsettled]
             return self._blame(runner).in_control_flow(subject.text, calls) if runner is self._judge else None
         self._progress("looking for the op that goes wrong", 3, 4)
         reason = _difference([one for one in shown.outputs if not one.matches], len(shown.outputs))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import ml_dtypes
 import numpy as np
 
 from tfviz.record.model import OutputCheck
@@ -20,6 +21,9 @@ _SHARES |= {"complex128": _SHARES["float64"], "complex64": _SHARES["float32"]}
 # TensorFlow takes these for 0, and the targets may or may not.
 SUBNORMAL = 2.0**-126
 _MOST_SAMPLED = 4096
+HALVES = ("float16", "bfloat16")
+# For one op, the share of a 16-bit type would be 25 units in the last place or more.
+_LAST_PLACES = 2
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,17 @@ class Difference:
 
 
 def difference(
-    actual: np.ndarray, expected: np.ndarray, tolerance: float | None = None, strictness: float = 1
+    actual: np.ndarray,
+    expected: np.ndarray,
+    tolerance: float | None = None,
+    strictness: float = 1,
+    holds_last_place: bool = False,
 ) -> Difference:
     """Of arrays of one shape. Integers and booleans must be equal.
 
     A float may be off by a share of its own size plus the typical one, and by no more than that share of the
     values' variation. `tolerance` is that share, in place of the type's own divided by `strictness`.
+    With `holds_last_place` and no `tolerance`, a 16-bit float may be off by two units in its last place.
     """
     if expected.dtype.kind in "biu":
         # The difference of two int64 can overflow, and that of their floats can vanish.
@@ -50,6 +59,8 @@ def difference(
         return Difference(errors, np.zeros(errors.shape), float((errors / sizes).max(initial=0)))
     share, rounding = max(_SHARES.get(one.dtype.name, (0, 0)) for one in (actual, expected))
     share = share / strictness if tolerance is None else tolerance
+    is_held = holds_last_place and tolerance is None and expected.dtype.name in HALVES
+    most = _LAST_PLACES * last_place(expected) if is_held else None
     with np.errstate(all="ignore"):
         actual, expected = (
             one.astype(complex if expected.dtype.kind == "c" else float) for one in (actual, expected)
@@ -66,7 +77,15 @@ def difference(
         if distinct.size > 2:
             spread = np.abs(expected - distinct[distinct.size // 2])
             allowed = np.minimum(allowed, share * (spread + _typical(spread)) + rounding * sizes)
+        allowed = allowed if most is None else most
         return Difference(errors, allowed + SUBNORMAL, float((errors / scale).max(initial=0)))
+
+
+def last_place(values: np.ndarray) -> np.ndarray:
+    """Return the distance from each float to the next larger one of its type, or 0 for NaN and infinity."""
+    info, sizes = ml_dtypes.finfo(values.dtype), np.abs(values.astype(float))
+    _, exponents = np.frexp(np.maximum(sizes, float(info.smallest_normal)))
+    return np.where(np.isfinite(sizes), np.ldexp(float(info.eps), exponents - 1), 0)
 
 
 def compare_all(
@@ -74,6 +93,7 @@ def compare_all(
     expected: Sequence[np.ndarray],
     tolerance: float | None = None,
     names: Sequence[str] = (),
+    holds_last_place: bool = False,
 ) -> tuple[OutputCheck, ...]:
     checks = []
     for index, (found, wanted) in enumerate(zip_longest(actual, expected)):
@@ -82,16 +102,20 @@ def compare_all(
             problem = "is missing" if found is None else "is not among TensorFlow's outputs"
             checks.append(OutputCheck(name, False, None, 0.0, problem))
         else:
-            checks.append(compare(name, found, wanted, tolerance))
+            checks.append(compare(name, found, wanted, tolerance, holds_last_place))
     return tuple(checks)
 
 
 def compare(
-    name: str, actual: np.ndarray, expected: np.ndarray, tolerance: float | None = None
+    name: str,
+    actual: np.ndarray,
+    expected: np.ndarray,
+    tolerance: float | None = None,
+    holds_last_place: bool = False,
 ) -> OutputCheck:
     if actual.shape != expected.shape:
         return OutputCheck(name, False, None, 0.0, f"has shape {actual.shape}, not {expected.shape}")
-    return verdict(name, actual, expected, difference(actual, expected, tolerance))
+    return verdict(name, actual, expected, difference(actual, expected, tolerance, 1, holds_last_place))
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

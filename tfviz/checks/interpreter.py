@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfviz.checks.draws import Draws
 from tfviz.checks.trials import MOST_ROUNDS
 from tfviz.engine import purity
 from tfviz.ir import Block, Op, Region, Value, blobs, parse
 from tfviz.ir.flow import BRANCHES, CALLS, LOOPS, WRAPPERS, bodies_of
 from tfviz.sources.variables import written
 from tfviz.targets.runners import kernels
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, as_replies, entry_of, one_by_one
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Outcomes, as_replies, entry_of, one_by_one
 
 Tensors = list[tf.Tensor]
 Scope = dict[Value, tf.Tensor]
@@ -24,7 +25,7 @@ Scope = dict[Value, tf.Tensor]
 _PASSING_ON = ("tensor.cast", "tf.Print", "tf.DebugIdentity", "tf.DebugIdentityV2", "tf.DebugIdentityV3")
 
 
-def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
+def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
     def evaluate(invocation: Invocation, folder: Path | None) -> list[Arrays]:
         return [Interpreter(invocation.text, folder).run(inputs) for inputs in invocation.calls]
 
@@ -39,6 +40,7 @@ class Interpreter:
         self._blob_folder = blob_folder
         self._most_rounds = most_rounds
         self._constants: dict[Op, tf.Tensor] = {}
+        self._draws = Draws()
 
     def run(self, inputs: Arrays) -> Arrays:
         """A variable is given by its value. The new value of each that is written follows the results."""
@@ -64,7 +66,11 @@ class Interpreter:
             return operands[:1]
         if op.name not in (*CALLS, *BRANCHES, *LOOPS):
             is_idle = not any(result.outer.users for result in op.results)
-            return [] if is_idle and not purity.is_harmless(op.name[3:]) else self.compute(op, operands)
+            if is_idle and not purity.is_harmless(op.name[3:]):
+                return []
+            return (
+                self._draws.evaluate(op, operands) if self._draws.involve(op) else self.compute(op, operands)
+            )
         if not (bodies := bodies_of(op)):
             raise NotRun(f"The module calls @{op.callees[0]} but does not define it.")
         scope = scope if op.regions else {}

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from tfviz.checks import taps
+from tfviz.checks.awkward import SMALL
 from tfviz.checks.comparison import compare, compare_all, difference
 from tfviz.checks.faults import Question, find_faults
 from tfviz.checks.subjects import Subject
@@ -12,7 +15,7 @@ from tfviz.checks.taps import Inner
 from tfviz.checks.trials import Trial
 from tfviz.ir import Op, parse
 from tfviz.record.model import OutputCheck
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
+from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Refused, Runner, Undefined
 
 # Once an output is off, an op has to be this much closer to be cleared of it.
 _STRICTNESS = 5
@@ -31,6 +34,8 @@ class Judgement:
     amplified: int = 0
     """How many outputs differ by rounding alone."""
     is_undefined: bool = False
+    is_rounding: bool = False
+    """Whether rounding explains all that differs. It is a mismatch only by the user's own tolerance."""
 
     @property
     def matches(self) -> bool:
@@ -52,9 +57,16 @@ class Judge:
         found = taps.counterparts(parse(self.subject.text), parse(self.lowered), known)
         try:
             results = self._run(taps.with_results(self.lowered, found.values()), trials, list(found))
+        except Refused:
+            # Only a refusal of the module as it is written says anything about it.
+            if not found:
+                raise
+            return replace(self, lower=None).judgements(trials)
         except Undefined as error:
             if len(trials) > 1:
                 return [one for trial in trials for one in self.judgements([trial])]
+            if trials[0].unsettled:
+                return []
             name = self.subject.output_names[0]
             undefined = OutputCheck(name, False, None, 0.0, f"is undefined: {error}")
             return [Judgement(trials[0], (undefined,), {}, is_undefined=True)]
@@ -79,7 +91,8 @@ class Judge:
             raise results
         at = len(results[0]) - len(keys) if first is None else first
         return [
-            (
+            _settled(
+                trial,
                 each[:at] + each[at + len(keys) :],
                 taps.in_shapes_of(dict(zip(keys, each[at:], strict=False)), trial.trace.inner),
             )
@@ -103,10 +116,10 @@ class Judge:
 
     def _judge(self, trial: Trial, actual: Arrays, inner: Inner) -> Judgement:
         expected, values = trial.trace, taps.watched(parse(self.subject.text))
-        outputs = compare_all(actual, expected.outputs, self.tolerance, self.subject.output_names)
+        outputs = compare_all(actual, expected.outputs, self.tolerance, self.subject.output_names, True)
         errors = {}
         for key, array in inner.items():
-            found = difference(array, expected.inner[key], self.tolerance)
+            found = difference(array, expected.inner[key], self.tolerance, holds_last_place=True)
             errors[key] = found.relative, not found.is_wrong.any()
         is_off = not all(one.matches for one in outputs)
         is_comparable = [one.shape for one in actual] == [one.shape for one in expected.outputs]
@@ -126,8 +139,8 @@ class Judge:
             if sure or not faults.inner:
                 break
             inner = {key: array for key, array in inner.items() if key not in faults.inner}
-        # A tolerance of the user's own is meant for the outputs as they are.
-        is_excused = culprit is None and self.tolerance is None
+        # A tolerance of the user's own is meant for the outputs as they are, at their usual size.
+        is_excused = culprit is None and (self.tolerance is None or trial.kind == SMALL)
         amplified = [
             at
             for at, one in enumerate(outputs)
@@ -143,4 +156,29 @@ class Judge:
             culprit,
             frozenset(filter(None, (values[key].producer for key in inner if key not in faults.inner))),
             len(amplified),
+            is_rounding=self.tolerance is not None and is_off and self._is_rounding(trial, actual, inner),
         )
+
+    def _is_rounding(self, trial: Trial, actual: Arrays, inner: Inner) -> bool:
+        return replace(self, tolerance=None)._judge(trial, actual, inner).matches
+
+
+def _settled(trial: Trial, outputs: Arrays, inner: Inner) -> tuple[Arrays, Inner]:
+    """Return the lowered module's values, with TensorFlow's own wherever the two need not agree."""
+    expected, marks = trial.trace, trial.unsettled
+    for key, actual in inner.items():
+        # A narrowed value that ends as an index, or in a cast to fewer bits, needs only its low 32 bits.
+        if (actual.dtype, expected.inner[key].dtype) == (np.int32, np.int64):
+            inner[key] = _where(actual == expected.inner[key].astype(np.int32), expected.inner[key], actual)
+    if marks is None or len(outputs) != len(marks.outputs):
+        return outputs, inner
+    return (
+        list(map(_where, marks.outputs, expected.outputs, outputs)),
+        {key: _where(marks.inner[key], expected.inner[key], actual) for key, actual in inner.items()},
+    )
+
+
+def _where(marks: np.ndarray, expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    if actual.shape != expected.shape:
+        return actual
+    return np.where(marks, expected.astype(actual.dtype) if expected.dtype.kind == "f" else expected, actual)

@@ -6,8 +6,6 @@ still differs is held against runs with noise of the size of rounding.
 """
 
 import math
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,16 +13,18 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
-from tfviz.checks.comparison import SUBNORMAL, Difference, difference, verdict
+from tfviz.checks.comparison import HALVES, SUBNORMAL, Difference, difference, last_place, verdict
 from tfviz.checks.faults import Faults, Question
 from tfviz.checks.interpreter import Interpreter, Scope, Tensors, arrays
 from tfviz.checks.taps import Inner, watched
 from tfviz.checks.tracing import undefined_elements
 from tfviz.ir import Op
 from tfviz.ir.flow import IDENTITIES, flow_of
-from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS, last_digit_matters
+from tfviz.ir.types import DTYPE_OF_ELEMENT
+from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS, is_product, last_digit_matters
 from tfviz.repairs.analysis.moves import moved
 from tfviz.repairs.definition import tf_ops
+from tfviz.targets.runners import kernels
 from tfviz.targets.runners.model import NotRun
 
 _NEVER_ROUNDING = (
@@ -32,19 +32,26 @@ _NEVER_ROUNDING = (
     *IDENTITIES,
     *tf_ops("Abs Neg Maximum Minimum Max Min Relu Relu6 ClipByValue MaxPool MaxPool3D TopKV2 Pad PadV2"),
 )
-# TOSA, or TensorFlow's own kernel, bounds the error of these by that of a result of 1.
-_ABSOLUTE = tf_ops("Tanh Elu Selu Sin Cos Erf Erfc Log LogSoftmax")
+# The target, or TensorFlow's own kernel, bounds the error of these by that of a result of 1.
+_ABSOLUTE = tf_ops(
+    """Tanh Elu Selu Sin Cos Erf Erfc Log LogSoftmax Dequantize FakeQuantWithMinMaxArgs
+    FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel"""
+)
 _BY_ELEMENT = (*STEPS, *tf_ops("Mul RealDiv Div DivNoNan Pow Atan2"))
-_PRODUCT = re.compile("MatMul|Conv|Einsum")
+# These round once, so any implementation gives nearly the same result.
+_ONE_STEP = tf_ops(
+    "Add AddV2 BiasAdd Sub Mul RealDiv Div DivNoNan Reciprocal Square Sqrt Rsqrt Cast LeakyRelu"
+)
 _SINGLE = float(np.finfo(np.float32).eps)
 _NOISY_RUNS = 8
 _NOISE_FACTOR = 4
+_NOISE_FACTOR_OF_HALVES = 2
 # A value that differs in more than this share of its elements is no good to go on from.
 _MOST_TIPPED = 0.1
 
 
 def faults(question: Question, folder: Path | None) -> Faults | str:
-    """A text says why the source cannot be run so."""
+    """Return the differences that rounding does not explain, or the reason why the source cannot be run."""
     steered = _Steered(question, folder)
     try:
         expected = steered.values()
@@ -52,19 +59,15 @@ def faults(question: Question, folder: Path | None) -> Faults | str:
         return str(reason)
     found = {key: steered.difference(key, values) for key, values in expected.items()}
     doubts = {key: _Doubt(one, expected[key]) for key, one in found.items() if one.is_wrong.any()}
-    for noisy in _noisy_runs(question, folder, steered.taken) if doubts else ():
-        doubts = {key: doubt for key, doubt in doubts.items() if not doubt.is_lifted_by(noisy.get(key))}
+    for seed in range(_NOISY_RUNS):
         if not doubts:
             break
+        with suppress(NotRun):
+            noisy = _Noisy(question, folder, steered.taken, set(doubts), seed).values()
+            doubts = {key: doubt for key, doubt in doubts.items() if not doubt.is_lifted_by(noisy.get(key))}
     problems = {key: verdict("", steered.actual[key], expected[key], found[key]).problem for key in doubts}
     inner = {key: problem for key, problem in problems.items() if key >= 0}
     return Faults(inner, [-1 - key for key in problems if key < 0])
-
-
-def _noisy_runs(question: Question, folder: Path | None, taken: set[int]) -> Iterator[Inner]:
-    for seed in range(_NOISY_RUNS):
-        with suppress(NotRun):
-            yield _Noisy(question, folder, taken, seed).values()
 
 
 class _Doubt:
@@ -74,6 +77,7 @@ class _Doubt:
         self._found, self._expected = found, expected
         self._noise = np.zeros(expected.shape)
         self._most_tipped = 0
+        self._factor = _NOISE_FACTOR_OF_HALVES if expected.dtype.name in HALVES else _NOISE_FACTOR
 
     def is_lifted_by(self, noisy: np.ndarray | None) -> bool:
         if noisy is None or noisy.shape != self._expected.shape:
@@ -81,7 +85,7 @@ class _Doubt:
         errors, allowed = difference(noisy, self._expected).errors, self._found.allowed
         self._noise = np.maximum(self._noise, errors)
         self._most_tipped = max(self._most_tipped, int((errors > allowed).sum()))
-        left = self._found.errors[self._found.errors > allowed + _NOISE_FACTOR * self._noise]
+        left = self._found.errors[self._found.errors > allowed + self._factor * self._noise]
         # Noise tips some values over a step, but not just the same ones.
         return not left.size or (
             left.size <= 2 * self._most_tipped and left.max() <= 2 * self._noise.max() < math.inf
@@ -105,9 +109,9 @@ class _Steered(Interpreter):
         outputs = {-1 - at: one for at, one in enumerate(self.run(self._question.inputs))}
         return {key: one for key, one in (self._own | outputs).items() if self.actual[key].shape == one.shape}
 
-    def difference(self, key: int, expected: np.ndarray) -> Difference:
+    def difference(self, key: int, expected: np.ndarray, holds_last_place: bool = True) -> Difference:
         strictness = self._question.strictness if key >= 0 and expected.itemsize > 2 else 1
-        return difference(self.actual[key], expected, self._question.tolerance, strictness)
+        return difference(self.actual[key], expected, self._question.tolerance, strictness, holds_last_place)
 
     def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:
         if self._question.holds_last_digits and self._must_be_exact(op, operands):
@@ -125,7 +129,7 @@ class _Steered(Interpreter):
         return results
 
     def _takes(self, key: int, own: np.ndarray) -> bool:
-        if self.difference(key, own).is_wrong.sum() <= _MOST_TIPPED * own.size:
+        if self.difference(key, own, holds_last_place=False).is_wrong.sum() <= _MOST_TIPPED * own.size:
             self.taken.add(key)
         return key in self.taken
 
@@ -159,36 +163,64 @@ class _Steered(Interpreter):
         return found
 
 
+class _Finished(Exception):
+    """Ends a run that has given all the values that were wanted of it."""
+
+
 class _Noisy(_Steered):
-    def __init__(self, question: Question, folder: Path | None, taken: set[int], seed: int) -> None:
+    """A run with noise of the size of rounding. It gives the `wanted` values, and may leave out others."""
+
+    def __init__(
+        self, question: Question, folder: Path | None, taken: set[int], wanted: set[int], seed: int
+    ) -> None:
         super().__init__(question, folder)
-        self.taken = taken
+        self.taken, self._wanted = taken, wanted
         self._generator = np.random.default_rng(seed)
         # A single value has to be tried on both sides.
         self._sign = {0: 1, 1: -1}.get(seed, 0)
         # A result with an absolute error may be just 0.
         self._is_coarse = seed == 2
 
+    def values(self) -> Inner:
+        with suppress(_Finished):
+            return super().values()
+        return self._own
+
+    def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:
+        if self._wanted <= self._own.keys():
+            raise _Finished
+        key = self._keys.get(op.results[0]) if len(op.results) == 1 and not op.regions else None
+        is_known = key in self.taken and key not in self._wanted and not op.callees
+        if key is None or not is_known or last_digit_matters(op.results[0]):
+            return super().evaluate(op, operands, scope)
+        # The run would go on from the lowered module's value, whatever the noise.
+        return [tf.constant(self.actual[key].astype(DTYPE_OF_ELEMENT[op.results[0].element]))]
+
     def _takes(self, key: int, own: np.ndarray) -> bool:
         return key in self.taken
 
     def compute(self, op: Op, operands: Tensors) -> Tensors:
-        results = super().compute(op, operands)
         # XLA may hand on more digits than a 16-bit value has.
         is_exact = (
             op.operands[0].element not in ("f16", "bf16")
             if op.name == "tf.Cast"
             else op.name in _NEVER_ROUNDING
         )
-        if is_exact or op in self._exact or moved(op) or not any(x.is_float for x in op.results):
-            return results
+        gives_floats = any(x.is_float for x in op.results)
+        if is_exact or op in self._exact or moved(op) or not gives_floats or not kernels.is_pure(op):
+            return super().compute(op, operands)
+        if operands and (op.name not in _ONE_STEP or op.results[0].element not in ("f16", "bf16")):
+            # The error of a sum grows with the root of the number of its terms.
+            digits = math.sqrt(max(self._terms(op, operands), 1))
+            operands = [self._shaken(operands[0], digits, 0), *operands[1:]]
+        return [self._shaken(one, 1, op.name in _ABSOLUTE) for one in super().compute(op, operands)]
+
+    def _terms(self, op: Op, operands: Tensors) -> float:
+        """Return about how many terms are summed for each element of the op's result."""
+        shape = op.results[0].sizes or super().compute(op, operands)[0].shape
+        count = max(math.prod(shape), 1)
         sizes = [one.shape.num_elements() for one in operands if one.dtype.is_floating] or [1]
-        count = max(results[0].shape.num_elements(), 1)
-        terms = math.sqrt(math.prod(sizes) / count) if _PRODUCT.search(op.name) else max(sizes) / count
-        # The error of a sum grows with the root of the number of its terms.
-        shaken = [self._shaken(one, math.sqrt(max(terms, 1)), 0) for one in operands[:1]]
-        results = super().compute(op, [*shaken, *operands[1:]])
-        return [self._shaken(one, 1, op.name in _ABSOLUTE) for one in results]
+        return math.sqrt(math.prod(sizes) / count) if is_product(op) else max(sizes) / count
 
     def _shaken(self, tensor: tf.Tensor, digits: float, least: float) -> tf.Tensor:
         if not tensor.dtype.is_floating:
@@ -202,6 +234,8 @@ class _Noisy(_Steered):
         with np.errstate(all="ignore"):
             wide = values.astype(float)
             change = np.where(np.isfinite(wide), signs * step * np.maximum(np.abs(wide), least), 0)
+            if values.dtype.name in HALVES:
+                change = signs * step / own * np.maximum(last_place(values), least * own / 2)
             if least and self._is_coarse:
                 change = np.where(np.abs(wide) < step, -wide, change)
             return tf.constant((wide + change).astype(values.dtype))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from tfviz.ir import Op, parse
 from tfviz.ir.signatures import with_entry
 from tfviz.record.model import Record, Tensor
+from tfviz.repairs.rules.types.widths import narrow_integers
 from tfviz.sources.mlir.arguments import as_tensor, listed_names
 from tfviz.sources.program import Domain, Program
 from tfviz.targets.runners.model import NotRun
@@ -21,7 +22,7 @@ class Subject:
     output_names: tuple[str, ...]
     domains: dict[str, Domain] = field(default_factory=dict)
     narrowed: frozenset[str] = frozenset()
-    """The inputs that have another type in the lowered module."""
+    """The `int64` inputs that the user promised to keep within 32 bits, by asking for `narrow-integers`."""
 
     def within(self, lowered: str) -> str:
         if self.symbol and self.symbol not in parse(lowered).functions:
@@ -36,7 +37,8 @@ def inputs_of(record: Record, program: Program) -> tuple[Tensor, ...]:
 
 def subjects(record: Record, program: Program, text: str) -> list[Subject]:
     module, inputs = parse(text), inputs_of(record, program)
-    narrowed = frozenset(one.name for one in inputs if one not in record.inputs)
+    is_promised = any(step.name == narrow_integers.name for step in record.steps)
+    narrowed = frozenset(one.name for one in inputs if is_promised and one not in record.inputs)
     entry = Subject("", text, inputs, tuple(one.name for one in record.outputs), program.domains, narrowed)
     public = (one for one in module.functions.values() if one.regions and not one.is_private)
     return [entry, *(_other(one) for one in public if one is not module.entry and one.terminator.operands)]

@@ -2,32 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
 
-from tfviz.ir import Module, Op, Region, Value, parse
-from tfviz.ir.flow import BRANCHES, CALLS, IDENTITIES, LOOPS, SHAPE_READERS, WRAPPERS, bodies_of, flow_of
+from tfviz.ir import Module, Value, parse
+from tfviz.ir.flow import BRANCHES, IDENTITIES, LOOPS, SHAPE_READERS, flow_of, unconditional_ops
 from tfviz.ir.rewriter import Rewriter
 
 Inner = dict[int, np.ndarray]
 """Values inside a model, by their place in `watched`."""
-
-
-def unconditional_ops(module: Module) -> list[Op]:
-    """Those that each call runs just once, in their order: none in a branch or a loop."""
-
-    def walk(region: Region, callers: tuple[Op, ...]) -> Iterator[Op]:
-        for op in region.blocks[0].ops:
-            if op.name in (*WRAPPERS, *CALLS):
-                for body in bodies_of(op)[:1] if op not in callers else ():
-                    yield from walk(body, (*callers, op))
-            elif not op.is_structure:
-                yield op
-
-    counts = Counter(walk(module.entry.regions[0], ())) if module.entry else Counter()
-    return [op for op, count in counts.items() if count == 1]
 
 
 @lru_cache(maxsize=4)

@@ -4,23 +4,34 @@ import heapq
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 from tfviz.checks.interpreter import Interpreter, Scope, Tensors, arrays
 from tfviz.checks.taps import Inner, watched
 from tfviz.checks.trials import Trace
 from tfviz.ir import Op
+from tfviz.repairs.analysis.bounds import limits_of
 from tfviz.repairs.analysis.moves import moved
-from tfviz.repairs.analysis.ranges import limits_of
 from tfviz.targets.runners.model import Arrays, NotRun
 
 _MOST_BYTES = 64_000_000
 
 
 def trace(
-    text: str, inputs: Arrays, folder: Path | None, keys: list[int] | None, most_rounds: int
+    text: str,
+    inputs: Arrays,
+    folder: Path | None,
+    keys: list[int] | None,
+    most_rounds: int,
+    substitutes: dict[int, float],
 ) -> Trace | str:
-    """With the values of `keys`, or else as many as there is room for. A text says why there is none."""
+    """Return the outputs and the inner values of `keys`, or the reason why the source cannot be run.
+
+    Without `keys`, it keeps as many values as there is room for. `substitutes` has, by the index of an op,
+    the number that takes the place of each NaN and infinity in its results.
+    """
     tracer = _Tracer(text, folder, keys, most_rounds)
+    tracer.substitutes = substitutes
     try:
         outputs = tracer.run(inputs)
     except NotRun as reason:
@@ -36,6 +47,10 @@ def undefined_elements(op: Op, operands: Arrays) -> np.ndarray | None:
     return None if op.results[0].element == "i1" else ~((values > low - 1) & (values < high + 1))
 
 
+def _without_nan(tensor: tf.Tensor, number: float) -> tf.Tensor:
+    return tf.where(tf.math.is_finite(tensor), tensor, tf.constant(number, tensor.dtype))
+
+
 class _Tracer(Interpreter):
     def __init__(self, text: str, folder: Path | None, keys: list[int] | None, most_rounds: int) -> None:
         super().__init__(text, folder, most_rounds)
@@ -43,6 +58,7 @@ class _Tracer(Interpreter):
         self.inner: Inner = {}
         self.sides: set[tuple[int, int]] = set()
         self.irregular: set[int] = set()
+        self.substitutes: dict[int, float] = {}
         self._keys = {values[key]: key for key in (range(len(values)) if keys is None else keys)}
         self._room = _MOST_BYTES if keys is None else float("inf")
         self._dispensable: list[tuple[bool, int, int]] = []
@@ -56,6 +72,10 @@ class _Tracer(Interpreter):
         floats = arrays([one for one in results if one.dtype.is_floating]) if not moved(op) else []
         if (undefined is not None and undefined.any()) or not all(np.isfinite(one).all() for one in floats):
             self.irregular.add(op.index)
+        if (number := self.substitutes.get(op.index)) is not None:
+            return [
+                _without_nan(result, number) if result.dtype.is_floating else result for result in results
+            ]
         return results
 
     def evaluate(self, op: Op, operands: Tensors, scope: Scope) -> Tensors:

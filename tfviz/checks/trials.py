@@ -10,8 +10,9 @@ import numpy as np
 
 from tfviz import engine, limits
 from tfviz.checks.awkward import Awkward
+from tfviz.checks.domains import Domains, domains_of, narrower, past_the_tables, with_both_signs
 from tfviz.checks.inputs import Feed
-from tfviz.checks.sampling import SIZE_CHOICES, OpenSizes, candidates, domains_of, sample
+from tfviz.checks.sampling import SIZE_CHOICES, OpenSizes, sample
 from tfviz.checks.subjects import Subject
 from tfviz.checks.taps import Inner
 from tfviz.errors import InputError, WorkerError
@@ -21,6 +22,8 @@ from tfviz.targets.runners.model import Arrays, NotRun
 
 MOST_ROUNDS = 100_000
 _MOST_BRANCH_TRIES = 24
+# Both fit in float16.
+_IN_PLACE_OF_NAN = (3e4, -3e4)
 Reference = Callable[[Feed], Arrays | None]
 """The source as it came, where TensorFlow can run that."""
 
@@ -44,6 +47,8 @@ class Trial:
     kind: str
     """What is special about the drawn inputs."""
     trace: Trace
+    unsettled: Trace | None = None
+    """Marks the elements that depend on a NaN, which a target may treat otherwise than TensorFlow does."""
 
 
 def sides_of(module: Module) -> dict[tuple[int, int], Op]:
@@ -63,6 +68,7 @@ class Trials:
         self._folder, self._reference = folder, reference
         self._module = parse(subject.text)
         self._domains = domains_of(subject)
+        self._drawn = [one.name for one in subject.inputs if one.name not in given]
         self._found: list[Trial] = []
         self.is_op_by_op = True
         """False where only the source as it came would run, so that no value inside it is known."""
@@ -70,17 +76,20 @@ class Trials:
     def chosen(self, is_large: bool) -> list[Trial]:
         """A large model gets fewer. The user's own inputs stay as they are in each."""
         others = self._ordinary()
-        drawn = [one.name for one in self._subject.inputs if one.name not in self._given]
-        if not drawn:
+        if not self._drawn:
             return self._found
-        awkward = Awkward(self._subject, self._domains, drawn, self._seed)
+        awkward = Awkward(self._subject, self._domains, self._drawn, self._seed)
         if others:
             self._add_first_of((self._sampled(sizes, 1), "other sizes") for sizes in others)
         seeded = self._sampled(self._sizes, 2)
-        if not (is_large and others):
+        self._add_past_guesses()
+        if not (is_large and self._found[1:]):
             self._add_first_of([*awkward.whole(seeded), (seeded, "drawn again")])
         if not is_large:
             self._add_first_of(awkward.large(seeded))
+        # Only a run op by op tells a fault on small numbers from an absolute error that the target allows.
+        if self.is_op_by_op and (not is_large or awkward.has_front_end):
+            self._add_first_of(awkward.small(seeded))
         for feed in islice(awkward.steering(seeded), _MOST_BRANCH_TRIES // (6 if is_large else 1)):
             if not self.is_op_by_op or not (missing := sides_of(self._module).keys() - self.sides()):
                 break
@@ -102,20 +111,58 @@ class Trials:
         for self.is_op_by_op in (True, False):
             for self._sizes, *others in choices:
                 try:
-                    self._found.append(self._most_regular(self._sampled(self._sizes, 0)))
+                    self._found.append(self._most_regular())
                     return [] if self._given else others
                 except NotRun as obstacle:
                     obstacles.append(obstacle)
         raise obstacles[0]
 
-    def _most_regular(self, seeded: Feed) -> Trial:
-        """The first of the candidates that gives no NaN, since NaN proves nothing."""
-        attempts = []
-        for feed, kind in candidates(seeded, self._given):
-            attempts.append(Trial(feed, kind, self._trace(feed)))
-            if not _count_nans(attempts[-1]):
+    def _most_regular(self) -> Trial:
+        """Return a trial on the widest domains that give no NaN, since NaN proves nothing. Keep those."""
+        attempts, obstacles = [], []
+        options = [(self._domains, ""), *narrower(self._domains)]
+        for domains, kind in _distinct(options, self._drawn):
+            feed = self._sampled(self._sizes, 0, domains) | self._given
+            try:
+                attempts.append((Trial(feed, kind, self._trace(feed)), domains))
+            except NotRun as obstacle:
+                obstacles.append(obstacle)
+            if (attempts and not _count_nans(attempts[-1][0])) or any(one.is_overrun for one in obstacles):
                 break
-        return min(attempts, key=_count_nans)
+        if not attempts:
+            raise obstacles[0]
+        trial, self._domains = min(attempts, key=lambda attempt: _count_nans(attempt[0]))
+        return trial
+
+    def _add_past_guesses(self) -> None:
+        """Add sets with the values that the ordinary domains leave out, where TensorFlow accepts those."""
+        options = [(self._domains, ""), *((one, "") for one in past_the_tables(self._subject, self._domains))]
+        self._add_first_of(
+            (self._sampled(self._sizes, 3, domains), "indices past the table")
+            for domains, _ in _distinct(options, self._drawn)[1:]
+        )
+        signed = with_both_signs(self._domains)
+        if self.is_op_by_op and any(signed[name] != self._domains[name] for name in self._drawn):
+            with suppress(NotRun):
+                trace = self._trace(feed := self._sampled(self._sizes, 4, signed) | self._given)
+                self._found.append(Trial(feed, "both signs", trace, self._unsettled(feed, trace)))
+
+    def _unsettled(self, feed: Feed, trace: Trace) -> Trace | None:
+        """Return the elements that change when numbers take the place of the new NaNs and infinities."""
+        ops = sorted(set(trace.irregular) - set(self._found[0].trace.irregular))
+        if not ops:
+            return None
+        others = [self._trace(feed, dict.fromkeys(ops, number)) for number in _IN_PLACE_OF_NAN]
+
+        def changed(own: np.ndarray, *variants: np.ndarray) -> np.ndarray:
+            if any(variant.shape != own.shape for variant in variants):
+                raise NotRun("A shape depends on NaN.")
+            return np.asarray(np.any([variant != own for variant in variants], 0))
+
+        return Trace(
+            list(map(changed, trace.outputs, *(other.outputs for other in others))),
+            {key: changed(own, *(other.inner[key] for other in others)) for key, own in trace.inner.items()},
+        )
 
     def _add_first_of(
         self, options: Iterable[tuple[Feed, str]], sides: Set[tuple[int, int]] | None = None
@@ -130,12 +177,11 @@ class Trials:
                     self._found.append(Trial(feed, kind, trace))
                     return
 
-    def _sampled(self, sizes: OpenSizes, number: int) -> Feed:
-        return sample(
-            self._subject.inputs, self._domains, [self._seed, number] if number else self._seed, sizes
-        )
+    def _sampled(self, sizes: OpenSizes, number: int, domains: Domains | None = None) -> Feed:
+        seed = [self._seed, number] if number else self._seed
+        return sample(self._subject.inputs, domains or self._domains, seed, sizes)
 
-    def _trace(self, feed: Feed) -> Trace:
+    def _trace(self, feed: Feed, substitutes: dict[int, float] | None = None) -> Trace:
         if not self.is_op_by_op:
             with suppress(InputError):
                 if (outputs := self._reference(feed)) is not None:
@@ -143,7 +189,7 @@ class Trials:
             raise NotRun("TensorFlow cannot run the source.")
         first = self._found[0].trace if self._found else None
         settings = (list(first.inner), 4 * first.rounds + 1000) if first else (None, MOST_ROUNDS)
-        arguments = (self._subject.text, list(feed.values()), self._folder, *settings)
+        arguments = (self._subject.text, list(feed.values()), self._folder, *settings, substitutes or {})
         try:
             found = engine.call(
                 "tfviz.checks.tracing:trace", *arguments, returns=Trace | str, timeout=limits.RUN_SECONDS
@@ -155,6 +201,14 @@ class Trials:
         if isinstance(found, str):
             raise NotRun(found)
         return found
+
+
+def _distinct(options: list[tuple[Domains, str]], drawn: list[str]) -> list[tuple[Domains, str]]:
+    """Return the options without those that would draw from the same domains as an earlier one."""
+    first: dict[object, tuple[Domains, str]] = {}
+    for domains, kind in options:
+        first.setdefault(tuple(domains[name] for name in drawn), (domains, kind))
+    return list(first.values())
 
 
 def _count_nans(trial: Trial) -> int:

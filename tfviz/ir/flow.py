@@ -1,6 +1,6 @@
 """Follows a tensor under all its names: through islands, identities, calls, branches and loops."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -27,6 +27,21 @@ def bodies_of(op: Op) -> list[Region]:
     functions = [op.module.functions.get(symbol) for symbol in [*named] or op.callees]
     regions = [function.regions[0] for function in functions if function and function.regions]
     return regions if len(regions) == len(functions) else []
+
+
+def unconditional_ops(module: Module) -> list[Op]:
+    """Return the ops that each call runs just once, in their order: none in a branch or a loop."""
+
+    def walk(region: Region, callers: tuple[Op, ...]) -> Iterator[Op]:
+        for op in region.blocks[0].ops:
+            if op.name in (*WRAPPERS, *CALLS):
+                for body in bodies_of(op)[:1] if op not in callers else ():
+                    yield from walk(body, (*callers, op))
+            elif not op.is_structure:
+                yield op
+
+    counts = Counter(walk(module.entry.regions[0], ())) if module.entry else Counter()
+    return [op for op, count in counts.items() if count == 1]
 
 
 class Flow:

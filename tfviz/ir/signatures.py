@@ -3,10 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from tfviz.ir import blobs
+from tfviz.ir.attributes import decode, integers
 from tfviz.ir.headers import Header, attributes_in
+from tfviz.ir.model import Op, Value
 from tfviz.ir.parser import parse
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.syntax import quote, unquote
+
+_RANGE = "tfviz.range"
 
 
 def for_other_tools(text: str) -> str:
@@ -28,8 +32,25 @@ def _portable(attributes: Mapping[str, str]) -> dict[str, str]:
     return {
         key: value
         for key, value in attributes.items()
-        if "tf_type." not in value and not key.startswith("tf_saved_model.")
+        if "tf_type." not in value and not key.startswith(("tf_saved_model.", _RANGE))
     }
+
+
+def state_ranges(rewriter: Rewriter, function: Op, ranges: Mapping[Value, tuple[int, int]]) -> None:
+    """Mark some arguments of `function` with their lowest and highest value. Passes keep the marks."""
+    header = rewriter.header(function)
+    arguments = [
+        attributes_in(described) | ({_RANGE: integers(ranges[value])} if value in ranges else {})
+        for value, described in header.arguments.items()
+    ]
+    header.describe(arguments, [attributes_in(result) for result in header.results or ()])
+
+
+def stated_ranges(function: Op) -> dict[Value, tuple[int, int]]:
+    """Return the lowest and the highest value of each argument that `state_ranges` marked."""
+    described = {} if function.is_generic else Header(function).arguments
+    marks = {value: decode(attributes_in(text).get(_RANGE, "[]")) for value, text in described.items()}
+    return {value: (ends[0], ends[1]) for value, ends in marks.items() if len(ends) == 2}
 
 
 def named(text: str, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> str:

@@ -28,6 +28,7 @@ class Cause(StrEnum):
     WRONG_VALUES = "wrong-values"
     EDGE_CASE = "edge-case"
     OUTSIDE_SPEC = "outside-spec"
+    NOT_RUNNABLE = "not-runnable"
     NOT_ON_BACKEND = "not-on-backend"
     STILL_FLOAT = "still-float"
     WEIGHT_DEPENDENT = "weight-dependent"

@@ -172,10 +172,11 @@ def as_json(record: Record) -> dict[str, Any]:
 def _status(record: Record, last: Module, has_leftover: bool) -> Status:
     if record.steps[-1].outcome == "failed" or is_empty(last):
         return "failed"
-    if has_leftover or any(step.set_aside for step in record.steps):
+    causes = {finding.cause for finding in record.findings}
+    if has_leftover or any(step.set_aside for step in record.steps) or Cause.NOT_RUNNABLE in causes:
         return "partial"
     # A mismatch always has such a finding, unless only another runner than the judge shows it.
-    return "wrong" if any(finding.cause == Cause.WRONG_VALUES for finding in record.findings) else "complete"
+    return "wrong" if Cause.WRONG_VALUES in causes else "complete"
 
 
 def legalizing_steps(record: Record) -> list[int]:

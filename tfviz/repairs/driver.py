@@ -4,10 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure, WorkerError, report_internal
-from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir import Op, Value, parse
 from tfviz.ir.identity import stamped, unstamped
 from tfviz.ir.types import TensorType
 from tfviz.record.model import Declined, StepRecord
@@ -43,6 +44,7 @@ def apply(
     pending = sorted(active, key=lambda repair: repair.order)
     module = parse(stamped(text) if keeps_identities else text)
     present = module.counts()
+    new_patch = partial(Patch, target=target, compiler=compiler, unrepaired=module)
     steps: list[StepRecord] = []
     firings: Counter[Repair] = Counter()
     declined: dict[Repair, list[Declined]] = {}
@@ -52,7 +54,7 @@ def apply(
         if repair.ops and not any(present[name] for name in repair.ops):
             continue
         try:
-            step, declined[repair] = _attempt(repair, module, target, compiler)
+            step, declined[repair] = _attempt(repair, new_patch(module))
             if step and firings[repair] == _MOST_FIRINGS:
                 raise Decline(f"it still had ops to rewrite after {_MOST_FIRINGS} rounds")
             if step and keeps_identities:
@@ -75,14 +77,11 @@ def apply(
     return Repaired(tuple(steps), tuple(one for group in declined.values() for one in group))
 
 
-def _attempt(
-    repair: Repair, module: Module, target: Target, compiler: Compiler
-) -> tuple[StepRecord | None, list[Declined]]:
+def _attempt(repair: Repair, patch: Patch) -> tuple[StepRecord | None, list[Declined]]:
     started = time.perf_counter()
     if repair.ops:
-        patch, count = _rewrite_ops(repair, module, target, compiler)
+        patch, count = _rewrite_ops(repair, patch)
     else:
-        patch = Patch(module, target, compiler)
         count = repair.function(patch)
     declined = [
         Declined(repair.name, why, op, times, operand)
@@ -103,11 +102,10 @@ def _attempt(
     return step, declined
 
 
-def _rewrite_ops(repair: Repair, module: Module, target: Target, compiler: Compiler) -> tuple[Patch, int]:
-    candidates = [op for op in module.ops if op.name in repair.ops]
+def _rewrite_ops(repair: Repair, patch: Patch) -> tuple[Patch, int]:
+    candidates = [op for op in patch.module.ops if op.name in repair.ops]
     declined = []
     while True:
-        patch = Patch(module, target, compiler)
         rewritten = []
         has_debris = False
         for op in candidates:
@@ -126,7 +124,7 @@ def _rewrite_ops(repair: Repair, module: Module, target: Target, compiler: Compi
             patch.declined = declined
             return patch, len(rewritten)
         # An op was given up halfway, so start afresh with only those that worked.
-        candidates = rewritten
+        patch, candidates = patch.on(patch.module), rewritten
 
 
 def _fitted(op: Op, result: Value | Sequence[Value], build: Builder) -> list[Value]:

@@ -13,8 +13,10 @@ from tfviz.targets import Target
 class Patch:
     """Edit through `rewriter` or `before(op)`, or give a whole new text to `rewrite_as`."""
 
-    def __init__(self, module: Module, target: Target, compiler: Compiler) -> None:
+    def __init__(self, module: Module, target: Target, compiler: Compiler, unrepaired: Module) -> None:
         self.module = module
+        self.unrepaired = unrepaired
+        """The module as it was before any repair of this stage."""
         self.target = target
         self.rewriter = Rewriter(module)
         self.notes: list[str] = []
@@ -30,7 +32,7 @@ class Patch:
 
     def on(self, module: Module) -> "Patch":
         """A patch of its own, to try edits on or to go on from an earlier result."""
-        return Patch(module, self.target, self._compiler)
+        return Patch(module, self.target, self._compiler, self.unrepaired)
 
     def decline(self, op: Op, reason: str) -> None:
         """Tell the user why `op` stays as it is."""

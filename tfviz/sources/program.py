@@ -31,6 +31,10 @@ class Domain:
     text: Tokens | None = None
     shape: Shape | None = field(default=None, compare=False)
     """What the graph needs, where that is more than the input states."""
+    range: tuple[int, int] | None = None
+    """The lowest and the highest value that the model's documentation and config allow."""
+    is_guess: bool = False
+    """Whether the values are only a safe choice, so that the graph may accept others too."""
 
 
 @dataclass(frozen=True)

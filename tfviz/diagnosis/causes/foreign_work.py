@@ -71,7 +71,7 @@ def explain_random_values(diagnosis: Diagnosis) -> Iterator[Finding]:
     if not (own := diagnosis.take(lambda failed: failed.op is not None and failed.name.startswith(_DRAWS))):
         return
     ops = [_op(failed) for failed in own]
-    is_dropout = any("dropout" in op.origin.lower() or _makes_mask(op) for op in ops)
+    is_dropout = any(map(_makes_mask, ops))
     given = starting_after(diagnosis, ops, "Pass the numbers in with")
     advice = "Export the model for inference, as with `training=False`." if is_dropout else ""
     advice = either(advice, given or "Draw the numbers on the host, and pass them in.")

@@ -30,7 +30,7 @@ def with_narrowing(diagnosis: Diagnosis, findings: list[Finding]) -> list[Findin
         return findings
     module = diagnosis.module(diagnosis.entering)
     elements = list(dict.fromkeys(one for _, found in wide for one in found))
-    culprit = unproven(module) if "i64" in elements else None
+    culprit = unproven(module, diagnosis.module(diagnosis.unrepaired)) if "i64" in elements else None
     lossy = [one for one in elements if one != "i64" or culprit is not None]
     lacking = joined((DTYPE_OF_ELEMENT[one] for one in elements), "or")
     evidence = [f"{diagnosis.target.specification.name} has no {lacking}."]

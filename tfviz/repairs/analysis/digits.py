@@ -22,6 +22,11 @@ ARITHMETIC = QUOTIENTS + tf_ops(
 """These give an exact result for exact operands, such as whole numbers. After any other, no digit is sure."""
 
 
+def is_product(op: Op) -> bool:
+    """Return whether `op` sums products, as a matrix product or a convolution does."""
+    return any(word in op.name for word in ("MatMul", "Conv", "Einsum"))
+
+
 def last_digit_matters(value: Value) -> bool:
     return value.producer is not None and value in _decisive(value.producer.module)
 

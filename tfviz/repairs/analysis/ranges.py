@@ -1,41 +1,22 @@
 """The lowest and the highest number that a value can hold, in the `tf` dialect and in TOSA. NaN aside."""
 
 import math
-import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from tfviz.ir import Module, Op, Value
 from tfviz.ir.flow import flow_of
-from tfviz.ir.types import DTYPE_OF_ELEMENT
-from tfviz.repairs.analysis.moves import GATHERS, KEEPING_ALL, moved, moves
-from tfviz.sources.mlir.arguments import listed_names
+from tfviz.repairs.analysis.accepted import accepted_bounds
+from tfviz.repairs.analysis.bounds import UNBOUNDED, Bounds, hull, limits_of
+from tfviz.repairs.analysis.moves import GATHERS, moved, moves
 from tfviz.sources.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT
 
-
-class Bounds(NamedTuple):
-    low: float
-    high: float
-
-    @property
-    def size(self) -> float:
-        return max(-self.low, self.high)
-
-    def within(self, other: "Bounds") -> bool:
-        return other.low <= self.low and self.high <= other.high
-
-
-_ANY = Bounds(-math.inf, math.inf)
 _LARGEST_SIZE = 2**31 - 1
 _MOST_ROUNDS = 2**30
 _DEEPEST_LOOK = 100
-_BY_NAME = {
-    re.compile(r"(.*_)?masks?(_\d+)?"): Bounds(0, 1),
-    re.compile(r"(.*_)?(input|position|token_type|segment)_ids"): Bounds(0, 2**24),
-}
 _SAME_AS = {
     **dict.fromkeys(("addv2", "addn", "biasadd"), "add"),
     **dict.fromkeys(("realdiv", "intdiv", "truncatediv"), "div"),
@@ -46,42 +27,29 @@ _SAME_AS = {
 _WRAPPING = ("add", "sub", "mul", "neg", "sum", "cumsum", "pad", "square")
 
 
-def limits_of(element: str) -> Bounds:
-    if "int" not in DTYPE_OF_ELEMENT.get(element, ""):
-        return Bounds(0, 1) if element == "i1" else _ANY
-    limits = np.iinfo(DTYPE_OF_ELEMENT[element])
-    return Bounds(limits.min, limits.max)
-
-
 def verb_of(op: Op) -> str:
     """One word for `tf.Sum` and `tosa.reduce_sum`, and so on."""
     word = op.name.rpartition(".")[2].lower().replace("_", "").removeprefix("reduce")
     return _SAME_AS.get(word, word)
 
 
-def named_bounds(module: Module) -> dict[Value, tuple[str, Bounds]]:
-    """The integer inputs whose names say that they hold a mask or token ids."""
-    arguments = module.entry.arguments if module.entry else []
-    names = listed_names(module.entry, "inputs", [""] * len(arguments)) if module.entry else []
-    return {
-        argument: (name, bounds)
-        for argument, name in zip(arguments, names, strict=True)
-        for pattern, bounds in _BY_NAME.items()
-        if not argument.is_float and pattern.fullmatch(name.lower())
-    }
-
-
 class Ranges:
-    """`read` gives a constant's values, and `given` is what is taken for granted."""
+    """The range of each value of a module, in any run that TensorFlow accepts.
+
+    `read` gives a constant's values, and `given` has ranges that are known from elsewhere. Without
+    `looks_ahead`, a range follows only from how the value is computed, and not from how it is used.
+    """
 
     def __init__(
         self,
         module: Module,
         read: Callable[[Value], np.ndarray | None] = lambda value: value.constant,
-        given: Iterable[tuple[Value, Bounds]] = (),
+        given: Mapping[Value, Bounds] | None = None,
+        looks_ahead: bool = True,
     ) -> None:
-        self._flow, self._entry, self._read = flow_of(module), module.entry, read
-        self._known = dict(given)
+        self._module, self._flow, self._read = module, flow_of(module), read
+        self._given, self._looks_ahead = given or {}, looks_ahead
+        self._known: dict[Value, Bounds] = {}
         self._depth = 0
 
     def of(self, value: Value) -> Bounds:
@@ -94,8 +62,18 @@ class Ranges:
             self._depth += 1
             bounds = self._unwrapped(value)
             self._depth -= 1
-            self._known[value] = bounds if bounds.within(limits) else limits
+            bounds = bounds if bounds.within(limits) else limits
+            for known in (self._given, {} if value.is_float or value.is_constant else self.accepted):
+                bounds = bounds.limited_to(known.get(value, UNBOUNDED))
+            self._known[value] = bounds
         return self._known[value]
+
+    @cached_property
+    def accepted(self) -> dict[Value, Bounds]:
+        """The ranges outside which TensorFlow refuses to run."""
+        if not self._looks_ahead:
+            return {}
+        return accepted_bounds(self._module, Ranges(self._module, self._read, self._given, False).of)
 
     def may_overflow(self, value: Value) -> bool:
         """Whether the integer that an op computes may lie outside its type, and is more than an index."""
@@ -118,15 +96,15 @@ class Ranges:
         sources = self._flow.sources(value)
         if sources != [value]:
             steps = [one for one in sources if self._counts(one, value)]
-            low, high = _hull(self.of(one) for one in sources if one not in steps)
+            low, high = hull(self.of(one) for one in sources if one not in steps)
             return Bounds(low - _MOST_ROUNDS, high + _MOST_ROUNDS) if steps else Bounds(low, high)
         op = value.producer
         if op is None:
-            return self._as_index(value)
+            return limits_of(value.element)
         if op.is_constant:
             return _of_constant(self._read(value))
         if data := moved(op):
-            return _hull(map(self.of, data))
+            return hull(map(self.of, data))
         return self._computed(op, value)
 
     def _counts(self, step: Value, counter: Value) -> bool:
@@ -140,17 +118,6 @@ class Ranges:
             for x, one in (op.operands, reversed(op.operands))
         )
 
-    def _as_index(self, argument: Value) -> Bounds:
-        def keeps_all(op: Op, at: int) -> bool:
-            return at == 0 and (op.name in KEEPING_ALL or verb_of(op) == "cast") and len(op.results) == 1
-
-        for op, at in self._flow.ends(argument, keeps_all) if not argument.is_float else ():
-            if op.name in GATHERS and at == 1 and op.parent is self._entry and op.operands[0].sizes:
-                way = self._flow.upstream(op.operands[1:2], keeps_all)
-                if all(one.element in ("i32", "i64", argument.element) for one in way):
-                    return Bounds(0, max(op.operands[0].sizes))
-        return limits_of(argument.element)
-
     def _computed(self, op: Op, result: Value) -> Bounds:
         verb = verb_of(op)
         if verb in ("argmax", "shape", "shapen", "size", "rank", "where"):
@@ -163,13 +130,13 @@ class Ranges:
             return rest
         formula = _FORMULAS.get(verb)
         if formula is None:
-            return Bounds(0, math.inf) if verb in ("exp", "rsqrt", "sqrt", "softplus") else _ANY
+            return Bounds(0, math.inf) if verb in ("exp", "rsqrt", "sqrt", "softplus") else UNBOUNDED
         bounds = formula(op, *map(self.of, op.operands))
         if math.isnan(bounds.low) or math.isnan(bounds.high):
-            return _ANY
+            return UNBOUNDED
         # Rounding moves a float a little, and never past 0.
         slack = 0.01 if result.is_float and verb not in _UNROUNDED else 0
-        return _hull(_product(bounds, Bounds(one, one)) for one in (1 - slack, 1 + slack))
+        return hull(_product(bounds, Bounds(one, one)) for one in (1 - slack, 1 + slack))
 
     def _remainder(self, op: Op) -> Bounds | None:
         """Those of `x / y * y` and of `x - x / y * y`, whose parts say little by themselves."""
@@ -180,7 +147,7 @@ class Ranges:
         (x, y), factor = quotient.operands, product.operands[1]
         if y is not factor and len({*self.of(y), *self.of(factor)}) > 1:
             return None
-        low, high = _hull([self.of(x), Bounds(0, 0)])
+        low, high = hull([self.of(x), Bounds(0, 0)])
         if product is op:
             return Bounds(low, high)
         most = self.of(y).size - 1
@@ -199,7 +166,7 @@ def bounds_of(value: Value) -> Bounds:
 
 def _of_constant(values: np.ndarray | None) -> Bounds:
     if values is None or not values.size or values.dtype.kind not in "biufV":
-        return _ANY
+        return UNBOUNDED
     is_whole = values.dtype.kind in "biu"
     distinct = np.asarray(values.flat[0]) if not any(values.strides) else values
     numbers = (
@@ -210,12 +177,7 @@ def _of_constant(values: np.ndarray | None) -> Bounds:
         # A stand-in is near the end of the real range that is farthest from 0.
         return Bounds(-bounds.size, bounds.size)
     is_unsure = not is_whole and (math.isnan(bounds.low) or (values.size > MOST_FLOATS_KEPT and bounds.size))
-    return _ANY if is_unsure else bounds
-
-
-def _hull(all_bounds: Iterable[Bounds]) -> Bounds:
-    lows, highs = zip(*(list(all_bounds) or [_ANY]), strict=True)
-    return Bounds(min(lows), max(highs))
+    return UNBOUNDED if is_unsure else bounds
 
 
 def _product(x: Bounds, y: Bounds) -> Bounds:
@@ -234,7 +196,7 @@ def _quotient(op: Op, x: Bounds, y: Bounds) -> Bounds:
         return Bounds(0 if x.low >= 0 and y.low >= 0 else -most, most)
     if op.name in ("tf.RealDiv", "tf.Div") and (y.low > 0 or y.high < 0):
         return _product(x, Bounds(1 / y.high, 1 / y.low))
-    return Bounds(0, math.inf) if x.low >= 0 and y.low >= 0 else _ANY
+    return Bounds(0, math.inf) if x.low >= 0 and y.low >= 0 else UNBOUNDED
 
 
 def _sum(op: Op, x: Bounds, *_: Bounds) -> Bounds:
@@ -256,7 +218,7 @@ def _whole(op: Op, x: Bounds) -> Bounds:
 
 def _bits(op: Op, x: Bounds, y: Bounds) -> Bounds:
     highs = [one.high for one in (x, y) if one.low >= 0]
-    return Bounds(0, min(highs)) if highs else _ANY
+    return Bounds(0, min(highs)) if highs else UNBOUNDED
 
 
 _UNROUNDED = ("neg", "abs", "relu", "maximum", "minimum", "clipbyvalue", "max", "min", "floor", "ceil", "pad")
@@ -271,10 +233,10 @@ _FORMULAS: dict[str, Any] = {
     "relu": lambda op, x: Bounds(max(x.low, 0), max(x.high, 0)),
     "maximum": lambda op, x, y: Bounds(max(x.low, y.low), max(x.high, y.high)),
     "minimum": lambda op, x, y: Bounds(min(x.low, y.low), min(x.high, y.high)),
-    "clipbyvalue": lambda op, x, low, high: _hull([low, high]),
+    "clipbyvalue": lambda op, x, low, high: hull([low, high]),
     "mod": lambda op, x, y: Bounds(0 if y.low >= 0 and op.name == "tf.FloorMod" else -y.size, y.size),
-    "pad": lambda op, x, _, *fill: _hull([x, Bounds(0, 0), *fill]),
-    "onehot": lambda op, _, __, on, off: _hull([on, off]),
+    "pad": lambda op, x, _, *fill: hull([x, Bounds(0, 0), *fill]),
+    "onehot": lambda op, _, __, on, off: hull([on, off]),
     "bitwiseand": _bits,
     "div": _quotient,
     "floordiv": _quotient,

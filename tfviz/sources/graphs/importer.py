@@ -10,6 +10,7 @@ from tfviz.engine import private
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Op, parse
 from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.signatures import state_ranges
 from tfviz.ir.types import ELEMENT_OF_DTYPE, Shape, TensorType
 from tfviz.record.model import Tensor
 from tfviz.sources import variables
@@ -89,6 +90,9 @@ def _imported(graph: GraphImport, hidden: Mapping[str, str]) -> Program:
     outputs = tuple(map(_with_inferred_shape, outputs, (value.tensor for value in main.terminator.operands)))
     rewriter = Rewriter(main.module)
     set_names(rewriter, main, program.inputs, outputs)
+    domains = zip(main.arguments, (program.domains.get(one.name) for one in program.inputs), strict=True)
+    if ranges := {x: domain.range for x, domain in domains if domain and domain.range and not x.is_float}:
+        state_ranges(rewriter, main, ranges)
     for op in main.module.ops if hidden or BLOB_ATTRIBUTE in text else ():
         if op.name == "tf.Placeholder" and op.node in hidden:
             rewriter.modify(op, "tf.Const", attributes={"value": hidden[op.node]})

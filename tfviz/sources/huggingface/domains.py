@@ -1,4 +1,4 @@
-"""The values that a model's inputs can really take."""
+"""The values that transformers documents for each parameter of a model's `call`."""
 
 from typing import Any
 
@@ -15,24 +15,31 @@ def domain_of(name: str, config: Any) -> Domain:
         ids = (text.eos_token_id, text.pad_token_id)
         end, padding = (one if isinstance(one, int) and 0 <= one < text.vocab_size else None for one in ids)
         tokens = Tokens(name.replace("input_ids", "attention_mask"), end, padding)
-        return Domain("integers", 0, (text.vocab_size,), text=tokens)
+        return Domain("integers", 0, (text.vocab_size,), text=tokens, range=_below(text.vocab_size))
     if name == "token_type_ids":
         counts = getattr(text, "type_vocab_sizes", None) or [max(getattr(text, "type_vocab_size", 2), 1)]
+        stated = _below(max(counts)) if hasattr(text, "type_vocab_size") else None
         # Few of them, so that tokens share a segment, a row or a column.
-        return Domain("integers", 0, tuple(np.minimum(counts, 3).tolist()))
+        return Domain("integers", 0, tuple(np.minimum(counts, 3).tolist()), range=stated)
     if name.endswith("position_ids"):
-        return Domain("positions")
+        return Domain("positions", range=_below(getattr(text, "max_position_embeddings", None)))
     if name.endswith("attention_mask"):
-        return Domain("first" if name.startswith("global") else "padding mask")
+        return Domain("first" if name.startswith("global") else "padding mask", range=(0, 1))
     if name == "lengths":
         return Domain("integers", 1, (2,))
     if name == "bbox":
         # Sorted, so that each box has its left before its right and its top above its bottom.
-        return Domain("integers", 0, (config.max_2d_position_embeddings,), is_sorted=True)
+        count = config.max_2d_position_embeddings
+        return Domain("integers", 0, (count,), is_sorted=True, range=_below(count))
     if name in ("input_points", "input_boxes"):
         return Domain("uniform", 0, image_shape(config)[-1:], is_sorted=True)
     if name == "noise":
         return Domain("uniform")
     if usual_dtype(name) != "float32" or name.endswith("mask"):
-        return Domain("integers", 0, (2,))
+        return Domain("integers", 0, (2,), range=(0, 1) if name.endswith("mask") else None)
     return Domain("normal", last_sizes=image_shape(config) if name == "pixel_values" else ())
+
+
+def _below(count: int | None) -> tuple[int, int] | None:
+    """Return the range of an index. A config says "no limit" with None or with -1."""
+    return (0, count - 1) if count and count > 0 else None

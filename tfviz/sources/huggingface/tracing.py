@@ -176,8 +176,11 @@ def _trace_model(
             f"{type(model).__name__} cannot be traced with {describe(inputs)}. {complaint(error)} {advice}"
         ) from None
     notes = (f"Traced {type(model).__name__} for inference.", *notes)
-    domains = {tensor.name: domain_of(tensor.name, model.config) for tensor in inputs}
-    return Traced(function, tuple(domains), output_names, has_weights, notes, model, domains)
+    names = tuple(tensor.name for tensor in inputs)
+    # Only in transformers' own `call` does the name of a parameter have a documented meaning.
+    is_documented = inspect.unwrap(type(model).call).__module__.startswith("transformers.")
+    domains = {name: domain_of(name, model.config) for name in names} if is_documented else {}
+    return Traced(function, names, output_names, has_weights, notes, model, domains)
 
 
 def _trace_call(

@@ -53,7 +53,7 @@ def import_file(request: Request, chosen: Path) -> Program:
         "real",
         len(content),
         notes=selection.notes,
-        domains={one.name: _domain(one.name, argument) for one, argument in arguments},
+        domains={one.name: _domain(argument) for one, argument in arguments},
     )
 
 
@@ -76,7 +76,7 @@ def _is_operator(op: Op) -> bool:
     return not (op.is_constant or op.is_structure or "const" in op.name or op.dialect.startswith("quant"))
 
 
-def _domain(name: str, argument: Value) -> Domain:
+def _domain(argument: Value) -> Domain:
     """Every level of a quantized input; for a float that is quantized, the range that was calibrated."""
     assert argument.tensor is not None
     reached = [argument]
@@ -97,7 +97,7 @@ def _domain(name: str, argument: Value) -> Domain:
         return Domain("uniform", max(low for low, _ in ranges), (min(high for _, high in ranges),))
     if any(_needs_positive(*use) for use in uses):
         return Domain("uniform", 0.5, (2,))
-    if argument.element == "i1" or "mask" in name.lower():
+    if argument.element == "i1":
         return Domain("mask")
     return Domain("normal") if argument.is_float else Domain("integers", 1, (10,))
 

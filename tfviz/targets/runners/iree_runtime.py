@@ -16,6 +16,7 @@ from tfviz.targets.runners.model import (
     Arrays,
     Invocation,
     NotRun,
+    Outcomes,
     as_arguments,
     as_replies,
     brief,
@@ -48,7 +49,7 @@ _ELEMENT_TYPES = {
 }
 
 
-def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
+def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
     return as_replies(one_by_one(_execute, invocations, blob_folder))
 
 

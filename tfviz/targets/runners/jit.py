@@ -3,13 +3,12 @@
 import io
 import math
 import subprocess
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tfviz import limits
+from tfviz import limits, scratch
 from tfviz.engine import tools
 from tfviz.ir import blobs, parse
 from tfviz.ir.llvm_driver import DRIVER, with_driver
@@ -17,6 +16,7 @@ from tfviz.targets.runners.model import (
     Arrays,
     Invocation,
     NotRun,
+    Refused,
     Runner,
     brief,
     entry_of,
@@ -41,7 +41,7 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
 def _call(text: str, inputs: Arrays, like: Arrays, blob_folder: Path | None) -> Arrays:
     program, module = _program(), parse(text)
     text = with_driver(entry_of(module), inputs, like)
-    with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
+    with scratch.folder() as folder, Path(folder, "module.mlir").open("w", encoding="utf-8") as file:
         file.writelines(blobs.expand(text, blob_folder) if blob_folder else [text])
         file.flush()
         command = [str(program), file.name, "-O2", "-e", DRIVER, "--entry-point-result=void"]
@@ -51,7 +51,9 @@ def _call(text: str, inputs: Arrays, like: Arrays, blob_folder: Path | None) -> 
             raise NotRun(f"{program.name} ran past the time limit of {error.timeout:g} s.", True) from None
     if finished.returncode:
         reason = "it crashed" if finished.returncode < 0 else brief(finished.stderr.decode(errors="replace"))
-        raise NotRun(f"{program.name} cannot run the module: {reason}")
+        raise (Refused if finished.returncode > 0 else NotRun)(
+            f"{program.name} cannot run the module: {reason}"
+        )
     output = io.BytesIO(finished.stdout)
     return [_read(output, array) for array in like]
 

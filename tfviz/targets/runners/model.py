@@ -30,6 +30,18 @@ class Undefined(NotRun):
     """The module ran into a case for which its specification defines no result."""
 
 
+class Refused(NotRun):
+    """The runner itself rejected the module."""
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A `NotRun` on its way out of the worker."""
+
+    reason: str
+    is_refusal: bool
+
+
 @dataclass(frozen=True)
 class Invocation:
     """A module, and one list of arguments for each call of its entry function."""
@@ -42,6 +54,8 @@ class Invocation:
 
 Results = list[Arrays] | NotRun
 """Those of each call, or why there are none."""
+Outcomes = list[list[Arrays] | Obstacle]
+"""The results of several invocations, as they leave the worker."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +86,11 @@ def in_worker(name: str, function: str, invocations: list[Invocation], folder: P
     if not invocations:
         return []
     try:
-        results = engine.call(
-            function, invocations, folder, returns=list[list[Arrays] | str], timeout=limits.RUN_SECONDS
-        )
-        return [NotRun(one) if isinstance(one, str) else one for one in results]
+        outcomes = engine.call(function, invocations, folder, returns=Outcomes, timeout=limits.RUN_SECONDS)
+        return [
+            (Refused if one.is_refusal else NotRun)(one.reason) if isinstance(one, Obstacle) else one
+            for one in outcomes
+        ]
     except WorkerError as error:
         if len(invocations) == 1 or error.kind != "crash":
             reason = f"{name} did not finish: {str(error).splitlines()[0]}"
@@ -96,9 +111,10 @@ def one_by_one(
     return outcomes
 
 
-def as_replies(outcomes: list[Results]) -> list[list[Arrays] | str]:
-    """As they leave the worker."""
-    return [str(one) if isinstance(one, NotRun) else one for one in outcomes]
+def as_replies(outcomes: list[Results]) -> Outcomes:
+    return [
+        Obstacle(str(one), isinstance(one, Refused)) if isinstance(one, NotRun) else one for one in outcomes
+    ]
 
 
 def tensor_types(values: Sequence[Value]) -> list[TensorType]:

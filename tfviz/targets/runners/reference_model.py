@@ -5,13 +5,12 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from tfviz import limits
+from tfviz import limits, scratch
 from tfviz.errors import TfvizError
 from tfviz.ir import Op, parse
 from tfviz.ir.rewriter import Rewriter
@@ -23,6 +22,7 @@ from tfviz.targets.runners.model import (
     Arrays,
     Invocation,
     NotRun,
+    Refused,
     Runner,
     Undefined,
     as_arguments,
@@ -39,7 +39,7 @@ _COMPLAINT = re.compile(r"^(?:REQUIRE|ERROR_IF|LEVEL_CHECK|ASSERTION|FATAL).* AT
 
 def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     entry = entry_of(parse(_entry_alone(for_other_tools(respell(invocation.text)))))
-    with tempfile.TemporaryDirectory(prefix="tfviz-") as name:
+    with scratch.folder() as name:
         folder = Path(name)
         try:
             with (folder / "model.tosa").open("wb") as stream:
@@ -91,6 +91,8 @@ def run_file(file: Path, entry: Op, inputs: Arrays) -> Arrays:
         reason = brief(found[1] if (found := _COMPLAINT.search(said)) else said.strip().rpartition("\n")[2])
         if "REQUIRE() fails" in said:
             raise Undefined(f"TOSA defines no result for these inputs ({reason})")
+        if found:
+            raise Refused(f"{_NAME} stopped: {reason}.")
         raise NotRun(f"{_NAME} stopped: {reason}.", finished.returncode == -signal.SIGKILL)
     return [_loaded(np.load(file), type) for file, type in zip(files, types, strict=True)]
 

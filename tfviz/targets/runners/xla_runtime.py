@@ -13,6 +13,8 @@ from tfviz.targets.runners.model import (
     Arrays,
     Invocation,
     NotRun,
+    Outcomes,
+    Refused,
     as_arguments,
     as_replies,
     brief,
@@ -23,7 +25,7 @@ from tfviz.targets.runners.model import (
 )
 
 
-def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> list[list[Arrays] | str]:
+def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
     return as_replies(one_by_one(_execute, invocations, blob_folder))
 
 
@@ -32,7 +34,7 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder)
     artifact, complaint = private.serialize_portable(with_open_sizes_declared(with_entry(text, entry.symbol)))
     if complaint:
-        raise NotRun(f"The module cannot be serialized: {complaint}.")
+        raise Refused(f"The module cannot be serialized: {complaint}.")
     types = tensor_types(entry.terminator.operands)
     dtypes, shapes = [tf.as_dtype(type.dtype) for type in types], [type.shape for type in types]
     tensors = [tf.constant(weights.pop(0)) for _ in range(len(weights))]
@@ -40,6 +42,8 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
         calls = ([*map(tf.constant, as_arguments(inputs, entry)), *tensors] for inputs in invocation.calls)
         results = (private.call_module(artifact, arguments, dtypes, shapes) for arguments in calls)
         return [[np.asarray(result.numpy()) for result in each] for each in results]
+    except tf.errors.ResourceExhaustedError:
+        raise NotRun("XLA ran out of memory.", True) from None
     except (tf.errors.OpError, ValueError, TypeError) as error:
         reason = re.sub(r"{{.*?}} *", "", getattr(error, "message", str(error)))
-        raise NotRun(f"XLA cannot run the module: {brief(reason)}") from None
+        raise Refused(f"XLA cannot run the module: {brief(reason)}") from None

@@ -5,7 +5,8 @@ TensorFlow's integers wrap around, and it clamps the amount of a shift. TOSA def
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
-from tfviz.repairs.analysis.ranges import Bounds, bounds_of, ranges_of
+from tfviz.repairs.analysis.bounds import Bounds
+from tfviz.repairs.analysis.ranges import bounds_of, ranges_of
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import defect, rule
 from tfviz.repairs.rules.lowered.tosa_building import Tosa

@@ -5,6 +5,7 @@ import numpy as np
 from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Builder, Decline, ValueLike
 from tfviz.repairs.definition import Order, rule
+from tfviz.repairs.rules.indexing.gathers import saturated_index
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 
@@ -20,7 +21,7 @@ def band_part(op: Op, build: Builder) -> Value:
     for limit, distances in ((below, build.sub(0, offsets)), (above, offsets)):
         number = build.constant(limit)
         if number is None or number >= 0:
-            limit = build.cast(limit, "i32")
+            limit = saturated_index(build, limit)
             keeps = build.apply("LessEqual", distances, limit), build.apply("Less", limit, 0)
             x = build.select(build.apply("LogicalOr", *keeps), x, 0)
     return x

@@ -9,6 +9,8 @@ import numpy as np
 
 from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
+from tfviz.repairs.analysis.bounds import limits_of
+from tfviz.repairs.analysis.ranges import bounds_of
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
 from tfviz.repairs.rules.indexing.ranks import is_within_rank
@@ -17,6 +19,19 @@ from tfviz.targets.lacking import lacks
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 _MOST_SLICES = 1_024
+
+
+def saturated_index(build: Builder, index: Value) -> Value:
+    """Return `index` as `int32`, for an op that ignores or clamps an index that is out of range.
+
+    A plain cast would wrap a large number around into the range.
+    """
+    limits, bounds = limits_of("i32"), bounds_of(index)
+    if bounds.high > limits.high:
+        index = build.apply("Minimum", index, limits.high)
+    if bounds.low < limits.low:
+        index = build.apply("Maximum", index, limits.low)
+    return build.cast(index, "i32")
 
 
 def flat_indices(build: Builder, indices: Value, shape: tuple[int, ...]) -> Value:
@@ -31,9 +46,9 @@ def flat_indices(build: Builder, indices: Value, shape: tuple[int, ...]) -> Valu
     if (numbers := build.constant(indices)) is not None:
         numbers = numbers.reshape(count, -1)
         return build.const(np.where(((numbers >= 0) & (numbers < shape)).all(1), numbers @ strides, -1))
-    rows = build.reshape(build.cast(indices, "i32"), (count, -1))
     if build.attribute("bad_indices_policy") != "IGNORE":
-        return _flattened(build, rows, strides)
+        return _flattened(build, build.reshape(build.cast(indices, "i32"), (count, -1)), strides)
+    rows = build.reshape(saturated_index(build, indices), (count, -1))
     nearest = build.apply("Minimum", build.apply("Maximum", rows, 0), np.subtract(shape, 1))
     is_valid = build.reduce("All", build.apply("Equal", rows, nearest), [1])
     return build.select(is_valid, _flattened(build, nearest, strides), -1)
@@ -160,7 +175,7 @@ def one_hot(op: Op, build: Builder) -> Value:
     indices, depth, on, off = op.operands
     shape = list(build.shape(indices))
     axis = build.attribute("axis", -1) % (len(shape) + 1)
-    column = build.reshape(build.cast(indices, "i32"), (*shape[:axis], 1, *shape[axis:]))
+    column = build.reshape(saturated_index(build, indices), (*shape[:axis], 1, *shape[axis:]))
     shape.insert(axis, build.known(depth, "depth").item())
     return build.select(build.apply("Equal", column, build.iota(shape, axis)), on, off)
 

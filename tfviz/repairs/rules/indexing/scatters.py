@@ -10,7 +10,7 @@ import numpy as np
 from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, rule
-from tfviz.repairs.rules.indexing.gathers import flat_indices
+from tfviz.repairs.rules.indexing.gathers import flat_indices, saturated_index
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
 _MOST_COMPARISONS = 1 << 28
@@ -119,7 +119,7 @@ def _reduced(build: Builder, name: str, data: Value, ids: Value, slots: int) -> 
         return build.select(is_written, rows, neutral)
     if slots * math.prod(build.shape(data)) > _MOST_COMPARISONS:
         raise Decline(f"comparing {count} rows with {slots} positions would take too much memory")
-    column = build.reshape(build.cast(ids, "i32"), (1, count, 1))
+    column = build.reshape(saturated_index(build, ids), (1, count, 1))
     belongs = build.apply("Equal", column, build.iota((slots, 1, 1), 0))
     return build.reduce(name, build.select(belongs, build.reshape(data, (1, count, -1)), neutral), [1])
 

@@ -114,7 +114,9 @@ def roll(op: Op, build: Builder) -> Value:
     for entry, axis in enumerate(build.known(axes, "axis").reshape(-1).tolist()):
         size = build.shape(x)[axis]
         if shifts is None:
-            amount = build.cast(build.slice(build.reshape(shift, [-1]), 0, entry, entry + 1), "i32")
+            amount = build.slice(build.reshape(shift, [-1]), 0, entry, entry + 1)
+            # The remainder comes first: neither a cast nor a difference may wrap around.
+            amount = build.cast(build.apply("FloorMod", amount, size), "i32")
             x = build.take(x, build.apply("FloorMod", build.sub(range(size), amount), size), axis)
         elif cut := -shifts.item(entry) % size:
             x = build.concat([build.slice(x, axis, cut, size), build.slice(x, axis, 0, cut)], axis)

@@ -13,6 +13,7 @@ from tfviz.ir import Op, Value
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
+from tfviz.repairs.rules.indexing.gathers import saturated_index
 from tfviz.repairs.rules.indexing.ranks import is_within_rank
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 
@@ -134,7 +135,8 @@ def dynamic_slice(op: Op, build: Builder) -> Value | None:
     if is_lowered:
         return None
     sizes = build.known(size, "size").tolist()
-    for axis, (start, length) in enumerate(zip(_elements(build, begin), sizes, strict=True)):
+    starts = _elements(build, begin, is_clamped=op.name != "tf.Slice")
+    for axis, (start, length) in enumerate(zip(starts, sizes, strict=True)):
         whole = build.shape(x)[axis]
         if length == -1:
             if isinstance(start, Value):
@@ -156,7 +158,7 @@ def dynamic_update_slice(op: Op, build: Builder) -> Value:
     shape, block = build.shape(x), build.shape(update)
     starts = {
         axis: _clamped(build, start, shape[axis] - block[axis])
-        for axis, start in enumerate(_elements(build, begin))
+        for axis, start in enumerate(_elements(build, begin, is_clamped=True))
         if shape[axis] != block[axis]
     }
     if len(starts) == 1:
@@ -205,13 +207,18 @@ def _selection(op: Op, build: Builder) -> _Selection:
     return _Selection([*axes, *map(range, rest)], shape + rest)
 
 
-def _elements(build: Builder, vector: Value) -> list[Index]:
-    """The entries of a vector of indices. Those that were packed from constants stay numbers."""
+def _elements(build: Builder, vector: Value, is_clamped: bool = False) -> list[Index]:
+    """Return the entries of a vector of indices. Those that were packed from constants stay numbers.
+
+    `is_clamped` says that the op moves an index into its range, where others refuse it.
+    """
     if (numbers := build.constant(vector)) is not None:
         return numbers.reshape(-1).tolist()
     if vector.producer is not None and vector.producer.name == "tf.Pack":
-        return [entry for scalar in vector.producer.operands for entry in _elements(build, scalar)]
-    flat = build.cast(build.reshape(vector, [-1]), "i32")
+        return [
+            entry for scalar in vector.producer.operands for entry in _elements(build, scalar, is_clamped)
+        ]
+    flat = build.reshape(saturated_index(build, vector) if is_clamped else build.cast(vector, "i32"), [-1])
     return [build.reshape(build.slice(flat, 0, at, at + 1), []) for at in range(build.shape(flat)[0])]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, rule
+from tfviz.repairs.rules.indexing.gathers import saturated_index
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 from tfviz.targets.llvm import LLVM
 
@@ -37,10 +38,12 @@ def top_k(op: Op, build: Builder) -> list[Value]:
 def in_top_k(op: Op, build: Builder) -> Value:
     """Counts the predictions that beat the target's."""
     scores, targets, k = op.operands
-    column = build.reshape(build.cast(targets, "i32"), (-1, 1))
+    column = build.reshape(saturated_index(build, targets), (-1, 1))
     is_target = build.apply("Equal", column, build.iota(build.shape(scores), 1))
     own = build.reduce("Sum", build.select(is_target, scores, 0), [1], keepdims=True)
-    is_within = build.apply("Less", _count(build, build.apply("Greater", scores, own)), build.cast(k, "i32"))
+    is_within = build.apply(
+        "Less", _count(build, build.apply("Greater", scores, own)), saturated_index(build, k)
+    )
     is_finite = build.reduce("All", build.apply("Less", build.apply("Abs", scores), math.inf), [1])
     is_valid = build.apply("LogicalAnd", build.reduce("Any", is_target, [1]), is_finite)
     return build.apply("LogicalAnd", is_within, is_valid)

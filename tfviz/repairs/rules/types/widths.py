@@ -11,12 +11,15 @@ from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.attributes import filled
 from tfviz.ir.flow import flow_of
 from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.signatures import stated_ranges
 from tfviz.ir.types import DTYPE_OF_ELEMENT
-from tfviz.repairs.analysis.ranges import Ranges, limits_of, named_bounds
+from tfviz.repairs.analysis.bounds import UNBOUNDED, Bounds, limits_of
+from tfviz.repairs.analysis.ranges import Ranges
 from tfviz.repairs.definition import Order, rule, tf_ops
 from tfviz.repairs.patch import Patch
 from tfviz.targets.tosa import TOSA
-from tfviz.wording import listed
+
+_Reader = Callable[[Value], np.ndarray | None]
 
 _NARROWER = {"i64": "i32", "f64": "f32"}
 # To these, the largest `int64` means "no limit", and so does the largest `int32`.
@@ -33,16 +36,11 @@ def narrow_indices(patch: Patch) -> int:
     """Computes `int64` in 32 bits, where every such value is known to fit or ends only as an index."""
     if "i64>" not in patch.module.text:
         return 0
-    if (value := unproven(patch.module, patch.constant)) is not None:
+    if (value := unproven(patch.module, patch.unrepaired, patch.constant)) is not None:
         what = "its result" if value.producer else "an input"
         for op in [value.producer] if value.producer else value.users[:1]:
             patch.decline(op, f"{what} may need more than 32 bits")
         return 0
-    named = [name for value, (name, _) in named_bounds(patch.module).items() if value.element == "i64"]
-    if named and unproven(patch.module, patch.constant, trusts_names=False):
-        patch.notes.append(
-            f"By their names, these inputs were taken for masks or token ids: {listed(named)}."
-        )
     return _retyped(patch, "i64", "i32")
 
 
@@ -61,14 +59,13 @@ def narrow_floats(patch: Patch) -> int:
 NARROWINGS = {"i64": narrow_integers, "f64": narrow_floats}
 
 
-def unproven(
-    module: Module,
-    read: Callable[[Value], np.ndarray | None] = lambda x: x.constant,
-    trusts_names: bool = True,
-) -> Value | None:
-    """The first `int64` that may not fit in 32 bits, and whose other bits may matter."""
-    given = ((value, bounds) for value, (_, bounds) in named_bounds(module).items() if trusts_names)
-    ranges, flow = Ranges(module, read, given), flow_of(module)
+def unproven(module: Module, unrepaired: Module, read: _Reader = lambda x: x.constant) -> Value | None:
+    """Return the first `int64` value that may not fit in 32 bits, and whose upper bits may matter.
+
+    `unrepaired` is the module before the repairs, which drop the checks that bound its inputs.
+    """
+    given = zip(module.entry.arguments if module.entry else (), _input_ranges(unrepaired, read), strict=False)
+    ranges, flow = Ranges(module, read, dict(given)), flow_of(module)
     arguments = [x for one in module.functions.values() if not one.is_private for x in one.arguments]
     for value in (*arguments, *(x for op in module.ops for x in op.results)):
         if (
@@ -83,6 +80,14 @@ def unproven(
         if not is_bound and not ranges.ends_as_index(value, lambda op: not is_from_float and _cuts(op)):  # noqa: B023
             return value
     return None
+
+
+def _input_ranges(module: Module, read: _Reader) -> list[Bounds]:
+    if module.entry is None:
+        return []
+    stated = {value: Bounds(*ends) for value, ends in stated_ranges(module.entry).items()}
+    ranges = Ranges(module, read, stated)
+    return [UNBOUNDED if value.is_float else ranges.of(value) for value in module.entry.arguments]
 
 
 def _cuts(op: Op) -> bool:
