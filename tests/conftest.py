@@ -1,6 +1,8 @@
+import gc
 import os
 import shutil
 import signal
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +15,9 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 # As `filterwarnings` does in this process: a slip that tfviz would survive must fail the test.
 os.environ["PYTHONWARNINGS"] = "error:tfviz internal error"
+# The tests start about a hundred processes, and each would compile tfviz again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # A shell starts background jobs with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -50,6 +55,12 @@ NEEDS = {
     "needs_mlir_opt": has_mlir_opt,
     "needs_hub": has_hub,
 }
+
+
+def pytest_collection_finish():
+    """TensorFlow's millions of objects live to the end, so searching them for garbage only costs time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):

@@ -31,6 +31,7 @@ class Stepper:
         # Most passes are idle: they take and give the same texts as the pass before.
         self._stamped, self._unstamped = lru_cache(2)(stamped), lru_cache(1)(unstamped)
         self._outcome = lru_cache(1)(_outcome)
+        self._can_read = lru_cache(1)(lambda text: isinstance(compiler.attempt(text, []), str))
 
     @property
     def text(self) -> str:
@@ -47,13 +48,18 @@ class Stepper:
             self._since, self._seconds_since = [], 0.0
 
     def advance(self, one: Pass) -> None:
-        started = time.perf_counter()
-        result, ancestry = self._attempt(self.text, [one])
-        if isinstance(result, str) or not self._since or self._can_read(one, result):
-            self._readable, self._since, self._seconds_since = self.text, [], 0.0
-        else:
+        # After one replay the next is likely, so asking first saves two attempts that fail.
+        replays = len(self._since) > 1 and not one.tool and not self._can_read(self.text)
+        if not replays:
+            started = time.perf_counter()
+            result, ancestry = self._attempt(self.text, [one])
+            is_error = isinstance(result, PassFailure) and result.kind == "error"
+            replays = is_error and bool(self._since) and not one.tool and not self._can_read(self.text)
+        if replays:
             started = time.perf_counter()
             result, ancestry = self._attempt(self._readable, [*self._since, one])
+        else:
+            self._readable, self._since, self._seconds_since = self.text, [], 0.0
         seconds = time.perf_counter() - started
         # The passes before it ran again within that time.
         own_seconds, self._seconds_since = max(seconds - self._seconds_since, 0.0), seconds
@@ -99,11 +105,6 @@ class Stepper:
         if isinstance(result, str):
             return self._unstamped(result)
         return result if result.is_overrun else self._compiler.attempt(text, passes), {}
-
-    def _can_read(self, one: Pass, failure: PassFailure) -> bool:
-        if one.tool or failure.kind != "error":
-            return True
-        return isinstance(self._compiler.attempt(self.text, []), str)
 
     def _record(self, one: Pass, result: str, seconds: float | None, ancestry: Ancestry) -> None:
         text = release(result)
