@@ -31,6 +31,8 @@ IDLE_WORKER_BYTES = 1_000 * MB
 
 IMPORT_SECONDS = 900.0
 RUN_SECONDS = 1_800.0
+# For one file. The Hub renews its quotas every five minutes.
+HUB_WAIT_SECONDS = 310.0
 _DEFAULT_PASS_SECONDS = 120.0
 
 

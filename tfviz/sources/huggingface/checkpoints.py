@@ -9,6 +9,7 @@ import numpy as np
 
 from tfviz.errors import InputError
 from tfviz.sources.huggingface import repository
+from tfviz.sources.huggingface.rate_limits import HubBusy
 from tfviz.sources.huggingface.references import ModelRef
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def _weight_files(source: ModelRef) -> list[Path]:
     failure = None
     for name in _WEIGHT_FILES:
         try:
-            path = repository.fetch(source, name)
+            path = repository.fetch(source, name, is_offline=isinstance(failure, HubBusy))
         except InputError as error:
             # Offline, a later format may still be among the downloads.
             failure = failure or error

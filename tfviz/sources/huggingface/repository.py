@@ -1,6 +1,8 @@
 """The files of a checkpoint, in a local folder or on the Hub."""
 
 import json
+from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -8,23 +10,22 @@ from typing import Any
 from tfviz import files, limits
 from tfviz.errors import InputError, nearest
 from tfviz.sources.huggingface.architectures import ARCHITECTURES
+from tfviz.sources.huggingface.rate_limits import HubBusy, waiting_when_asked
 from tfviz.sources.huggingface.references import CONFIG_FILE, ModelRef
 
 _JSON_BYTES = 50 * limits.MB
 
 
-def fetch(model: ModelRef, file_name: str) -> Path | None:
-    """The file on this machine, downloaded if need be. None where the checkpoint has no such file."""
+def fetch(model: ModelRef, file_name: str, is_offline: bool = False) -> Path | None:
+    """The file on this machine, downloaded unless `is_offline`. None where the checkpoint lacks it."""
     if model.kind == "folder":
         path = Path(model.location, file_name)
         return path if path.is_file() else None
 
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors
 
     try:
-        return Path(
-            hf_hub_download(model.location, file_name, revision=model.revision, subfolder=model.subfolder)
-        )
+        return Path(_download(model, file_name, is_offline))
     except errors.RevisionNotFoundError:
         raise InputError(
             f"{model.location} has no branch, tag or commit {model.revision!r}. Correct it, or leave it out."
@@ -42,6 +43,22 @@ def fetch(model: ModelRef, file_name: str) -> Path | None:
     except OSError as error:
         failure = InputError(f"Cannot download {file_name} of {model.name}: {error}. Try again.")
         raise _refusal(model.name, error) or failure from None
+
+
+def _download(model: ModelRef, file_name: str, is_offline: bool) -> str:
+    from huggingface_hub import errors, hf_hub_download
+
+    download = partial(
+        hf_hub_download, model.location, file_name, revision=model.revision, subfolder=model.subfolder
+    )
+    try:
+        with waiting_when_asked(model.name):
+            return download(local_files_only=is_offline)
+    except HubBusy:
+        # As on any other failure of the Hub, an earlier download serves.
+        with suppress(errors.LocalEntryNotFoundError):
+            return download(local_files_only=True)
+        raise
 
 
 def fetch_config(model: ModelRef) -> Path:
