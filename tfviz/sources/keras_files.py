@@ -7,10 +7,12 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import h5py
+import tensorflow as tf
 
 from tfviz import limits
 from tfviz.engine import private
@@ -24,6 +26,17 @@ _MODEL_PART_MODULE = re.compile(
     r"|legacy\.layers|mixed_precision|models|ops|quantizers|regularizers)(\.\w+)*)?"
 )
 _SIDE_EFFECT = re.compile(r"(^|\.)(io|raw_ops|data|summary|print|py_func\w*|numpy_function|\w*_files?)(\.|$)")
+# A file's name for one of TensorFlow's functions is looked up here, so its module is never imported.
+_TENSORFLOW_MODULE = re.compile(r"tensorflow\.python\.ops\.(gen_)?(nn|math|array)_(ops|impl)")
+_NN_NAMES = "crelu elu gelu leaky_relu log_softmax relu relu6 selu silu softmax softplus softsign"
+_MATH_NAMES = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor l2_normalize log
+    log1p log_sigmoid negative reciprocal rint round rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
+# A file has the function's own name, such as `softmax_v2` for `tf.nn.softmax`.
+_ACTIVATIONS = {function.__name__: function for function in attrgetter(*_NN_NAMES.split())(tf.nn)}
+_MATH = {
+    function.__name__: function
+    for function in (*attrgetter(*_MATH_NAMES.split())(tf.math), tf.identity, tf.stop_gradient)
+}
 _LOAD_IT_YOURSELF = "If you trust the file, load it in Python and pass the model to tfviz.lower."
 
 
@@ -42,17 +55,43 @@ def load(path: str) -> Any:
 def _load_file(file: str, path: str) -> Any:
     """`path` is what the user calls it."""
     version, config = _read_config(file, path)
-    if code := next(filter(None, map(_code_in, _entries(config))), ""):
+    is_keras_3 = version.startswith("3")
+    functions, others = {}, []
+    for entry in _entries(config):
+        if function := _known_function(entry, is_keras_3):
+            functions[entry["config"]] = function
+        else:
+            others.append(entry)
+    if code := next(filter(None, map(_code_in, others)), ""):
         raise InputError(f"{path} needs {code}, and tfviz never runs code from a file. {_LOAD_IT_YOURSELF}")
-    keras = importlib.import_module("keras" if version.startswith("3") else "tf_keras")
+    # Keras takes a given function for every one of that name, and only these two differ.
+    if "gelu" in functions and any(entry.get("config") == "gelu" for entry in others):
+        raise InputError(
+            f"{path} has both tf.nn.gelu and keras.ops.gelu, which Keras cannot tell apart when it loads. "
+            'Save the model with activation="gelu" in place of tf.nn.gelu.'
+        )
+    keras = importlib.import_module("keras" if is_keras_3 else "tf_keras")
     with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
         # Keras goes by the name's ending alone, and knows it only in lower case.
         link = Path(folder, "model.h5" if h5py.is_hdf5(file) else "model.keras")
         link.symlink_to(file)
         try:
-            return keras.models.load_model(str(link), compile=False, safe_mode=True)
+            if functions and not is_keras_3 and h5py.is_hdf5(file):
+                return _load_with_names(keras, config, functions, str(link))
+            return keras.models.load_model(str(link), functions, compile=False, safe_mode=True)
         except Exception as error:
             raise InputError(f"Keras cannot load {path}: {complaint(error)} {_LOAD_IT_YOURSELF}") from None
+
+
+def _load_with_names(keras: Any, config: Any, functions: dict[str, Any], file: str) -> Any:
+    """tf-keras cannot read the entry that it writes for a function into HDF5, but it takes a plain name."""
+    named = json.loads(
+        json.dumps(config),
+        object_hook=lambda entry: entry["config"] if _known_function(entry, False) else entry,
+    )
+    model = keras.models.model_from_json(json.dumps(named), functions)
+    model.load_weights(file)
+    return model
 
 
 def _read_config(location: str, path: str) -> tuple[str, Any]:
@@ -84,6 +123,17 @@ def _entries(config: Any) -> Iterator[dict[str, Any]]:
             waiting += [part for key, part in value.items() if key != "compile_config"]
         elif isinstance(value, list):
             waiting += value
+
+
+def _known_function(entry: dict[str, Any], is_keras_3: bool) -> Any:
+    """The pure function of TensorFlow's that an entry names, as for `activation=tf.nn.relu`; else None."""
+    module, name = str(entry.get("module")), entry.get("config")
+    if entry.get("class_name") != "function" or not isinstance(name, str):
+        return None
+    if _TENSORFLOW_MODULE.fullmatch(module):
+        return (_ACTIVATIONS | _MATH).get(name)
+    # tf-keras saves no module, and a `sin` or a `round` may well be the user's own.
+    return _ACTIVATIONS.get(name) if module == "builtins" and not is_keras_3 else None
 
 
 def _code_in(entry: dict[str, Any]) -> str:
