@@ -20,6 +20,7 @@ from tensorflow.python.util.nest import flatten_with_tuple_paths
 from tensorflow.python.util.tf_export import get_symbol_from_name
 
 from tfviz.ir import blobs
+from tfviz.ir.holding import hold_by_name, release_by_name
 
 __all__ = [
     "DataType",
@@ -34,12 +35,15 @@ __all__ = [
 
 def run_pipeline(text: str, pipeline: str, blob_folder: Path | None) -> tuple[bool, str]:
     """Whether the passes succeeded; then the module with its locations, or else the diagnostic."""
+    from tfviz.engine.purity import is_wrongly_folded
+
+    text, held = hold_by_name(text, is_wrongly_folded)
     if blob_folder is not None:
         text = "".join(blobs.expand(text, blob_folder))
     try:
-        text = pywrap_mlir.experimental_run_pass_pipeline(text, pipeline, True)
+        text = release_by_name(pywrap_mlir.experimental_run_pass_pipeline(text, pipeline, True), held)
     except OpError as error:
-        return False, error.message
+        return False, release_by_name(error.message, held)
     # The wheel raises only where a pass gave a diagnostic.
     if text == "// error":
         return False, "The pass failed, and TensorFlow gave no diagnostic."

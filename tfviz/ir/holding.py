@@ -1,7 +1,7 @@
 """Hides ops from the passes. No pass touches an op with an unregistered name, like `tf.Sum.held`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tfviz.ir.model import Module, Op
 from tfviz.ir.rewriter import Rewriter
@@ -9,6 +9,8 @@ from tfviz.ir.rewriter import Rewriter
 _SUFFIX = ".held"
 _DEFERRED = "tf.deferred."
 _HELD_NAME = re.compile(r"(?<=[\"'])(tf\.\w+)\.held(?=[\"'])")
+# The quotes are escaped in the module that a `tf.MlirPassthroughOp` holds.
+_OP_NAME = re.compile(r'tf\.(\w+)(?:\.held)?(?=(?:"|\\22)\s*\()')
 
 
 def deferred(name: str) -> str:
@@ -37,3 +39,18 @@ def hold(module: Module, ops: Iterable[Op]) -> str:
 
 def release(text: str) -> str:
     return _HELD_NAME.sub(r"\1", text) if _SUFFIX in text else text
+
+
+def hold_by_name(text: str, is_held: Callable[[str], bool]) -> tuple[str, set[str]]:
+    """Holds every op whose name without `tf.` passes `is_held`, with no parsing. Also gives those names."""
+    names = set(filter(is_held, set(_OP_NAME.findall(text))))
+    if names:
+        text = _OP_NAME.sub(lambda op: f"tf.{op[1]}{_SUFFIX}" if op[1] in names else op[0], text)
+    return text, names
+
+
+def release_by_name(text: str, names: Iterable[str]) -> str:
+    """Undoes `hold_by_name`, and leaves other held ops as they are."""
+    for name in names:
+        text = text.replace(f"tf.{name}{_SUFFIX}", f"tf.{name}")
+    return text

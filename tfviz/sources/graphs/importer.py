@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import tensorflow as tf
 
-from tfviz.engine import private
+from tfviz.engine import private, purity
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Op, parse
 from tfviz.ir.rewriter import Rewriter
@@ -40,6 +40,7 @@ class GraphImport:
 
 
 def import_graph(graph: GraphImport) -> Program:
+    graph = replace(graph, graph_def=_without_kernels(graph.graph_def))
     program = _imported(graph, {})
     module = parse(program.ir)
     if deciding := deciding_ops(module, program.stand_ins):
@@ -48,6 +49,16 @@ def import_graph(graph: GraphImport) -> Program:
         program = _imported(replace(graph, graph_def=_hidden(graph.graph_def, literals)), literals)
     require_rows_in_range(program)
     return program
+
+
+def _without_kernels(serialized: bytes) -> bytes:
+    """The importer runs stateless ops to learn a shape. Those that do more than compute get no kernel."""
+    graph_def = tf.compat.v1.GraphDef.FromString(serialized)
+    inner = (node for function in graph_def.library.function for node in function.node_def)
+    nodes = [node for node in (*graph_def.node, *inner) if purity.is_wrongly_folded(node.op)]
+    for node in nodes:
+        node.attr["_kernel"].s = b"none"
+    return graph_def.SerializeToString() if nodes else serialized
 
 
 def _hidden(serialized: bytes, names: Collection[str]) -> bytes:

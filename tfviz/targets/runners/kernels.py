@@ -13,14 +13,12 @@ from tfviz.ir.syntax import split_list
 from tfviz.ir.types import DTYPE_OF_ELEMENT, tensor_type
 from tfviz.targets.runners.model import NotRun
 
-_RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial")
-
 
 def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     definition = private.op_definition(op.name.removeprefix("tf."))
     if definition is None or op.dialect != "tf":
         raise NotRun(f"TensorFlow has no kernel for {op.name}, so there is nothing to compare with.")
-    if definition.is_stateful and definition.name.startswith(_RANDOM_OPS):
+    if purity.draws_random_numbers(definition.name):
         raise NotRun(f"The model draws random numbers with {op.name}, so no two runs of it agree.")
     if not purity.is_harmless(definition.name):
         raise NotRun(f"The result depends on {op.name}, which reaches outside the model and so is never run.")
