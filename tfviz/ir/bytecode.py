@@ -13,6 +13,7 @@ import numpy as np
 from tfviz.ir import blobs
 from tfviz.ir.attributes import filled
 from tfviz.ir.parser import parse
+from tfviz.ir.placement import require_placed
 from tfviz.ir.types import TensorType
 
 _MAGIC_BYTES = 4
@@ -34,15 +35,19 @@ def with_weights(text: str, folder: Path | None, emit: Callable[[str], bytes]) -
     first, second = (
         _Bytecode(emit("".join(blobs.expand(_marked(text, weights, each), folder)))) for each in markers
     )
-    files = {marker: blobs.file_of(literal, folder) for literal, marker in markers[0].items()}
+    # An entry ends with the length of its data, and the data.
+    endings = {one: [_number(len(each[one])) + each[one] for each in markers] for one in weights}
     filling: dict[int, tuple[bytes, Path]] = {}
+    unplaced = set(weights)
     for at, (entry, other) in enumerate(zip(first.entries, second.entries, strict=True)):
-        if entry != other:
-            # An entry ends with the length of its data, and the data.
-            marker = next(one for one in files if entry.endswith(_number(len(one)) + one))
-            filling[at] = entry[: -len(marker) - 1] + _number(files[marker].stat().st_size), files[marker]
-    if len(filling) != len(weights):
-        raise ValueError(f"the bytecode has places for {len(filling)} of {len(weights)} weights")
+        if entry == other:
+            continue
+        for literal, (ending, other_ending) in endings.items():
+            if entry.endswith(ending) and other.endswith(other_ending):
+                file = blobs.file_of(literal, folder)
+                filling[at] = entry.removesuffix(ending) + _number(file.stat().st_size), file
+                unplaced.discard(literal)
+    require_placed(text, blobs.listed(text).keys() - unplaced)
     yield from first.filled(filling)
 
 

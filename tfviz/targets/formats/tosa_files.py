@@ -15,6 +15,7 @@ from tfviz import limits
 from tfviz.engine import tools
 from tfviz.errors import InputError
 from tfviz.ir import blobs, bytecode, parse
+from tfviz.ir.placement import require_placed
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.signatures import named, names_under
 from tfviz.targets.formats import tosa_tools
@@ -43,6 +44,11 @@ def write_flatbuffer(text: str, folder: Path | None) -> Iterator[bytes]:
     skeleton, digests = _serialized(_with_own_outputs(text), *tensor_names(text))
     tensors = [(place, tensor) for place, tensor in _tensors(skeleton) if _data(tensor) in digests]
     files = [Path(folder or "", digests[_data(tensor)]) for _, tensor in tensors]
+    places = {(file, _shape(tensor)) for file, (_, tensor) in zip(files, tensors, strict=True)}
+    weights = blobs.listed(text).items()
+    require_placed(
+        text, [one for one, type in weights if (blobs.file_of(one, folder or Path()), type.sizes) in places]
+    )
     sizes = {file: file.stat().st_size for file in files}
     is_inside = (
         len(skeleton) + sum(size + 2 * _ALIGNMENT for size in sizes.values()) < limits.FLATBUFFER_BYTES
@@ -146,12 +152,18 @@ def _data(tensor: Table) -> bytes:
     return tensor.String(place) if (place := _field(tensor, _DATA)) else b""
 
 
+def _shape(tensor: Table) -> tuple[int, ...]:
+    offset = tensor.Offset(4 + 2 * _SHAPE)
+    return (
+        tuple(tensor.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, offset).tolist()) if offset else ()
+    )
+
+
 def _pointing_outside(tensor: Table, offset: int, size: int) -> bytes:
     """A flatbuffer whose root is `tensor` again, with its data elsewhere in the file."""
     builder = flatbuffers.Builder()
     name = builder.CreateString(tensor.String(_field(tensor, _NAME)))
-    sizes = tensor.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, tensor.Offset(4 + 2 * _SHAPE))
-    shape = builder.CreateNumpyVector(np.array(sizes))
+    shape = builder.CreateNumpyVector(np.array(_shape(tensor), np.int32))
     builder.StartObject(_SIZE + 1)
     builder.PrependUint64Slot(_OFFSET, offset, 0)
     builder.PrependUint64Slot(_SIZE, size, 0)
