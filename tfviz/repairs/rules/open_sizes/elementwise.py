@@ -48,15 +48,6 @@ def open_scan(op: Op, sizes: Sizes) -> Value:
     return x
 
 
-@open_rule("Pad")
-def open_pad(op: Op, sizes: Sizes) -> Value | None:
-    """`dynamic_pad`, for unsigned integers."""
-    x, widths = op.operands
-    if not x.element.startswith("ui"):
-        return None
-    return sizes.pad(x, sizes.build.known(widths, "paddings").tolist(), 0)
-
-
 @open_rule("FloorMod")
 def open_halves(op: Op, sizes: Sizes) -> Value | None:
     """Computes in float32 what the legalizer has in `bfloat16` only for fixed sizes."""

@@ -1,6 +1,6 @@
 """Reshapes, slices and their like as StableHLO's dynamic ops. The legalizer wants most sizes to be fixed."""
 
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, pairwise
 
 from tfviz.ir import Op, Value
@@ -14,10 +14,18 @@ from tfviz.repairs.rules.open_sizes.tracing import known
 def open_reshape(op: Op, sizes: Sizes) -> Value:
     """`dynamic_reshape`, with a size of -1 worked out."""
     x, wanted = op.operands[0], known(sizes, op.operands[1], "shape")
-    others = sizes.product([sizes.if_negative(size, lambda: 1, size) for size in wanted])
 
+    @cache
     def rest() -> Size:
-        return sizes.apply("divide", sizes.product(sizes.of(x)), others)
+        # Where a wanted size is 0, TensorFlow leaves the sizes of 0 out of both products.
+        whole = sizes.of(x)
+        count = sizes.product(whole)
+        if any(size == 0 or isinstance(size, Value) for size in wanted):
+            nonzero = sizes.product([sizes.apply("maximum", size, 1) for size in whole])
+            count = sizes.select("EQ", sizes.product(wanted), 0, nonzero, count)
+        return sizes.apply(
+            "divide", count, sizes.product([sizes.apply("maximum", size, 1) for size in wanted])
+        )
 
     stated = op.results[0].tensor.shape if op.results[0].tensor else None
     pairs = zip(wanted, stated or [None] * len(wanted), strict=True)
@@ -173,6 +181,42 @@ def open_parts(op: Op, sizes: Sizes) -> list[Value]:
         if op.name == "tf.Unpack"
         else parts
     )
+
+
+@open_rule("Pad PadV2")
+def open_pad(op: Op, sizes: Sizes) -> Value | None:
+    """`dynamic_pad`, for widths that follow from sizes, and for unsigned integers."""
+    x, widths, *value = op.operands
+    if widths.is_constant and not x.element.startswith("ui"):
+        return None
+    return sizes.pad(x, _widths(sizes, widths), value[0] if value else 0)
+
+
+@open_rule("MirrorPad")
+def open_mirror(op: Op, sizes: Sizes) -> Value:
+    """Joins reversed slices to each end of an axis."""
+    build, x = sizes.build, op.operands[0]
+    edge = int(build.attribute("mode") == "REFLECT")
+    for axis, (before, after) in enumerate(_widths(sizes, op.operands[1])):
+        if before == after == 0:
+            continue
+        shape, mirrored = sizes.of(x), build.reverse(x, [axis])
+        end = sizes.apply("subtract", shape[axis], edge)
+        spans = (sizes.apply("subtract", end, before), end), (edge, sizes.apply("add", edge, after))
+        head, tail = (
+            sizes.window(
+                mirrored, [(*span, 1) if at == axis else (0, size, 1) for at, size in enumerate(shape)]
+            )
+            for span in spans
+        )
+        shape[axis] = sizes.apply("add", shape[axis], sizes.apply("add", before, after))
+        x = sizes.shaped("concatenate", [head, x, tail], shape, dimension=axis)
+    return x
+
+
+def _widths(sizes: Sizes, paddings: Value) -> list[tuple[Size, Size]]:
+    flat = known(sizes, paddings, "padding")
+    return list(zip(flat[::2], flat[1::2], strict=True))
 
 
 @open_rule("MatrixBandPart")

@@ -99,6 +99,8 @@ def open_gather(op: Op, sizes: Sizes) -> Value:
         return sizes.shaped(
             "gather", [table, indices], shape, dimension_numbers=numbers, slice_sizes=integers(fixed)
         )
+    # No indices may be looked up in an empty table, and the block must still fit into it.
+    block[axis] = sizes.apply("minimum", whole[axis], 1)
     return sizes.shaped(
         "dynamic_gather", [table, indices, sizes.vector(block)], shape, dimension_numbers=numbers
     )

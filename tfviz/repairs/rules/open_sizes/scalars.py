@@ -13,6 +13,6 @@ def size_arithmetic(op: Op, build: Builder) -> Value | None:
     """Computes from single sizes what the model computes from whole shapes."""
     [result], sizes = op.results, Sizes(build)
     found = traced(sizes, result) if has_open_inputs(op) else None
-    if found is None:
+    if found is None or build.rank(result) > 1:
         return None
     return build.cast(sizes.vector(found) if build.rank(result) else sizes.scalar(found[0]), result.element)

@@ -31,6 +31,9 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "maximum": max,
     "minimum": min,
 }
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+    name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")
+}
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 
 
@@ -109,19 +112,37 @@ class Sizes:
 
     def _wider(self, x: Size, y: Size) -> Size:
         """Not the maximum, as 0 and 1 broadcast to 0."""
-        return y if x == 1 else x if y == 1 else self._counted(self._select("EQ", x, 1, y, x))
+        return y if x == 1 else x if y == 1 else self.select("EQ", x, 1, y, x)
 
-    def _select(self, direction: str, x: Size, y: Size, then: Size, otherwise: Size) -> Value:
+    def floor_remainder(self, x: Size, y: Size) -> Size:
+        """Python's `x % y`."""
+        rest = self.apply("remainder", x, y)
+        if self.is_count(x) and self.is_count(y):
+            return rest
+        rest = self.apply("remainder", self.apply("add", rest, y), y)
+        return rest if isinstance(rest, int) else self._counted(rest, self.is_count(y))
+
+    def floor_quotient(self, x: Size, y: Size) -> Size:
+        """Python's `x // y`."""
+        if not (self.is_count(x) and self.is_count(y)):
+            x = self.apply("subtract", x, self.floor_remainder(x, y))
+        return self.apply("divide", x, y)
+
+    def select(self, direction: str, x: Size, y: Size, then: Size, otherwise: Size) -> Size:
+        """`then` where `x` and `y` compare as `direction` says, such as `LT`."""
+        if isinstance(x, int) and isinstance(y, int):
+            return then if _COMPARISONS[direction](x, y) else otherwise
         comparison = enumerated("stablehlo", "comparison_direction", direction)
         holds = self.shaped(
             "compare", [self.scalar(x), self.scalar(y)], [], "i1", comparison_direction=comparison
         )
-        return self.shaped("select", [holds, self.scalar(then), self.scalar(otherwise)], [], "i32")
+        chosen = self.shaped("select", [holds, self.scalar(then), self.scalar(otherwise)], [], "i32")
+        return self._counted(chosen, self.is_count(then) and self.is_count(otherwise))
 
     def if_negative(self, x: Size, then: Callable[[], Size], otherwise: Size) -> Size:
         if isinstance(x, int) or self.is_count(x):
             return then() if isinstance(x, int) and x < 0 else otherwise
-        return self._select("LT", x, 0, then(), otherwise)
+        return self.select("LT", x, 0, then(), otherwise)
 
     def scalar(self, size: Size) -> Value:
         return self._constant(size) if isinstance(size, int) else size
@@ -152,14 +173,14 @@ class Sizes:
         """Of one axis only: TensorFlow's canonicalizer makes invalid IR of any other."""
         return self.shaped("dynamic_iota", [self.vector([count])], [count], iota_dimension=0)
 
-    def pad(self, x: Value, widths: Sequence[tuple[Size, Size]], value: float) -> Value:
+    def pad(self, x: Value, widths: Sequence[tuple[Size, Size]], value: float | Value) -> Value:
         before, after = zip(*widths, strict=True)
         sizes = [
             reduce(partial(self.apply, "add"), each) for each in zip(before, after, self.of(x), strict=True)
         ]
         operands = [
             x,
-            self.build.const(value, x.element),
+            value if isinstance(value, Value) else self.build.const(value, x.element),
             *map(self.vector, (before, after, [0] * len(widths))),
         ]
         return self.shaped("dynamic_pad", operands, sizes)

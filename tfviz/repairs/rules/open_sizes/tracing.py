@@ -1,5 +1,6 @@
 """Reads a shape operand as the sizes that it was computed from."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -9,86 +10,161 @@ from tfviz.repairs.builder import Decline
 from tfviz.repairs.rules.open_sizes.sizes import Size, Sizes
 
 _LONGEST_SHAPE = 32
-_ARITHMETIC = {
-    "AddV2": "add",
-    "Sub": "subtract",
-    "Mul": "multiply",
-    "Maximum": "maximum",
-    "Minimum": "minimum",
+# A narrower type might round or wrap a size. A boolean is held as 0 or 1.
+_ELEMENTS = ("i1", "i32", "i64", "f32", "f64")
+_REDUCTIONS = {
+    "Prod": "multiply",
+    "Sum": "add",
+    "Max": "maximum",
+    "Min": "minimum",
+    "All": "minimum",
+    "Any": "maximum",
 }
-_REDUCTIONS = {"Prod": "multiply", "Sum": "add", "Max": "maximum", "Min": "minimum"}
-_UNCHANGING = ("Identity", "Cast", "Reshape", "ExpandDims", "Squeeze", "StopGradient")
-_OTHERS = ("FloorDiv", "Neg", "Pack", "ConcatV2", "Unpack", "GatherV2", "StridedSlice", "Slice")
+_UNCHANGING = ("Identity", "Cast", "Reshape", "ExpandDims", "Squeeze", "StopGradient", "Floor", "Ceil")
+_MOVES = ("Pack", "ConcatV2", "Unpack", "GatherV2", "StridedSlice", "Slice", "Transpose", "ReverseV2")
+
+
+def _plain(name: str) -> Callable[[Sizes, Size, Size], Size]:
+    return lambda sizes, x, y: sizes.apply(name, x, y)
+
+
+def _comparison(direction: str) -> Callable[[Sizes, Size, Size], Size]:
+    return lambda sizes, x, y: sizes.select(direction, x, y, 1, 0)
+
+
+def _negated(sizes: Sizes, x: Size) -> Size:
+    return sizes.apply("subtract", 0, x)
+
+
+def _chosen(sizes: Sizes, condition: Size, x: Size, y: Size) -> Size:
+    return sizes.select("NE", condition, 0, x, y)
+
+
+_DIVISIONS: dict[str, Callable[..., Size]] = {
+    "FloorDiv": Sizes.floor_quotient,
+    "FloorMod": Sizes.floor_remainder,
+    "TruncateDiv": _plain("divide"),
+    "Div": _plain("divide"),
+    "Mod": _plain("remainder"),
+    "TruncateMod": _plain("remainder"),
+}
+_ELEMENTWISE: dict[str, Callable[..., Size]] = {
+    **_DIVISIONS,
+    "Add": _plain("add"),
+    "AddV2": _plain("add"),
+    "Sub": _plain("subtract"),
+    "Mul": _plain("multiply"),
+    "Maximum": _plain("maximum"),
+    "Minimum": _plain("minimum"),
+    "LogicalAnd": _plain("minimum"),
+    "LogicalOr": _plain("maximum"),
+    "LogicalNot": lambda sizes, x: sizes.apply("subtract", 1, x),
+    "Neg": _negated,
+    "Abs": lambda sizes, x: sizes.apply("maximum", x, _negated(sizes, x)),
+    "Square": lambda sizes, x: sizes.apply("multiply", x, x),
+    "Relu": Sizes.at_least_zero,
+    "ClipByValue": lambda sizes, x, low, high: sizes.apply("maximum", sizes.apply("minimum", x, high), low),
+    "Equal": _comparison("EQ"),
+    "NotEqual": _comparison("NE"),
+    "Less": _comparison("LT"),
+    "LessEqual": _comparison("LE"),
+    "Greater": _comparison("GT"),
+    "GreaterEqual": _comparison("GE"),
+    "SelectV2": _chosen,
+}
 
 
 def known(sizes: Sizes, x: Value, what: str) -> list[Size]:
     if (found := traced(sizes, x)) is None:
-        raise Decline(f"its {what} depends on more than the sizes of the inputs")
+        raise Decline(f"its {what} depends on more than whole-number arithmetic on the sizes of the inputs")
     return found
 
 
 def traced(sizes: Sizes, x: Value) -> list[Size] | None:
-    """The elements of a scalar or a short vector, where they follow from sizes and whole numbers alone."""
-    op, type = x.producer, x.tensor
-    if (
-        op is None
-        or type is None
-        or not type.is_static
-        or len(type.sizes) > 1
-        or type.element_count > _LONGEST_SHAPE
-    ):
-        return None
-    if (values := sizes.build.constant(x)) is not None:
-        is_whole = values.dtype.kind in "iuf" and bool((values % 1 == 0).all())
-        return (
-            np.clip(values.astype(float), -(2**31), 2**31 - 1).astype(int).ravel().tolist()
-            if is_whole
-            else None
-        )
-    name = op.name.removeprefix("tf.")
-    if name in ("Shape", "Size") and op.operands[0].tensor and op.operands[0].tensor.shape is not None:
-        return sizes.of(op.operands[0]) if name == "Shape" else [sizes.product(sizes.of(op.operands[0]))]
-    # A narrower type might round or wrap a size.
-    if name not in (*_ARITHMETIC, *_REDUCTIONS, *_UNCHANGING, *_OTHERS) or type.element not in (
-        "i32",
-        "i64",
-        "f32",
-        "f64",
-    ):
-        return None
-    operands = [found for one in op.operands if (found := traced(sizes, one)) is not None]
-    return _computed(sizes, name, x, operands) if len(operands) == len(op.operands) else None
+    """The elements of a small tensor, row by row, where they follow from sizes and whole numbers alone."""
+    found = _SizeTracer(sizes).elements(x)
+    return None if found is None else found.ravel().tolist()
 
 
-def _computed(sizes: Sizes, name: str, x: Value, operands: list[list[Size]]) -> list[Size] | None:
-    first, *others = operands
-    if name in _ARITHMETIC or name == "FloorDiv":
-        if name == "FloorDiv" and (0 in others[0] or not all(map(sizes.is_count, (*first, *others[0])))):
+class _SizeTracer:
+    """Holds each value as an array of `Size` objects, so that NumPy can broadcast and move them."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        self._sizes = sizes
+        self._found: dict[Value, np.ndarray | None] = {}
+
+    def elements(self, x: Value) -> np.ndarray | None:
+        if x not in self._found:
+            found = self._traced(x, x.producer) if x.producer and _is_small(x) else None
+            self._found[x] = None if found is None else np.array(found, object).reshape(x.sizes)
+        return self._found[x]
+
+    def _traced(self, x: Value, op: Op) -> object:
+        sizes, name = self._sizes, op.name.removeprefix("tf.")
+        if (values := sizes.build.constant(x)) is not None:
+            is_whole = values.dtype.kind in "biu" or (
+                values.dtype.kind == "f" and bool((np.isfinite(values) & (values == np.round(values))).all())
+            )
+            return (
+                np.clip(values.astype(float), -(2**31), 2**31 - 1).astype(int).tolist() if is_whole else None
+            )
+        if name in ("Shape", "Size") and op.operands[0].shape is not None:
+            return sizes.of(op.operands[0]) if name == "Shape" else sizes.product(sizes.of(op.operands[0]))
+        if x.element not in _ELEMENTS or name not in (*_ELEMENTWISE, *_REDUCTIONS, *_UNCHANGING, *_MOVES):
             return None
-        sides = (one * max(map(len, operands)) if len(one) == 1 else one for one in operands)
-        return [sizes.apply(_ARITHMETIC.get(name, "divide"), *pair) for pair in zip(*sides, strict=False)]
-    if name in ("Pack", "ConcatV2"):
-        return [size for one in operands[: -1 if name == "ConcatV2" else None] for size in one]
-    if name in ("Neg", "Unpack"):
-        return [sizes.apply("subtract", 0, size) for size in first] if name == "Neg" else [first[x.position]]
-    numbers = [[size for size in one if isinstance(size, int)] for one in others]
-    if name in _UNCHANGING:
-        return first
-    if numbers != others or x.producer is None:
+        operands = [found for operand in op.operands if (found := self.elements(operand)) is not None]
+        if len(operands) < len(op.operands) or (name == "Div" and x.is_float):
+            return None
+        if name == "Cast" and x.element == "i1":
+            return self._each(_comparison("NE"), operands[0], 0)
+        if name in _ELEMENTWISE:
+            is_undefined = name in _DIVISIONS and 0 in operands[1]
+            return None if is_undefined else self._each(_ELEMENTWISE[name], *operands)
+        return operands[0] if name in _UNCHANGING else _moved(sizes, op, x.position, operands)
+
+    def _each(self, function: Callable[..., Size], *operands: object) -> object:
+        arrays = [np.array(operand, object) for operand in operands]
+        return np.frompyfunc(partial(function, self._sizes), len(arrays), 1)(*arrays)
+
+
+def _is_small(x: Value) -> bool:
+    return x.tensor is not None and x.tensor.is_static and x.tensor.element_count <= _LONGEST_SHAPE
+
+
+def _moved(sizes: Sizes, op: Op, position: int, operands: list[np.ndarray]) -> object:
+    name, (first, *others) = op.name.removeprefix("tf."), operands
+    if name == "Pack":
+        return np.stack(operands, op.attribute("axis", 0))
+    if name == "Unpack":
+        return np.take(first, position, op.attribute("axis", 0))
+    if name == "ConcatV2":
+        axis = operands[-1].item()
+        return np.concatenate(operands[:-1], axis) if isinstance(axis, int) else None
+    numbers = [other.ravel().tolist() for other in others]
+    if not all(isinstance(number, int) for row in numbers for number in row):
+        return None
+    if name == "Transpose":
+        return first.transpose(numbers[0])
+    if name == "ReverseV2":
+        return np.flip(first, numbers[0])
+    if name == "Slice":
+        spans = zip(numbers[0], op.results[0].sizes, strict=True)
+        return first[tuple(slice(start, start + size) for start, size in spans)]
+    if first.ndim != 1:
         return None
     if name in _REDUCTIONS:
-        return [reduce(partial(sizes.apply, _REDUCTIONS[name]), first)] if numbers[0] and first else None
+        return reduce(partial(sizes.apply, _REDUCTIONS[name]), first) if numbers[0] and first.size else None
     if name == "GatherV2":
-        return [first[at] for at in numbers[0]] if all(0 <= at < len(first) for at in numbers[0]) else None
-    return first[numbers[0][0] :][: x.sizes[0]] if name == "Slice" else _sliced(x.producer, first, numbers)
+        return first[numbers[0]] if all(0 <= at < len(first) for at in numbers[0]) else None
+    return _sliced(op, first, numbers)
 
 
-def _sliced(op: Op, elements: list[Size], numbers: list[list[int]]) -> list[Size] | None:
+def _sliced(op: Op, elements: np.ndarray, numbers: list[list[int]]) -> object:
     if len(numbers[0]) != 1 or op.attribute("ellipsis_mask") or op.attribute("new_axis_mask"):
         return None
     [begin], [end], [step] = numbers
     if op.attribute("shrink_axis_mask"):
-        return [elements[begin]]
+        return elements[begin]
     return elements[
         None if op.attribute("begin_mask") else begin : None if op.attribute("end_mask") else end : step
     ]
