@@ -20,12 +20,14 @@ from tfviz.ir.types import TensorType, tensor_type
 _LEAST_HEX_DIGITS = 1 << 17
 _HEX_OPENING = 'dense<"0x'
 _BLOB = re.compile(r'dense<"blob:([0-9a-f]{40})">')
-_TYPED_BLOB = re.compile(rf"{_BLOB.pattern} : (tensor<[^>]*>)")
+# The element type may have brackets of its own, as a complex one does.
+_TYPE = r"(tensor<(?:[^<>]|<[^<>]*>)*>)"
+_TYPED_BLOB = re.compile(rf"{_BLOB.pattern} : {_TYPE}")
 _WEIGHT = re.compile(
-    r'"(?:tf\.Const|\w+\.constant)"\(\) <?\{value = dense<("blob:\w+")> : (tensor<[^>]*>)\}>?(?: \{[^{}]*\})?'
+    r'"(?:tf\.Const|\w+\.constant)"\(\) <?\{value = dense<("blob:\w+")> : ' + _TYPE + r"\}>?(?: \{[^{}]*\})?"
 )
 _PLACEHOLDER = re.compile(
-    r'"tf\.Placeholder"\(\) \{[^{}]*tfviz\.weight = ("blob:\w+") : (tensor<[^>]*>)[^{}]*\}'
+    r'"tf\.Placeholder"\(\) \{[^{}]*tfviz\.weight = ("blob:\w+") : ' + _TYPE + r"[^{}]*\}"
 )
 _AS_RESOURCE = re.compile(r"dense_resource<blob_([0-9a-f]{40})>")
 # The first dialect that a module has says which constant its weights become.
