@@ -59,3 +59,9 @@ def unstamped(text: str) -> tuple[str, Ancestry]:
         elif start != last:
             lines[number - 1] = _ALIAS.sub(lambda use: plain.get(use[0], use[0]), line)
     return "\n".join(lines), ancestry
+
+
+def stamp_in(diagnostic: str) -> int:
+    """The identity of the op that one line of a diagnostic is about; 0 where that op has none."""
+    found = re.search(r'"tfviz#(\d+)"', diagnostic)
+    return int(found[1]) if found else 0

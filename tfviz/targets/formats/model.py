@@ -15,6 +15,8 @@ class Rejection:
     op: int
     """The op's `Op.index` in the module."""
     reason: str
+    is_unsettled: bool = False
+    """The format allows the op, but its own runner cannot settle the op's size."""
 
 
 @dataclass(frozen=True)

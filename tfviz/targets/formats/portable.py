@@ -10,9 +10,11 @@ from tfviz.ir import Module, Op, blobs, bytecode, parse
 from tfviz.ir.isolation import is_separable, isolate
 from tfviz.ir.signatures import for_other_tools, with_open_sizes_declared
 from tfviz.targets.formats.model import Rejection, Validation
+from tfviz.targets.formats.refinement import unsettled_ops
 
 NAME_KEY = "ml_program.identifier"
 _UNKNOWN_RANK = "StableHLO has no tensors of unknown rank"
+_UNSETTLED = "XLA cannot settle its size"
 HELPER_DIALECTS = frozenset({"chlo", "shape", "arith", "tensor"})
 """The legalizer uses these beside StableHLO, mostly for unknown sizes. An artifact holds none of them."""
 
@@ -38,7 +40,12 @@ def validate(text: str, has_tensorflow: bool = True) -> Validation:
     is_pure = all(op.dialect in ("stablehlo", "func", "builtin") for op in module.ops)
     if is_pure and not reasons and (complaint := _complaint(text)):
         reasons = _culprits(module) or {(module.entry or module.ops[0]).index: complaint}
-    return Validation(f"the serializer of TensorFlow {versions.installed('tensorflow')}", _sorted(reasons))
+    version = f"TensorFlow {versions.installed('tensorflow')}"
+    if is_pure and not reasons and (unsettled := unsettled_ops(module)):
+        return Validation(
+            f"XLA, in {version}", tuple(Rejection(op.index, _UNSETTLED, True) for op in unsettled)
+        )
+    return Validation(f"the serializer of {version}", _sorted(reasons))
 
 
 def _sorted(reasons: dict[int, str]) -> tuple[Rejection, ...]:
