@@ -67,9 +67,9 @@ FORMS = {
         "`begin` is not a constant",
     ),
     "element type": (
-        one_op("Tanh", ["3xcomplex<f32>"], "3xcomplex<f32>"),
+        one_op("Elu", ["3xf16"], "3xf16"),
         "invalid-ir",
-        "`complex<f32>` elements",
+        "`f16` elements",
     ),
     "index type": (one_op("GatherNd", ["3x4xf32", "2x2xi64"], "2xf32"), "invalid-ir", "`i64` elements"),
     "transposed": (

@@ -31,6 +31,15 @@ def starting_after(
     return _advice(diagnosis, opening, "input", given)
 
 
+def between(diagnosis: Diagnosis, opening: str, inputs: list[Value], outputs: list[Value]) -> str:
+    """Keeps the part of the model that computes `outputs` from `inputs`. Empty where one has no name."""
+    ending = _advice(diagnosis, "and" if inputs else opening, "output", outputs)
+    if not inputs or not ending:
+        return ending
+    start = _advice(diagnosis, opening, "input", inputs)
+    return start and f"{start.removesuffix('.')} {ending}"
+
+
 def _downstream(ops: Iterable[Op]) -> dict[Op, None]:
     found = list(ops)
     seen = dict.fromkeys(found)

@@ -15,6 +15,14 @@ SELECTIONS = (
     "tf.ListDiff",
     "tf.Segment",
 )
+# The operands whose values decide the shape of the result.
+_SIZE_OPERANDS = {
+    **dict.fromkeys(("tf.BroadcastTo", "tf.MirrorPad", "tf.Pad", "tf.PadV2", "tf.Reshape", "tf.Tile"), (1,)),
+    "tf.Fill": (0,),
+    "tf.Range": (0, 1, 2),
+    "tf.Slice": (2,),
+    "tf.StridedSlice": (1, 2, 3),
+}
 
 
 def is_dynamic(value: Value) -> bool:
@@ -35,6 +43,8 @@ class Dynamism:
         self._sizes: set[Value] = set()
         # Values that come out of control flow or a call, and may be constants once that is resolved.
         self._passed_by: dict[Value, Op] = {}
+        # Values that are computed from those of the inputs, and not only from their sizes.
+        self._data: set[Value] = set(module.entry.arguments if module.entry else ())
         self._returned: dict[Op, frozenset[Root]] = {}
         if module.entry is not None and module.has_unknown_sizes:
             for argument in module.entry.arguments:
@@ -53,7 +63,7 @@ class Dynamism:
     def is_sized_by_data(self, op: Op) -> bool:
         if not any(map(is_dynamic, op.results)):
             return False
-        if is_selection(op):
+        if is_selection(op) or self._takes_data_for_sizes(op):
             return True
         return (
             self._is_inferred
@@ -63,6 +73,12 @@ class Dynamism:
             and not any(value in self._roots or "!tf_type." in value.type for value in op.operands)
             and not any(map(is_dynamic, op.operands))
         )
+
+    def _takes_data_for_sizes(self, op: Op) -> bool:
+        # An index may be a run-time value, and still leave every size as it is.
+        if not self._is_inferred or op.name not in _SIZE_OPERANDS or op.attribute("shrink_axis_mask"):
+            return False
+        return any(op.operands[at] in self._data for at in _SIZE_OPERANDS[op.name])
 
     def _follow(self, owner: Op) -> frozenset[Root]:
         """Mark the ops in a function or in an op's regions. Gives the roots of what they return."""
@@ -92,6 +108,9 @@ class Dynamism:
             op.name in _SHAPE_READERS
             or all(value.inner in self._sizes or value.is_constant for value in op.operands)
         )
+        is_plain = not (callees or op.regions or op.name in _SHAPE_READERS)
+        if is_plain and any(value in self._data and "!tf_type." not in value.type for value in op.operands):
+            self._data.update(op.results)
         passer = op if callees or op.regions else self._passer(op)
         for value in op.results:
             if passer is not None:

@@ -3,6 +3,7 @@
 from tfviz.diagnosis.causes import (
     backend,
     by_products,
+    complex_values,
     entry,
     executor,
     foreign_work,
@@ -16,6 +17,7 @@ from tfviz.diagnosis.causes import (
     structures,
     tflite,
     tflite_defects,
+    unsettled_sizes,
     variables,
     wide_types,
     wrong_shapes,
@@ -52,6 +54,7 @@ _OF_THE_LOWERING = (
     foreign_work.explain_host_work,
     foreign_work.explain_random_values,
     foreign_work.explain_wrapped_programs,
+    complex_values.explain_complex_values,
     structures.explain_tensor_lists,
     structures.explain_control_flow,
     shapes.explain_sizes_from_data,
@@ -84,7 +87,10 @@ def diagnose(record: Record, compiler: Compiler | None, target: Target | None = 
         diagnosis.put_stalled_aside()
         for explain in () if is_converted else _OF_THE_LOWERING:
             findings += explain(diagnosis)
-        findings = outside_spec.explain_rejections(diagnosis, findings)
+        findings += unsettled_sizes.explain_unsettled_sizes(diagnosis)
+        explained = {*unsettled_sizes.refused_ops(diagnosis)}
+        explained.update(() if is_converted else complex_values.refused_ops(diagnosis))
+        findings = outside_spec.explain_rejections(diagnosis, findings, explained)
         findings = findings if is_converted else wide_types.with_narrowing(diagnosis, findings)
         findings += backend.explain_lacking_ops(diagnosis)
         findings += still_float.explain_float_result(diagnosis)

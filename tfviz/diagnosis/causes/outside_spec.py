@@ -26,16 +26,21 @@ _MOST_TRIALS = 6
 _REWRITE = "Write this op in another form."
 
 
-def explain_rejections(diagnosis: Diagnosis, findings: list[Finding]) -> list[Finding]:
-    """`findings`, and one more for each kind of refusal that is not the effect of one of them."""
-    reasons = rejections(diagnosis.record)
+def as_failed(diagnosis: Diagnosis, op: Op) -> FailedOp:
+    """A refused op of the last snapshot, with the op that it was made from."""
+    source = source_of(op, diagnosis.lineage, diagnosis.last, diagnosis.entering)
+    return FailedOp(
+        op.name, op.origin, Fault("left", op.name), diagnosis.last, diagnosis.entering, source, op
+    )
+
+
+def explain_rejections(diagnosis: Diagnosis, findings: list[Finding], explained: set[Op]) -> list[Finding]:
+    """`findings`, and one more for each kind of refusal that is neither `explained` nor an effect of one."""
+    reasons = {op: reason for op, reason in rejections(diagnosis.record).items() if op not in explained}
     effects: dict[int, list[FailedOp]] = {}
     own = []
     for op in reasons:
-        source = source_of(op, diagnosis.lineage, diagnosis.last, diagnosis.entering)
-        failed = FailedOp(
-            op.name, op.origin, Fault("left", op.name), diagnosis.last, diagnosis.entering, source, op
-        )
+        failed = as_failed(diagnosis, op)
         roots = (at for at, one in enumerate(findings) if _follows_from(one, op, diagnosis))
         if (root := next(roots, None)) is None:
             own.append(failed)
@@ -96,6 +101,7 @@ def _finding(
     alone = _alone(diagnosis, source, first.name) if is_tried else None
     advice = _repair_advice(diagnosis, alone) if alone else ""
     passes = diagnosis.passes(diagnosis.entering)
+    is_by_data = any(one.op and diagnosis.dynamism.is_sized_by_data(one.op) for one in failed_ops)
     return diagnosis.finding(
         Cause.OUTSIDE_SPEC,
         [first, *(one for one in failed_ops if one is not first)],
@@ -107,7 +113,7 @@ def _finding(
             *(diagnosis.declined(source.name) if source else ()),
         ],
         advice
-        or (is_unsized and advice_on_sizes(diagnosis))
+        or (is_unsized and not is_by_data and advice_on_sizes(diagnosis))
         or either(ending_before(diagnosis, [source] if source else []), _REWRITE),
         reproducer(alone, passes, diagnosis.target.name, message.replace("`", "")) if alone else "",
         step=diagnosis.legalizer,

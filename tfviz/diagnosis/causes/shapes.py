@@ -20,7 +20,7 @@ from tfviz.wording import code, joined, listed
 
 # For the first axis and for the others. A later pair is tried where the model rejects an earlier one.
 _GUESSED_SIZES = ((1, 16), (16, 16), (1, 224))
-_MASKING = (
+MASKING = (
     "Keep sizes fixed: mask with `tf.where(condition, x, y)` in place of selecting, and pass sizes as "
     "Python values."
 )
@@ -52,7 +52,7 @@ def explain_sizes_from_data(diagnosis: Diagnosis) -> Iterator[Finding]:
             *diagnosis.declined(ops[0].name),
         ],
         either(
-            ending_before(diagnosis, ops), _SUPPRESSION if "NonMaxSuppression" in ops[0].name else _MASKING
+            ending_before(diagnosis, ops), _SUPPRESSION if "NonMaxSuppression" in ops[0].name else MASKING
         ),
         reproducer_of(diagnosis, taken[0]),
         op=ops[0].name,

@@ -18,6 +18,9 @@ def wide_elements(op: Op, diagnosis: Diagnosis) -> list[str]:
     """Those of the op's data that the target lacks."""
     found = {x.element for x in (*op.operands, *op.results, *op.arguments) if not x.is_constant}
     found |= {x.element for x in op.results}
+    # No narrowing reaches the parts of a complex value.
+    if "complex<f64>" in found:
+        return []
     return [one for one, repair in NARROWINGS.items() if one in found and repair.serves(diagnosis.target)]
 
 
