@@ -13,6 +13,7 @@ from tfviz.checks.draws import Draws
 from tfviz.checks.trials import MOST_ROUNDS
 from tfviz.engine import purity
 from tfviz.ir import Block, Op, Region, Value, blobs, parse
+from tfviz.ir.attributes import dense_array
 from tfviz.ir.flow import BRANCHES, CALLS, LOOPS, WRAPPERS, bodies_of
 from tfviz.sources.variables import written
 from tfviz.targets.runners import kernels
@@ -23,6 +24,7 @@ Scope = dict[Value, tf.Tensor]
 
 # Their kernels would print, or write files.
 _PASSING_ON = ("tensor.cast", "tf.Print", "tf.DebugIdentity", "tf.DebugIdentityV2", "tf.DebugIdentityV3")
+_SHORT_LITERAL = 200
 
 
 def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
@@ -92,6 +94,8 @@ class Interpreter:
 
     def constant(self, op: Op) -> tf.Tensor:
         type = op.results[0].tensor
+        if len(op.literal) < _SHORT_LITERAL and (tensor := _small_constant(op.literal)) is not None:
+            return tensor
         if (array := blobs.load(op, self._blob_folder)) is not None:
             return tf.constant(array)
         if type is not None and type.dtype == "string":
@@ -136,6 +140,13 @@ class Interpreter:
             self.enter(op, 1)
             state = self._region(bodies[1], state, scope)
         raise NotRun(f"A loop had not ended after {self._most_rounds:,} iterations on these inputs.")
+
+
+@lru_cache(maxsize=4096)
+def _small_constant(literal: str) -> tf.Tensor | None:
+    """Return the tensor of a shape, an axis or the like, of which a model repeats thousands."""
+    values = dense_array(literal)
+    return tf.constant(values) if values is not None and values.size < _SHORT_LITERAL else None
 
 
 def arrays(tensors: Tensors) -> Arrays:

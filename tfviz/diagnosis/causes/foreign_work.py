@@ -26,6 +26,8 @@ _DRAWS = (
     "tf.TruncatedNormal",
     "tf.Multinomial",
     "tf.RandomShuffle",
+    "tf.FractionalAvgPool",
+    "tf.FractionalMaxPool",
 )
 _WRAPPER = "tf.XlaCallModule"
 

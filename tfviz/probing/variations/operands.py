@@ -73,7 +73,8 @@ def element_types(spec: OpSpec) -> Iterator[Variation]:
     for element in dict.fromkeys(type.element for type in (*data, *spec.results, *parameters)):
         is_integer = element.startswith(("i", "ui"))
         for other in ("i32", "f32") if is_integer else ("f32",):
-            if other != element:
+            # A cast would drop the imaginary part.
+            if other != element and not element.startswith("complex"):
                 dtype = TensorType((), other).dtype
                 yield Variation(
                     f"the element type {code(element)}",
@@ -92,7 +93,7 @@ def _with_element(spec: OpSpec, old: str, new: str) -> OpSpec:
     operands = tuple(
         operand
         if index and operand.is_parameter and operand.values is not None and new == "f32"
-        else Operand(retyped(operand.type), None if operand.values is None else operand.values.real)
+        else Operand(retyped(operand.type), operand.values)
         for index, operand in enumerate(spec.operands)
     )
     attributes = {name: new if text == old else text for name, text in spec.attributes.items()}

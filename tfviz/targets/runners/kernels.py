@@ -2,19 +2,43 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import tensorflow as tf
 
 from tfviz.engine import private, purity
-from tfviz.ir import Op
+from tfviz.ir import Module, Op
 from tfviz.ir.attributes import decode
 from tfviz.ir.syntax import split_list
 from tfviz.ir.types import DTYPE_OF_ELEMENT, tensor_type
 from tfviz.targets.runners.model import NotRun
 
+_Kernel = tuple[Any, dict[str, Any]]
+"""An op's definition, and the attributes to run it with."""
+
 
 def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    known, key = _kernels_of(op.module), (op, *(operand.dtype for operand in operands))
+    if key not in known:
+        known[key] = _kernel(op, [operand.dtype for operand in operands])
+    definition, attributes = known[key]
+    try:
+        if _needs_xla(attributes):
+            return _by_xla(definition, operands, attributes)
+        return private.run_kernel(definition.name, operands, attributes, len(op.results))
+    except (tf.errors.OpError, TypeError, ValueError) as error:
+        reason = getattr(error, "message", str(error)).strip().splitlines()[0]
+        raise NotRun(f"TensorFlow cannot run {op.name}: {re.sub(r'{{.*?}} *', '', reason)}") from None
+
+
+@lru_cache(maxsize=2)
+def _kernels_of(module: Module) -> dict[object, _Kernel]:
+    """Return the module's cache of kernels. A check runs each op many times."""
+    return {}
+
+
+def _kernel(op: Op, dtypes: list[tf.DType]) -> _Kernel:
     definition = private.op_definition(op.name.removeprefix("tf."))
     if definition is None or op.dialect != "tf":
         raise NotRun(f"TensorFlow has no kernel for {op.name}, so there is nothing to compare with.")
@@ -24,7 +48,7 @@ def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         raise NotRun(f"The result depends on {op.name}, which reaches outside the model and so is never run.")
     # MLIR leaves out the attributes that follow from the types and the number of operands and results.
     attributes = _implied(definition.output_arg, [_dtype(value.type) for value in op.results])
-    attributes |= _implied(definition.input_arg, [operand.dtype for operand in operands])
+    attributes |= _implied(definition.input_arg, dtypes)
     handles = [value.tensor.held for value in (*op.operands, *op.results) if value.tensor]
     for attribute in definition.attr:
         if attribute.name in attributes:
@@ -33,13 +57,7 @@ def run(op: Op, operands: Sequence[tf.Tensor]) -> list[tf.Tensor]:
             attributes[attribute.name] = _value(op.attributes[attribute.name], attribute.type)
         elif attribute.type == "type" and (held := next(filter(None, handles), None)):
             attributes[attribute.name] = _dtype(held.element).as_datatype_enum
-    try:
-        if _needs_xla(attributes):
-            return _by_xla(definition, operands, attributes)
-        return private.run_kernel(definition.name, operands, attributes, len(op.results))
-    except (tf.errors.OpError, TypeError, ValueError) as error:
-        reason = getattr(error, "message", str(error)).strip().splitlines()[0]
-        raise NotRun(f"TensorFlow cannot run {op.name}: {re.sub(r'{{.*?}} *', '', reason)}") from None
+    return definition, attributes
 
 
 def is_pure(op: Op) -> bool:
