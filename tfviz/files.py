@@ -4,11 +4,12 @@ import gzip
 import os
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,11 +17,13 @@ from tfviz import limits
 from tfviz.errors import InputError
 
 PathLike = str | os.PathLike[str]
-
+Sources = tuple[Path, ...]
+"""The absolute paths of what a result was made from. A folder stands for all that is in it."""
 
 GZIP_START = b"\x1f\x8b"
 # In order of preference: the library's own ranking takes a short `3×5` for cp1252. The last fits every file.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
 @contextmanager
@@ -98,8 +101,8 @@ def as_plain_file(path: PathLike, keeps_packed: bool = False) -> Iterator[PathLi
         yield copy
 
 
-def require_writable(path: PathLike) -> None:
-    """Refuse a destination before the long work that would fill it."""
+def require_writable(path: PathLike, sources: Sources = ()) -> None:
+    """Refuses `path` if it cannot be written or is among `sources`. Call it before any long work."""
     file = Path(path).expanduser()
     try:
         is_folder = file.is_dir()
@@ -109,12 +112,41 @@ def require_writable(path: PathLike) -> None:
         raise InputError(f"Cannot write {path}: it is a folder. Give a file name.")
     if not file.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {file.parent} does not exist. Create it first.")
+    require_outside(path, sources)
+    # A rename ignores the file's own permissions, and so does `os.access` for root.
+    if file.is_file() and not (file.stat().st_mode & _WRITABLE and os.access(file, os.W_OK)):
+        raise InputError(f"Cannot write {path}: it is write-protected. Choose another name, or remove it.")
+
+
+def require_outside(path: PathLike, sources: Sources) -> None:
+    """Refuses `path` if it is one of `sources` under any name, or lies in a folder among them."""
+    place = Path(os.path.realpath(Path(path).expanduser()))
+    identities = {_identity(each) for each in (place, *place.parents)} - {None}
+    for source in sources:
+        # A file in a folder may be a link to one elsewhere.
+        if any(_identity(part) in identities for part in (source, *source.rglob("*"))):
+            raise InputError(
+                f"Writing {path} would overwrite or change {source}, which the result is made from. "
+                "Choose another name."
+            )
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Returns None for a missing file, and for a device or a pipe, which writing does not destroy."""
+    with suppress(OSError):
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only once the block ends without an error."""
-    require_writable(path)
+def replacing(path: PathLike, sources: Sources = ()) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` only once the block ends without an error.
+
+    `path` must not be among `sources`. A file that is replaced keeps its permissions.
+    """
+    require_writable(path, sources)
     file = Path(path).expanduser()
     draft = file.resolve().with_name(f".tfviz-{secrets.token_hex(6)}.tmp")
     try:
@@ -123,7 +155,10 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             with file.open("wb") as stream:
                 yield stream
             return
-        with draft.open("wb") as stream:
+        mode = file.stat().st_mode & stat.S_IRWXU if file.exists() else 0o666
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+            if file.exists():
+                _copy_permissions(file, draft)
             yield stream
         draft.replace(file.resolve())
     except OSError as error:
@@ -133,10 +168,25 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def write_bytes(path: PathLike, content: bytes) -> None:
-    with replacing(path) as stream:
+def _copy_permissions(file: Path, draft: Path) -> None:
+    status = file.stat()
+    # Only root may give a file away, but any member of a group may keep that group.
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.chown(draft, owner, group)
+    # Some file systems have no permissions to set.
+    with suppress(OSError):
+        if draft.stat().st_gid == status.st_gid:
+            # This copies an access control list too. Writing then sets the time anew.
+            shutil.copystat(file, draft)
+        else:
+            draft.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
+
+
+def write_bytes(path: PathLike, content: bytes, sources: Sources = ()) -> None:
+    with replacing(path, sources) as stream:
         stream.write(content)
 
 
-def write_text(path: PathLike, text: str) -> None:
-    write_bytes(path, text.encode())
+def write_text(path: PathLike, text: str, sources: Sources = ()) -> None:
+    write_bytes(path, text.encode(), sources)

@@ -36,6 +36,10 @@ class Comparison:
         return Pair(self.first._record, self.second._record)
 
     @property
+    def _sources(self) -> files.Sources:
+        return (*self.first._run.sources, *self.second._run.sources)
+
+    @property
     def parting(self) -> tuple[Step, Step] | None:
         """The first step of each at which the modules differ, or None."""
         found = self._pair.parting
@@ -61,13 +65,15 @@ class Comparison:
         """Write the explorer of the second, with the first beside it; without a path, give its text."""
         from tfviz.views.report import to_html
 
-        return written_or_returned(to_html(self.second._record, self.first._record, is_stock=False), path)
+        return written_or_returned(
+            lambda: to_html(self.second._record, self.first._record, is_stock=False), path, self._sources
+        )
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
         pair = self._pair
         content = {"first": as_json(pair.first), "second": as_json(pair.second), "parting": pair.parting}
         return written_or_returned(
-            json.dumps(content | {"ops": list(map(asdict, pair.rows))}, indent=2), path
+            lambda: json.dumps(content | {"ops": list(map(asdict, pair.rows))}, indent=2), path, self._sources
         )
 
     def __repr__(self) -> str:

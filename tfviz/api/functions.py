@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tfviz import files, runner
 from tfviz.api.comparison import Comparison
 from tfviz.api.lowering import Lowering
-from tfviz.api.survey import Survey
+from tfviz.api.survey import Survey, opened_survey
 from tfviz.errors import InputError
 from tfviz.files import PathLike
 from tfviz.runner.job import RepairChoice
+from tfviz.runner.source_files import files_of_opened
 from tfviz.survey import saved
 from tfviz.survey.running import run_survey
 from tfviz.targets import DEFAULT, TargetChoice
@@ -66,8 +68,10 @@ def load(path: PathLike, target: TargetChoice | None = None) -> Any:
     """
     with files.as_plain_file(path, keeps_packed=True) as file:
         if saved.FORMAT.starts(file):
-            return Survey(saved.load(file))
-        return Lowering(runner.opened(file, target))
+            return opened_survey(file)
+        run = runner.opened(file, target)
+        # Standard input may be a file too, and `file` is then only its copy.
+        return Lowering(run if file is path else replace(run, sources=(*run.sources, *files_of_opened(path))))
 
 
 def explore(source: Any = None, target: TargetChoice = DEFAULT, **options: Any) -> Explorer:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -56,7 +57,7 @@ class Lowering:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._explorers: WeakSet[Explorer] = WeakSet()
-        self.steps = Steps(lambda: self._record)
+        self.steps = Steps(lambda: self._record, run.sources)
 
     def _become(self, run: Run) -> None:
         before, self._run = self._run, run
@@ -186,7 +187,7 @@ class Lowering:
 
         It warns where the module is not complete, and where there are no weights.
         """
-        require_writable(self._record, path)
+        require_writable(self._record, path, self._run.sources)
         shown = self.status
         with progress_bar(self._is_large) as progress:
             self._become(self._run.realized(progress))
@@ -199,17 +200,21 @@ class Lowering:
 
     def save(self, path: files.PathLike) -> None:
         """Keep every snapshot and finding in a file that `tfviz.load` opens without TensorFlow."""
-        saved.save(self._record, path)
+        saved.save(self._record, path, self._run.sources)
 
     def to_html(self, path: files.PathLike | None = None) -> str | None:
         """Write the explorer as one offline file; without a path, give its text."""
         from tfviz.views.report import to_html
 
-        return written_or_returned(to_html(self._record, self._run.without_repairs()), path)
+        return written_or_returned(
+            lambda: to_html(self._record, self._run.without_repairs()), path, self._run.sources
+        )
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
         """Write what `--json` prints; without a path, give its text."""
-        return written_or_returned(json.dumps(as_json(self._record), indent=2), path)
+        return written_or_returned(
+            lambda: json.dumps(as_json(self._record), indent=2), path, self._run.sources
+        )
 
     def __str__(self) -> str:
         return summary.as_text(self._record)
@@ -221,8 +226,12 @@ class Lowering:
         return summary.as_html(self._record)
 
 
-def written_or_returned(text: str, path: files.PathLike | None) -> str | None:
+def written_or_returned(
+    make: Callable[[], str], path: files.PathLike | None, sources: files.Sources
+) -> str | None:
+    """Writes the text from `make` to `path`, which must not be among `sources`, or else returns it."""
     if path is None:
-        return text
-    files.write_text(path, text)
+        return make()
+    files.require_writable(path, sources)
+    files.write_text(path, make(), sources)
     return None

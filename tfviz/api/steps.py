@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from tfviz import files
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Op, parse
 from tfviz.ir.diff import Diff
@@ -74,7 +75,7 @@ class Step(StepRecord):
         """The module, or one name scope, as a graph that a notebook displays."""
         from tfviz.views.graph import step_graph
 
-        return step_graph(self._steps.record(), self.index, scope)
+        return step_graph(self._steps.record(), self.index, scope, self._steps.sources)
 
     def __repr__(self) -> str:
         ops = ", ".join(f"{name} {count}" for name, count in self.dialects.items()) or "no ops"
@@ -99,10 +100,10 @@ class Step(StepRecord):
 class Steps(list[Step]):
     """A list that also takes a name, which gives the first step of that name."""
 
-    def __init__(self, current: Callable[[], Record]) -> None:
+    def __init__(self, current: Callable[[], Record], sources: files.Sources) -> None:
         """A check gives the record new findings, and leaves its steps as they are."""
         self.record, record = current, current()
-        self.lineage = Lineage(record)
+        self.lineage, self.sources = Lineage(record), sources
         super().__init__(
             Step(**vars(step), index=index, _steps=self) for index, step in enumerate(record.steps)
         )

@@ -1,6 +1,7 @@
 """`Survey`: the tables, reports and widget of a survey's record."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from tfviz.errors import InputError, unknown
 from tfviz.record.saved import unpacked
 from tfviz.repairs import lossy
 from tfviz.runner import Run, run
+from tfviz.runner.source_files import files_of_model, files_of_opened
 from tfviz.survey import comparison, saved, tables
 from tfviz.survey.blockers import require_ranking
 from tfviz.survey.model import Row, SurveyRecord, Task
@@ -29,7 +31,7 @@ class Survey:
 
     def __init__(self, surveyed: Surveyed | SurveyRecord) -> None:
         self._surveyed = surveyed if isinstance(surveyed, Surveyed) else Surveyed(surveyed)
-        self.record = self._surveyed.record
+        self.record, self._sources = self._surveyed.record, self._surveyed.sources
 
     def table(self) -> "pd.DataFrame":
         """A row for each model and target."""
@@ -70,7 +72,7 @@ class Survey:
         """The rows that differ from those of an earlier survey, the worse ones first."""
         import pandas as pd
 
-        changes = comparison.compare(_record_of(earlier), self.record)
+        changes = comparison.compare(_as_survey(earlier).record, self.record)
         return pd.DataFrame(map(tables.change_row, changes), columns=tables.CHANGE_COLUMNS)
 
     def lowering(self, model: str, target: TargetChoice | None = None) -> Lowering:
@@ -83,14 +85,16 @@ class Survey:
                 raise InputError(
                     "A saved survey does not hold your own repairs or rule. Give them to `lower`."
                 )
-            return Lowering(Run(unpacked(row.result.lowering, f"The lowering of {model}")))
+            return Lowering(
+                Run(unpacked(row.result.lowering, f"The lowering of {model}"), sources=self._sources)
+            )
         base = backend.base if backend else row.target
         lowered = run(
             job_of(Task(row.model, base, record.passes, record.repair, False, backend, names, code))
         )
         if lowered.was_interrupted:
             raise KeyboardInterrupt
-        return Lowering(lowered)
+        return Lowering(replace(lowered, sources=(*lowered.sources, *self._sources)))
 
     def explore(self) -> "SurveyExplorer":
         """A table to sort and filter, in which a row opens that model's explorer."""
@@ -111,20 +115,25 @@ class Survey:
         """
         from tfviz.views.survey.report import to_html
 
-        earlier = None if compare is None else _record_of(compare)
+        earlier = None if compare is None else _as_survey(compare)
+        baseline, sources = (earlier.record, earlier._sources) if earlier else (None, ())
         return written_or_returned(
-            to_html(self.record, earlier, require_ranking(by), self._surveyed.cache), path
+            lambda: to_html(self.record, baseline, require_ranking(by), self._surveyed.cache),
+            path,
+            (*self._sources, *sources),
         )
 
     def to_csv(self, path: files.PathLike | None = None) -> str | None:
         folder = Path.cwd() if path is None else Path(path).expanduser().absolute().parent
-        return written_or_returned(tables.as_csv(self.record, folder), path)
+        return written_or_returned(lambda: tables.as_csv(self.record, folder), path, self._sources)
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
-        return written_or_returned(json.dumps(tables.as_json(self.record), indent=2), path)
+        return written_or_returned(
+            lambda: json.dumps(tables.as_json(self.record), indent=2), path, self._sources
+        )
 
     def save(self, path: files.PathLike) -> None:
-        saved.save(self.record, path)
+        saved.save(self.record, path, self._sources)
 
     def __repr__(self) -> str:
         return text.as_text(self.record)
@@ -146,5 +155,12 @@ class Survey:
         return rows[model, label]
 
 
-def _record_of(survey: Survey | files.PathLike) -> SurveyRecord:
-    return survey.record if isinstance(survey, Survey) else saved.load(survey)
+def opened_survey(path: files.PathLike) -> Survey:
+    """Opens the survey that was saved at `path`."""
+    record = saved.load(path)
+    models = (file for model in record.models for file in files_of_model(model.source))
+    return Survey(Surveyed(record, sources=(*files_of_opened(path), *models)))
+
+
+def _as_survey(survey: Survey | files.PathLike) -> Survey:
+    return survey if isinstance(survey, Survey) else opened_survey(survey)

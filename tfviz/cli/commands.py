@@ -9,16 +9,21 @@ from pathlib import Path
 from tfviz import files, runner
 from tfviz.api import functions
 from tfviz.api.lowering import Lowering
-from tfviz.api.survey import Survey
+from tfviz.api.survey import Survey, opened_survey
 from tfviz.errors import InputError
 from tfviz.repairs import Repair
 from tfviz.runner.job import RepairChoice
+from tfviz.runner.source_files import files_of_job, files_of_opened, files_of_options
 from tfviz.runner.writing import writer_for
 from tfviz.sources.inputs import as_names, parse_input, parse_translate_flags
-from tfviz.survey import comparison, saved
+from tfviz.survey import comparison
+from tfviz.survey.listing import files_of_models
+from tfviz.survey.running import chosen_targets
 from tfviz.targets import DEFAULT, target_named
 from tfviz.views.progress import progress_bar
 from tfviz.views.survey import text
+
+_FILE_FLAGS = ("module", "html", "csv", "save", "json_file")
 
 
 def lower(arguments: Namespace) -> int:
@@ -27,9 +32,7 @@ def lower(arguments: Namespace) -> int:
     )
     inputs = [*map(parse_input, arguments.input), *translated]
     outputs = [name for names in (*arguments.output, arguments.tf_output_arrays) for name in as_names(names)]
-    _require_destinations(arguments.source, arguments.module, arguments.html, arguments.save)
     target = target_named(arguments.to)
-    _require_destinations(arguments.to, arguments.module, arguments.html, arguments.save)
     job = runner.Job(
         arguments.source,
         target,
@@ -41,6 +44,8 @@ def lower(arguments: Namespace) -> int:
         arguments.tool,
         arguments.tags,
     )
+    sources = (*files_of_job(job), *_repair_files(arguments))
+    _require_destinations(arguments, sources)
     if arguments.module:
         writer_for(arguments.module, target)
     if arguments.on:
@@ -65,8 +70,9 @@ def lower(arguments: Namespace) -> int:
 
 
 def show(arguments: Namespace) -> int:
-    _require_destinations(arguments.file, arguments.html, arguments.save)
+    _require_destinations(arguments, files_of_opened(arguments.file))
     result = functions.load(arguments.file, arguments.to)
+    _require_destinations(arguments, result._sources if isinstance(result, Survey) else result._run.sources)
     if isinstance(result, Survey):
         return _deliver_survey(result, _earlier(arguments), arguments)
     if arguments.fail_on:
@@ -78,7 +84,7 @@ def show(arguments: Namespace) -> int:
         raise InputError(
             "A comparison has no --save and no --reproducers. Show each lowering alone for those."
         )
-    _require_destinations(arguments.compare, arguments.html)
+    _require_destinations(arguments, files_of_opened(arguments.compare))
     both = functions.compare(result, functions.load(arguments.compare, arguments.to))
     if arguments.html:
         both.to_html(arguments.html)
@@ -89,9 +95,10 @@ def show(arguments: Namespace) -> int:
 def survey(arguments: Namespace) -> int:
     if arguments.all == bool(arguments.models):
         raise InputError("Name the models to survey, or give --all, but not both.")
-    destinations = arguments.html, arguments.csv, arguments.save, arguments.json_file
-    for source in (*arguments.models, *(arguments.to or [""]), *arguments.repair_with):
-        _require_destinations(source, *destinations)
+    options = files_of_options(chosen_targets(arguments.to or DEFAULT, arguments.passes), None)
+    _require_destinations(
+        arguments, (*files_of_models(arguments.models), *options, *_repair_files(arguments))
+    )
     earlier = _earlier(arguments)
     result = functions.survey(
         "all" if arguments.all else arguments.models,
@@ -115,9 +122,14 @@ def survey(arguments: Namespace) -> int:
 def _earlier(arguments: Namespace) -> Survey | None:
     if arguments.fail_on and not arguments.compare:
         raise InputError("--fail-on needs a survey to compare with. Add --compare and a file from --save.")
+    if not arguments.compare:
+        return None
+    earlier = opened_survey(arguments.compare)
     # --save may renew the baseline, but a report must not take its place.
-    _require_destinations(arguments.compare or "", arguments.html, getattr(arguments, "csv", None))
-    return Survey(saved.load(arguments.compare)) if arguments.compare else None
+    for flag, destination in _destinations(arguments).items():
+        if flag != "save":
+            files.require_outside(destination, earlier._sources)
+    return earlier
 
 
 def _deliver_survey(result: Survey, earlier: Survey | None, arguments: Namespace) -> int:
@@ -137,9 +149,18 @@ def _repair_choice(arguments: Namespace) -> RepairChoice:
     return [one for name in arguments.repair_with for one in _repairs(name)] or bool(arguments.repair)
 
 
+def _repair_files(arguments: Namespace) -> files.Sources:
+    """Returns the files of --repair-with. One may only import its repairs, which then do not lead to it."""
+    return tuple(file for name in arguments.repair_with if _is_python(name) for file in files_of_opened(name))
+
+
+def _is_python(name: str) -> bool:
+    return name.lower().endswith(".py")
+
+
 def _repairs(name: str) -> list[str | Repair]:
     """The built-in repair of that name, or all those that a Python file defines."""
-    if not name.lower().endswith(".py"):
+    if not _is_python(name):
         return [name]
     try:
         members = runpy.run_path(str(Path(name).expanduser()))
@@ -170,18 +191,21 @@ def _write_reproducers(lowering: Lowering, folder: Path) -> None:
     for number, finding in enumerate(lowering.findings, 1):
         if finding.reproducer:
             stem = re.sub(r"[^\w.]+", "-", f"{number}-{finding.cause}-{finding.op}")[:100]
-            files.write_text(folder / f"{stem}.mlir", finding.reproducer)
+            files.write_text(folder / f"{stem}.mlir", finding.reproducer, lowering._run.sources)
 
 
-def _require_destinations(source: str, *destinations: str | None) -> None:
-    taken = (
-        {Path(source).expanduser().resolve()} if len(source) < 1000 and files.read_start(source, 1) else set()
-    )
-    for destination in filter(None, destinations):
-        files.require_writable(destination)
+def _destinations(arguments: Namespace) -> dict[str, str]:
+    return {flag: path for flag in _FILE_FLAGS if (path := getattr(arguments, flag, None))}
+
+
+def _require_destinations(arguments: Namespace, sources: files.Sources) -> None:
+    """Refuses before the long work what writing would refuse after it, and one file for two results."""
+    taken = set()
+    for destination in _destinations(arguments).values():
+        files.require_writable(destination, sources)
         place = Path(destination).expanduser().resolve()
         if place in taken:
-            raise InputError(
-                f"Writing {destination} would overwrite the source or another result. Rename it."
-            )
+            raise InputError(f"Writing {destination} would overwrite another result. Rename it.")
         taken.add(place)
+    if folder := getattr(arguments, "reproducers", None):
+        files.require_outside(folder, sources)

@@ -23,8 +23,8 @@ def _name_the_old_tosa(content: dict[str, Any]) -> None:
 FORMAT = FileFormat("tfviz-lowering", "lowering", (_name_the_old_tosa,))
 
 
-def save(record: Record, path: files.PathLike) -> None:
-    files.write_bytes(path, packed(record))
+def save(record: Record, path: files.PathLike, sources: files.Sources) -> None:
+    files.write_bytes(path, packed(record), sources)
 
 
 def packed(record: Record) -> bytes:

@@ -1,7 +1,7 @@
 """What the user asked for, and the checks on it that come before any work."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +48,8 @@ class PlannedJob:
 
 def settled(job: Job) -> Job:
     """With what a pasted command says of the source, its inputs and its outputs."""
+    if isinstance(job.repair, Iterator):
+        job = replace(job, repair=list(job.repair))
     is_line = isinstance(job.source, str) and is_command(job.source)
     texts = [job.source] if is_line else [job.passes] if isinstance(job.passes, str) else job.passes
     text = " ".join(one for one in texts if isinstance(one, str)) if isinstance(texts, list | tuple) else ""

@@ -21,6 +21,7 @@ from tfviz.repairs.catalogue import refuse_misspelt
 from tfviz.runner import conversion, writing
 from tfviz.runner.job import Job, PlannedJob, plan, settled, source_of
 from tfviz.runner.signature import signature
+from tfviz.runner.source_files import files_of_job, files_of_model, files_of_opened, files_of_options
 from tfviz.sources import Program, Source, TfliteSource, logs
 from tfviz.sources.recognition import is_named
 from tfviz.targets import TARGETS, TargetChoice, target_named
@@ -56,6 +57,8 @@ class Run:
     """None where the record came from a file."""
     was_interrupted: bool = False
     _origin: _Origin | None = field(default=None, repr=False)
+    sources: files.Sources = ()
+    """The files that it was made from, which no output may overwrite."""
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -131,9 +134,9 @@ class Run:
         if artifact is None or artifact.record is None:
             about_weights = {"none": "", "missing": _NO_WEIGHTS, "real": _NO_SOURCE}[self.record.weights]
             notice = f"{notice} {about_weights}".strip()
-            writing.write(self.record, None, path, notice)
+            writing.write(self.record, None, path, self.sources, notice)
         else:
-            writing.write(artifact.record, artifact.folder, path, notice)
+            writing.write(artifact.record, artifact.folder, path, self.sources, notice)
         return notice
 
     def without_repairs(self) -> Record | None:
@@ -157,17 +160,17 @@ class Run:
 def run(job: Job, progress: Progress | None = None) -> Run:
     started = time.perf_counter()
     report, job = progress or _ignore, settled(job)
-    planned = plan(job)
+    planned, sources = plan(job), files_of_job(job)
     report("import", 0, len(planned.plan.passes) + 2)
     engine.start()
     source = source_of(job)
     if not isinstance(source, TfliteSource):
-        return _lower(job, source, planned, report, started)
+        return replace(_lower(job, source, planned, report, started), sources=sources)
     report("converting", 1, 2)
     artifact = Converted(source, planned.plan)
     record = conversion.convert(job, planned, artifact, started)
     record = replace(record, findings=diagnose(record, None), seconds=time.perf_counter() - started)
-    return Run(record, job, False, _Origin(artifact, record.findings))
+    return Run(record, job, False, _Origin(artifact, record.findings), sources)
 
 
 def run_for_check(job: Job) -> Run:
@@ -186,6 +189,7 @@ def run_for_check(job: Job) -> Run:
 def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     """A saved lowering, a dump log, a folder of dumps, or one module. It needs no TensorFlow."""
     chosen = target_named(target) if target else None
+    sources = (*files_of_opened(path), *files_of_options([chosen] if chosen else [], None))
     if saved.is_saved(path):
         record = saved.load(path)
         if chosen and chosen.backend not in (None, record.backend):
@@ -193,7 +197,7 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
                 f"This lowering was saved for {record.destination}, and keeps that verdict. "
                 f"For {chosen.label}, lower the model again."
             )
-        return Run(record)
+        return Run(record, sources=(*sources, *files_of_model(record.source if record.is_named else None)))
     with files.as_plain_file(path) as file:
         record = logs.read(file, chosen.name if chosen else None)
     chosen, last = chosen or TARGETS[record.target], record.steps[-1]
@@ -201,7 +205,7 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     if last.outcome != "failed":
         validation = chosen.validate(last.ir, has_tensorflow=False)
         record = replace(record, validation=validation, lacking=lacking_ops(chosen, last.ir, validation))
-    return Run(replace(record, findings=diagnose(record, None)))
+    return Run(replace(record, findings=diagnose(record, None)), sources=sources)
 
 
 def _ignore(what: str, done: int, total: int) -> None:

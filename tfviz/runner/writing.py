@@ -26,9 +26,9 @@ def writer_for(path: files.PathLike, target: Target) -> Writer:
     return target.binary_writers.get(suffix, write_text)
 
 
-def require_writable(record: Record, path: files.PathLike) -> None:
+def require_writable(record: Record, path: files.PathLike, sources: files.Sources) -> None:
     last = record.steps[-1]
-    files.require_writable(path)
+    files.require_writable(path, sources)
     is_text = writer_for(path, TARGETS[record.target]) is write_text
     if last.outcome == "failed":
         reason = last.diagnostic.partition("\n")[0][:200]
@@ -55,12 +55,14 @@ def notice_of(verdict: Verdict) -> str:
     )
 
 
-def write(record: Record, folder: Path | None, path: files.PathLike, notice: str = "") -> None:
+def write(
+    record: Record, folder: Path | None, path: files.PathLike, sources: files.Sources, notice: str
+) -> None:
     """`folder` holds the weights. A text file starts with the `notice`."""
-    require_writable(record, path)
+    require_writable(record, path, sources)
     writer = writer_for(path, TARGETS[record.target])
     try:
-        with files.replacing(path) as stream:
+        with files.replacing(path, sources) as stream:
             stream.write(
                 f"// {' '.join(notice.split())}\n".encode() if notice and writer is write_text else b""
             )

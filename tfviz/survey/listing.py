@@ -12,6 +12,7 @@ from typing import Any
 
 from tfviz import files, limits
 from tfviz.errors import InputError, unknown
+from tfviz.runner.source_files import files_of_model
 from tfviz.sources.huggingface import ARCHITECTURES, recognise
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.survey.model import Model
@@ -28,15 +29,32 @@ _LIST_BYTES = 10 * limits.MB
 
 def read_models(models: Any, inputs: Any = None) -> tuple[tuple[Model, ...], tuple[str, ...]]:
     """Each model once, under a name of its own, and notes on the lists. `inputs` is for those with none."""
-    alone = isinstance(models, str | Mapping) or not isinstance(models, Iterable)
     shared, notes = tuple(map(str, as_specs(inputs))), list[str]()
-    listed = (model for item in ([models] if alone else models) for model in _expand(item, notes))
+    listed = (model for item in as_items(models) for model in _expand(item, notes))
     distinct = list(dict.fromkeys(replace(model, inputs=model.inputs or shared) for model in listed))
     if not distinct:
         raise InputError('There are no models to survey. Name some, or ask for "all" architectures.')
     for note in notes:
         warnings.warn(note, stacklevel=4)
     return _uniquely_named(distinct), tuple(notes)
+
+
+def as_items(models: Any) -> list[Any]:
+    """Returns the `models` argument of a survey as a list, be it one item or several."""
+    is_single = isinstance(models, str | Mapping) or not isinstance(models, Iterable)
+    return [models] if is_single else list(models)
+
+
+def files_of_models(items: list[Any]) -> files.Sources:
+    """Returns the list files among `items`, and the files of every model that `items` name."""
+    listed = [model.source for item in items for model in _expand(item, [])]
+    return tuple(file for source in (*filter(_is_list, items), *listed) for file in files_of_model(source))
+
+
+def _is_list(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(
+        (".txt", *_TABLE_SUFFIXES)
+    )
 
 
 def _expand(item: Any, notes: list[str]) -> Iterable[Model]:
@@ -47,7 +65,7 @@ def _expand(item: Any, notes: list[str]) -> Iterable[Model]:
         return [_model(item)]
     if name.lower() == "all":
         return map(_model, ARCHITECTURES)
-    if name.lower().endswith((".txt", *_TABLE_SUFFIXES)):
+    if _is_list(name):
         return _read_list(Path(name).expanduser(), notes)
     return [_model(name)]
 

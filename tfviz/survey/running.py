@@ -15,9 +15,10 @@ from tfviz.pipelines import Pass
 from tfviz.record.model import Cause
 from tfviz.repairs import Repair, built_in
 from tfviz.runner.job import Job, RepairChoice, own_repairs_of, plan
+from tfviz.runner.source_files import files_of_options
 from tfviz.survey import kept, machine, own_code, pool
 from tfviz.survey.cache import Cache, versions
-from tfviz.survey.listing import read_models
+from tfviz.survey.listing import as_items, files_of_models, read_models
 from tfviz.survey.model import Model, OwnCode, Result, Row, SurveyRecord, Task
 from tfviz.targets import Target, TargetChoice, target_named
 
@@ -33,6 +34,8 @@ class Surveyed:
     own_code: dict[str, OwnCode | None] = field(default_factory=dict)
     """By target."""
     cache: Cache | None = None
+    sources: files.Sources = ()
+    """The files that it was made from, which no output may overwrite."""
 
 
 def run_survey(
@@ -51,12 +54,14 @@ def run_survey(
 ) -> Surveyed:
     """Lower each model to each target. docs/surveys.md explains the options."""
     _refuse_bad_options(workers, executor, timeout, memory)
-    chosen = _targets(targets, passes)
+    chosen = chosen_targets(targets, passes)
     # A mistake that every model would meet is refused here, once.
     planned, added = plan(Job(None, chosen[0], passes)), own_repairs_of(repair)
     pipeline = None if passes is None else planned.plan.passes
     templates = {target.label: _tasks_for(target, pipeline, added, bool(check)) for target in chosen}
-    listed, notes = read_models(models, inputs)
+    items = as_items(models)
+    listed, notes = read_models(items, inputs)
+    sources = (*files_of_models(items), *files_of_options(chosen, added))
     store = Cache(None if cache is True else cache) if cache else None
     allowance = pool.Allowance(timeout, None if memory is None else math.ceil(memory * machine.GB))
     rows = _rows(listed, templates, store, _Means(workers, executor, allowance, progress))
@@ -72,7 +77,7 @@ def run_survey(
         tuple(one.name for one in added or ()),
         notes,
     )
-    return Surveyed(record, {label: tasks[0].own_code for label, tasks in templates.items()}, store)
+    return Surveyed(record, {label: tasks[0].own_code for label, tasks in templates.items()}, store, sources)
 
 
 def _tasks_for(
@@ -166,7 +171,8 @@ def _refuse_bad_options(workers: Any, executor: Any, timeout: Any, memory: Any) 
             raise InputError(f"`{name}` is {value!r}. Give a positive number of {unit}.")
 
 
-def _targets(given: TargetChoice | Iterable[TargetChoice], passes: Any) -> list[Target]:
+def chosen_targets(given: TargetChoice | Iterable[TargetChoice], passes: Any) -> list[Target]:
+    """Returns the targets that `given` names. The user's own `passes` can serve only one."""
     found: dict[str, Target] = {}
     for choice in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         is_list = isinstance(choice, str) and not files.read_start(choice, 1)

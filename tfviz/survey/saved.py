@@ -30,8 +30,8 @@ def _name_the_parts_of_steps(content: dict[str, Any]) -> None:
 FORMAT = FileFormat("tfviz-survey", "survey", (_name_the_old_tosa, _name_the_parts_of_steps))
 
 
-def save(record: SurveyRecord, path: files.PathLike) -> None:
-    files.write_bytes(path, FORMAT.packed(survey=record))
+def save(record: SurveyRecord, path: files.PathLike, sources: files.Sources) -> None:
+    files.write_bytes(path, FORMAT.packed(survey=record), sources)
 
 
 def load(path: files.PathLike) -> SurveyRecord:

@@ -10,6 +10,7 @@ from typing import Any
 
 import graphviz
 
+from tfviz import files
 from tfviz.errors import TfvizError, unknown
 from tfviz.ir import Value
 from tfviz.record.lineage import Lineage
@@ -31,6 +32,24 @@ _PLAIN = {"color": "#9a9da1", "fillcolor": "#f2f2f3"}
 
 class StepGraph(graphviz.Digraph):
     """A `graphviz.Digraph` that draws with pygraphviz's own Graphviz, so that no `dot` program is needed."""
+
+    sources: files.Sources = ()
+    """The files of the lowering, which neither the picture nor the DOT text may overwrite."""
+
+    def save(self, filename: Any = None, directory: Any = None, **_: Any) -> str:
+        """Writes the DOT text to `filename` in `directory`, as `render` does first, and returns its path."""
+        if filename is not None:
+            self.filename = filename
+        if directory is not None:
+            self.directory = directory
+        self._mkdirs(self.filepath)
+        files.write_text(self.filepath, self.source, self.sources)
+        return str(self.filepath)
+
+    def copy(self) -> "StepGraph":
+        copied: StepGraph = super().copy()
+        copied.sources = self.sources
+        return copied
 
     def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> Any:
         # In its own process, Graphviz can be interrupted, and its font warnings stay out of the notebook.
@@ -54,11 +73,11 @@ class StepGraph(graphviz.Digraph):
 
     def _render(self, engine: str, format: str, *arguments: Any, outfile: Any = None, **_: Any) -> str:
         path = Path(outfile or f"{os.fspath(arguments[-1])}.{format}")
-        path.write_bytes(self.pipe(format))
+        files.write_bytes(path, self.pipe(format), self.sources)
         return str(path)
 
 
-def step_graph(record: Record, step: int, scope: str | None = None) -> StepGraph:
+def step_graph(record: Record, step: int, scope: str | None = None, sources: files.Sources = ()) -> StepGraph:
     """The entry function, or else the name scope or `@function` that `scope` names."""
     lineage = Lineage(record)
     module, marks = lineage.module(step), marks_at(record, lineage, step)
@@ -70,7 +89,9 @@ def step_graph(record: Record, step: int, scope: str | None = None) -> StepGraph
     name = next(iter(places)) if scope is None else str(scope).strip("/")
     if name not in places:
         raise unknown("scope", name, places)
-    return _DotWriter(*places[name], marks).graph
+    graph = _DotWriter(*places[name], marks).graph
+    graph.sources = sources
+    return graph
 
 
 def _add_places(places: dict[str, tuple[Dataflow, Scope]], name: str, flow: Dataflow, scope: Scope) -> None:
