@@ -23,6 +23,8 @@ BACKEND_BYTES = 1 * MB
 # The lowerings that a survey keeps, packed, and the explorers that its report makes of them.
 KEPT_LOWERING_BYTES = 20 * MB
 REPORTED_EXPLORER_BYTES = 20 * MB
+# A constant with more elements is left out of all that is made for sharing.
+SHARED_ELEMENTS = 64
 # Regions inside regions, and pipelines inside pipelines.
 NESTING_DEPTH = 100
 PASSES = 1_000

@@ -50,7 +50,7 @@ def test_lower_lists_every_pass_and_show_repeats_it(command, tmp_path):
     assert all(name in printed for name in ("tf-shape-inference", "tosa-legalize-tf", "unchanged"))
     assert "tosa.mul" in (tmp_path / "a.mlir").read_text()
     assert (tmp_path / "a.html").read_text().lower().startswith("<!doctype html>")
-    assert command("show", "a.tfviz")[:2] == (0, printed)
+    assert command("show", "a.tfviz")[:2] == (0, printed.replace(str(GELU), GELU.name))
 
 
 def test_flags_of_tf_mlir_translate_and_tf_opt(command):

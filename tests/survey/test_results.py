@@ -6,6 +6,8 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -56,7 +58,8 @@ def test_the_text_has_the_totals_and_each_reason():
     assert "\nmissing.pb: " in text
 
 
-def test_a_name_is_no_formula_in_the_csv_and_the_csv_is_a_list(tmp_path):
+def test_a_name_is_no_formula_in_the_csv_and_the_csv_is_a_list(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(small_survey().record.models[0].source).parent)
     small_survey().to_csv(tmp_path / "survey.csv")
     rows = list(csv.DictReader(io.StringIO((tmp_path / "survey.csv").read_text("utf-8-sig"))))
     assert [row["model"] for row in rows[:2]] == [f"'{HOSTILE}", "sqrt.mlir"]
@@ -96,9 +99,13 @@ def test_two_surveys_compare_in_both_directions(tmp_path):
     assert small_survey().compare(small_survey()).empty
 
 
-def test_a_saved_survey_opens_without_tensorflow(tmp_path):
+def test_a_saved_survey_opens_without_tensorflow(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(small_survey().record.models[0].source).parent)
     small_survey().save(tmp_path / "survey.tfviz")
-    assert tfviz.load(tmp_path / "survey.tfviz").record == small_survey().record
+    opened, live = tfviz.load(tmp_path / "survey.tfviz").record, small_survey().record
+    # The last row is of a missing file, whose error has lost its folder.
+    assert replace(opened, rows=opened.rows[:-1]) == replace(live, rows=live.rows[:-1])
+    assert opened.rows[-1].result.error.startswith("missing.pb does not exist")
     code = "import sys, tfviz; tfviz.load('survey.tfviz').to_html(); sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 

@@ -10,6 +10,7 @@ from tfviz.api.steps import Step
 from tfviz.errors import InputError
 from tfviz.ir.diff import Diff
 from tfviz.record.comparison import ComparedOp, Pair
+from tfviz.record.sharing import all_shareable
 from tfviz.record.verdict import as_json
 from tfviz.views import summary
 
@@ -71,7 +72,8 @@ class Comparison:
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
         pair = self._pair
-        content = {"first": as_json(pair.first), "second": as_json(pair.second), "parting": pair.parting}
+        first, second = map(as_json, all_shareable([pair.first, pair.second]))
+        content = {"first": first, "second": second, "parting": pair.parting}
         return written_or_returned(
             lambda: json.dumps(content | {"ops": list(map(asdict, pair.rows))}, indent=2), path, self._sources
         )

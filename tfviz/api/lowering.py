@@ -14,6 +14,7 @@ from tfviz.api.steps import Step, Steps
 from tfviz.ir.diff import Diff
 from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Finding, Record, Status, Tensor
+from tfviz.record.sharing import shareable
 from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Run
 from tfviz.runner.writing import require_writable
@@ -199,7 +200,10 @@ class Lowering:
             warnings.warn(f"{path}: {notice}", stacklevel=2)
 
     def save(self, path: files.PathLike) -> None:
-        """Keep every snapshot and finding in a file that `tfviz.load` opens without TensorFlow."""
+        """Keep every snapshot and finding in a file that `tfviz.load` opens without TensorFlow.
+
+        The file at `path` has no values of variables, no large constants and none of your folders.
+        """
         saved.save(self._record, path, self._run.sources)
 
     def to_html(self, path: files.PathLike | None = None) -> str | None:
@@ -213,7 +217,7 @@ class Lowering:
     def to_json(self, path: files.PathLike | None = None) -> str | None:
         """Write what `--json` prints; without a path, give its text."""
         return written_or_returned(
-            lambda: json.dumps(as_json(self._record), indent=2), path, self._run.sources
+            lambda: json.dumps(as_json(shareable(self._record)), indent=2), path, self._run.sources
         )
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tfviz import files
 from tfviz.api.lowering import Lowering, written_or_returned
 from tfviz.errors import InputError, unknown
+from tfviz.record.folders import shared_path
 from tfviz.record.saved import unpacked
 from tfviz.repairs import lossy
 from tfviz.runner import Run, run
@@ -80,14 +81,19 @@ class Survey:
         record, row = self.record, self._row(model, target)
         backend, code = record.backends.get(row.target), self._surveyed.own_code.get(row.target)
         names = tuple(name for name in record.repair_with if name in lossy())
+        if row.model.has_files and not Path(row.model.place).is_absolute():
+            if not row.result.lowering:
+                raise InputError(
+                    f"The file of {row.model.name} is neither beside the saved survey nor in the working "
+                    "folder. Give its path to `lower`."
+                )
+            return self._kept_lowering(row)
         if code is None and (names != record.repair_with or (backend and backend.has_rule)):
             if not row.result.lowering:
                 raise InputError(
                     "A saved survey does not hold your own repairs or rule. Give them to `lower`."
                 )
-            return Lowering(
-                Run(unpacked(row.result.lowering, f"The lowering of {model}"), sources=self._sources)
-            )
+            return self._kept_lowering(row)
         base = backend.base if backend else row.target
         lowered = run(
             job_of(Task(row.model, base, record.passes, record.repair, False, backend, names, code))
@@ -124,7 +130,7 @@ class Survey:
         )
 
     def to_csv(self, path: files.PathLike | None = None) -> str | None:
-        folder = Path.cwd() if path is None else Path(path).expanduser().absolute().parent
+        folder = Path.cwd() if path is None else saved.folder_of(path)
         return written_or_returned(lambda: tables.as_csv(self.record, folder), path, self._sources)
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
@@ -143,6 +149,10 @@ class Survey:
 
         return notebook_html(self.record, interactive=False)
 
+    def _kept_lowering(self, row: Row) -> Lowering:
+        record = unpacked(row.result.lowering, f"The lowering of {row.model.name}")
+        return Lowering(Run(record, sources=self._sources))
+
     def _row(self, model: str, target: TargetChoice | None) -> Row:
         targets, rows = self.record.targets, {(row.model.name, row.target): row for row in self.record.rows}
         label = (
@@ -150,6 +160,13 @@ class Survey:
         )
         if label not in targets:
             raise unknown("target", label, targets)
+        if (model, label) not in rows and (shared_path(model), label) in rows:
+            # The name that the model had before the survey was saved.
+            stem = shared_path(model)
+            if sum(other.stem == stem for other in self.record.models) == 1:
+                row = rows[stem, label]
+                place = Path(model).expanduser().absolute()
+                return replace(row, model=row.model.at(str(place))) if place.exists() else row
         if (model, label) not in rows:
             raise unknown("model", model, (one.name for one in self.record.models))
         return rows[model, label]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from tfviz import engine, limits
@@ -18,10 +19,13 @@ from tfviz.compilation.driver import Plan
 from tfviz.errors import WorkerError
 from tfviz.ir import Op, parse
 from tfviz.ir.attributes import dense
+from tfviz.ir.literals import ValueLiteral, literals
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
+from tfviz.probing.privacy import without_private_values
 from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.variable_values import VariableValues
 from tfviz.record.verdict import assess, final_module, legalizing_steps
 from tfviz.sources import open_source
 from tfviz.sources.request import TFLITE
@@ -235,13 +239,25 @@ class Blame:
         texts = [fault.probe.text]
         if sum(array.size for array in inputs) <= _MOST_BUILT_IN_VALUES:
             texts.append(_with_inputs_built_in(fault.probe.text, inputs))
-        for text in texts:
-            if problem := self._problem_on_seeded_inputs(text):
-                return reproducer(
-                    text, passes, target, f"{fault.probe.op}: {problem}", f"{repair}--check{on}"
-                )
-        described = f"{fault.probe.op}: on the model's values, but not on seeded ones, {fault.problem}"
-        return reproducer(fault.probe.text, passes, target, described, repair)
+        values = VariableValues(self._record)
+        own = {literal.text for literal in literals(fault.probe.text, with_scalars=True)}
+        problem_of = cache(self._problem_on_seeded_inputs)
+
+        def is_private(literal: ValueLiteral) -> bool:
+            # The inputs that are built in may be weights, or the user's data.
+            return literal.text not in own or values.may_be_private(literal)
+
+        for text in filter(problem_of, texts):
+            module = without_private_values(
+                text, is_private, lambda text: bool(problem_of(text)), is_of_values=True
+            )
+            described = f"{fault.probe.op}: {problem_of(module.text)}"
+            return reproducer(module, passes, target, described, f"{repair}--check{on}")
+        problem = values.without_numbers(fault.problem)
+        described = f"{fault.probe.op}: on the model's values, but not on seeded ones, {problem}"
+        # The fault does not show with the probe's own constants either, so nothing speaks for keeping them.
+        module = without_private_values(fault.probe.text, is_private, lambda text: True)
+        return reproducer(module, passes, target, described, repair)
 
     def _problem_on_seeded_inputs(self, text: str) -> str:
         subject = Subject("", text, open_source(text).program.inputs, ())

@@ -11,6 +11,7 @@ from tfviz.api import functions
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey, opened_survey
 from tfviz.errors import InputError
+from tfviz.record.sharing import shareable
 from tfviz.repairs import Repair
 from tfviz.runner.job import RepairChoice
 from tfviz.runner.source_files import files_of_job, files_of_opened, files_of_options
@@ -188,7 +189,7 @@ def _write_reproducers(lowering: Lowering, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from None
-    for number, finding in enumerate(lowering.findings, 1):
+    for number, finding in enumerate(shareable(lowering._record).findings, 1):
         if finding.reproducer:
             stem = re.sub(r"[^\w.]+", "-", f"{number}-{finding.cause}-{finding.op}")[:100]
             files.write_text(folder / f"{stem}.mlir", finding.reproducer, lowering._run.sources)

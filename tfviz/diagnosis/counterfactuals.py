@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from tfviz.diagnosis.advice import helpful_repairs
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -84,7 +85,9 @@ def given(diagnosis: Diagnosis, failed_ops: Iterable[FailedOp], text: str) -> Co
 def _obstacle(diagnosis: Diagnosis, failed: FailedOp, op: Op) -> str | PassFailure | None:
     """The result of lowering `op` alone, or None where nothing is wrong with it."""
     assert diagnosis.prober is not None
-    alone = Reproduction(isolate([op]), diagnosis.probing_passes(failed), True)
+    alone = Reproduction(
+        isolate([op]), diagnosis.probing_passes(failed), True, partial(diagnosis.prober.shows, failed.fault)
+    )
     result = diagnosis.prober.run(alone.module, alone.passes)
     if is_lowered(result) and not failed.fault.shows_in(result):
         return None

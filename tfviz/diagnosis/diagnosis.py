@@ -15,6 +15,7 @@ from tfviz.probing.faults import is_tensorflow
 from tfviz.probing.prober import Prober
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.variable_values import VariableValues
 from tfviz.record.verdict import entry_step, legalizing_steps
 from tfviz.repairs.driver import Repaired
 from tfviz.targets import TARGETS, Target
@@ -69,6 +70,10 @@ class Diagnosis:
     def dynamism(self) -> Dynamism:
         is_inferred = any(step.name == "tf-shape-inference" for step in self.steps[: self.entering + 1])
         return Dynamism(self.module(self.entering), is_inferred)
+
+    @cached_property
+    def variable_values(self) -> VariableValues:
+        return VariableValues(self.record)
 
     @cached_property
     def with_repairs(self) -> Repaired:

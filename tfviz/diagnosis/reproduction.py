@@ -11,8 +11,9 @@ from tfviz.ir import Module, Op, parse
 from tfviz.ir.isolation import is_separable, isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import Fault, named_in
+from tfviz.probing.privacy import ShareableModule, without_private_values
 from tfviz.probing.prober import Prober
-from tfviz.probing.reduction import fewest, reduce_module
+from tfviz.probing.reduction import Shows, fewest, reduce_module
 from tfviz.probing.reproducer import reproducer
 from tfviz.targets.legalizers import is_fusion, legalizer_of
 
@@ -28,6 +29,7 @@ class Reproduction:
     passes: tuple[Pass, ...]
     is_alone: bool
     """The op needed no other op to show the fault."""
+    test: Test
 
     @property
     def ops(self) -> list[Op]:
@@ -44,7 +46,7 @@ def reproduce(diagnosis: Diagnosis, failed: FailedOp) -> Reproduction | None:
     test = partial(prober.shows, failed.fault)
     passes = diagnosis.probing_passes(failed)
     if op is not None and is_separable(op) and not (op.regions or op.callees) and test(isolate([op]), passes):
-        return Reproduction(isolate([op]), passes, True)
+        return Reproduction(isolate([op]), passes, True, test)
     module = diagnosis.module(failed.start) if op is None else op.module
     if prober.is_spent:
         return None
@@ -87,17 +89,28 @@ def reduced(
     needed = fewest(optional, lambda kept: test(text, chosen(kept)))
     entry = parse(text).entry
     own = [op for op in parse(text).ops if op.parent is entry and not (op.is_structure or op.is_constant)]
-    return Reproduction(text, chosen(needed), len(own) <= 1)
+    return Reproduction(text, chosen(needed), len(own) <= 1, test)
 
 
 def as_file(diagnosis: Diagnosis, found: Reproduction | None, fault: Fault | str) -> str:
     """The reproducer, which quotes the error that it gives itself. Empty where there is none."""
     if found is None or diagnosis.prober is None:
         return ""
-    result = diagnosis.prober.run(found.module, found.passes)
+    module = shareable_module(diagnosis, found.module, lambda text: found.test(text, found.passes))
+    result = diagnosis.prober.run(module.text, found.passes)
     if isinstance(result, PassFailure):
         fault = Fault(result.kind, result.diagnostic)
-    return reproducer(found.module, found.passes, diagnosis.record.target, str(fault))
+    return reproducer(module, found.passes, diagnosis.record.target, str(fault))
+
+
+def shareable_module(
+    diagnosis: Diagnosis, text: str, shows: Shows, is_of_values: bool = False
+) -> ShareableModule:
+    """Returns the module `text` without the model's own values, as `without_private_values` does."""
+    values = diagnosis.variable_values
+    return without_private_values(
+        text, lambda literal: values.has_any and values.may_be_private(literal), shows, is_of_values
+    )
 
 
 def reproducer_of(diagnosis: Diagnosis, failed: FailedOp) -> str:

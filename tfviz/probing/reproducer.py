@@ -6,26 +6,39 @@ from itertools import groupby
 from pathlib import Path
 
 from tfviz.engine import versions
+from tfviz.ir.elision import Elider
 from tfviz.ir.syntax import bare_lines
 from tfviz.pipelines import Pass, pipeline_text
+from tfviz.probing.privacy import ShareableModule
+from tfviz.record.folders import FolderRemover
+from tfviz.record.sharing import KEPT_DIRECTIVE
+from tfviz.wording import counted
 
 _MOST_FAULT_LINES = 12
 
 
-def reproducer(module: str, passes: Sequence[Pass], target: str, fault: str, flags: str = "") -> str:
+def reproducer(
+    module: ShareableModule, passes: Sequence[Pass], target: str, fault: str, flags: str = ""
+) -> str:
     """A standalone `.mlir` file for a bug report. The caller has confirmed that `module` shows `fault`.
 
     `flags` go on the end of the tfviz command, such as `--check` for wrong values.
     """
     command = ["tfviz", "lower", "reproducer.mlir", "--to", target]
     comments = [
-        *f"Fault: {fault.strip()}".splitlines()[:_MOST_FAULT_LINES],
+        *f"Fault: {Elider().prose(fault.strip())}".splitlines()[:_MOST_FAULT_LINES],
         f"TensorFlow {versions.installed('tensorflow')}",
         f"RUN: {_run_line(passes)}",
         f"{shlex.join(command)} --passes={shlex.quote(pipeline_text(passes))} {flags}",
     ]
-    lines = [*(f"// {line}" for line in comments), *bare_lines(module)]
-    return "".join(f"{line.rstrip()}\n" for line in lines)
+    lines = [f"// {line}" for line in comments]
+    if module.kept:
+        lines.append(
+            f"{KEPT_DIRECTIVE} the fault needs the model's own values in {counted(module.kept, 'constant')}. "
+            "Look at them before you share this file."
+        )
+    lines += bare_lines(module.text)
+    return FolderRemover()("".join(f"{line.rstrip()}\n" for line in lines))
 
 
 def _run_line(passes: Sequence[Pass]) -> str:

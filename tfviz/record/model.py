@@ -243,6 +243,8 @@ class Record:
     """Whether `source` leads back to the model, which the name of a live object or of text does not."""
     variable_arguments: tuple[str, ...] = ()
     """The names, among `inputs`, of the variables that had no value and became arguments."""
+    variables: tuple[str, ...] = ()
+    """As `Program.variables`. A record that was made shareable needs none."""
     notes: tuple[str, ...] = ()
     declined: tuple[Declined, ...] = ()
     validation: Validation | None = None

@@ -8,6 +8,7 @@ import msgspec
 from tfviz import files
 from tfviz.record.envelope import FileFormat
 from tfviz.record.model import Record
+from tfviz.record.sharing import shareable
 from tfviz.record.verdict import reasons_by_op, rejections
 from tfviz.targets import TARGETS
 
@@ -28,7 +29,13 @@ def save(record: Record, path: files.PathLike, sources: files.Sources) -> None:
 
 
 def packed(record: Record) -> bytes:
-    """Each step's `ir` is the place of its text in `snapshots`, since idle passes share one."""
+    """Returns the file of the shareable form of `record`."""
+    return packed_as_it_is(shareable(record))
+
+
+def packed_as_it_is(record: Record) -> bytes:
+    """Returns the file of a `record` that is shareable already."""
+    # Each step's `ir` is the place of its text in `snapshots`, since idle passes share one.
     places = {text: str(place) for place, text in enumerate(dict.fromkeys(step.ir for step in record.steps))}
     steps = tuple(replace(step, ir=places[step.ir]) for step in record.steps)
     return FORMAT.packed(record=replace(record, steps=steps), snapshots=list(places))

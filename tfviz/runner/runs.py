@@ -14,6 +14,7 @@ from tfviz.diagnosis import diagnose, diagnose_realized
 from tfviz.engine import versions
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError
+from tfviz.ir.elision import is_elided, with_stand_ins
 from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess
@@ -30,6 +31,7 @@ from tfviz.version import __version__
 
 _NO_WEIGHTS = "The source has no weights, so the constants in their place are stand-ins."
 _NO_SOURCE = "A saved lowering has no weights, so the constants in their place are stand-ins."
+_ELIDED = "A saved lowering has no weights, variables or large constants, so those here are stand-ins."
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,14 @@ class Run:
         notice = writing.notice_of(self.verdict)
         if artifact is None or artifact.record is None:
             about_weights = {"none": "", "missing": _NO_WEIGHTS, "real": _NO_SOURCE}[self.record.weights]
+            record, last = self.record, self.record.steps[-1]
+            if is_elided(last.ir):
+                about_weights = _ELIDED
+                record = replace(
+                    record, steps=(*record.steps[:-1], replace(last, ir=with_stand_ins(last.ir)))
+                )
             notice = f"{notice} {about_weights}".strip()
-            writing.write(self.record, None, path, self.sources, notice)
+            writing.write(record, None, path, self.sources, notice)
         else:
             writing.write(artifact.record, artifact.folder, path, self.sources, notice)
         return notice
@@ -192,7 +200,11 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     sources = (*files_of_opened(path), *files_of_options([chosen] if chosen else [], None))
     if saved.is_saved(path):
         record = saved.load(path)
-        if chosen and chosen.backend not in (None, record.backend):
+        # A saved backend has lost the folder of its file.
+        kept = (
+            chosen and chosen.backend and record.backend and replace(record.backend, file=chosen.backend.file)
+        )
+        if chosen and chosen.backend not in (None, kept):
             raise InputError(
                 f"This lowering was saved for {record.destination}, and keeps that verdict. "
                 f"For {chosen.label}, lower the model again."
@@ -257,6 +269,7 @@ def _record(job: Job, program: Program, planned: PlannedJob, compilation: Compil
         stand_ins=program.stand_ins,
         is_named=is_named(job.source),
         variable_arguments=program.variable_arguments,
+        variables=program.variables,
         notes=(*program.notes, *planned.notes, *compilation.notes),
         declined=tuple(compilation.declined),
         validation=compilation.validation,

@@ -55,6 +55,8 @@ class Program:
     """The value of each."""
     variable_arguments: tuple[str, ...] = ()
     """The names, among `inputs`, of the variables that had no value and became arguments."""
+    variables: tuple[str, ...] = ()
+    """The nodes of `ir` that are constants now, and were variables or were computed from some."""
     notes: tuple[str, ...] = ()
     """What the import decided for the user, such as the shapes that it chose."""
     parseable: bool = True

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause
 from tfviz.survey.model import Result, Row, SurveyRecord
+from tfviz.survey.sharing import shared_stem
 from tfviz.targets import TARGETS
 
 Direction = Literal["worse", "better", "changed", "added", "removed"]
@@ -15,6 +16,8 @@ _STATUSES = ("failed", "wrong", "partial", "complete")
 _CHECKS = ("mismatch", "not run", "match")
 # From the surest sign that two rows are one, to the weakest.
 _IDENTITIES: tuple[Callable[[Row], Hashable], ...] = (
+    lambda row: (row.model.place or id(row), row.model.inputs, row.model.outputs, row.model.signature),
+    lambda row: (row.model.inputs, row.model.outputs, row.model.signature, row.result.ops, row.result.inputs),
     lambda row: (row.model.inputs, row.model.outputs, row.model.signature),
     lambda row: (row.result.inputs, row.model.outputs, row.model.signature),
     lambda row: (row.model.outputs, row.model.signature),
@@ -74,15 +77,25 @@ def _pairs(earlier: SurveyRecord, later: SurveyRecord) -> Iterator[tuple[Row | N
     renamed = {
         name: twin for name, twin in twins.items() if twin in set(later.targets) - set(earlier.targets)
     }
-    waiting = grouped(earlier.rows, lambda row: (row.model.stem, renamed.get(row.target, row.target)))
+    # Models of one name are numbered in the order of their paths, so that order pairs them last.
+    unpaired = sorted(earlier.rows, key=_name_order)
+    news = sorted(enumerate(later.rows), key=lambda item: _name_order(item[1]))
     partners: dict[int, Row] = {}
+    # A saved survey has its names without folders.
+    waiting = grouped(unpaired, lambda row: (shared_stem(row.model), renamed.get(row.target, row.target)))
     for identity in _IDENTITIES:
-        for at, new in enumerate(later.rows):
-            olds = waiting.get((new.model.stem, new.target), []) if at not in partners else []
+        for at, new in news:
+            olds = waiting.get((shared_stem(new.model), new.target), []) if at not in partners else []
             if places := [place for place, old in enumerate(olds) if identity(old) == identity(new)]:
                 partners[at] = olds.pop(places[0])
     yield from ((partners.get(at), new) for at, new in enumerate(later.rows))
-    yield from ((old, None) for olds in waiting.values() for old in olds)
+    removed = {id(old) for olds in waiting.values() for old in olds}
+    yield from ((old, None) for old in earlier.rows if id(old) in removed)
+
+
+def _name_order(row: Row) -> tuple[str, int]:
+    name, mark, number = row.model.name.rpartition(" #")
+    return (name, int(number)) if mark and number.isdecimal() else (row.model.name, 1)
 
 
 def _direction(

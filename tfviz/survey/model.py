@@ -15,7 +15,7 @@ class Model:
     name: str
     """Unique within its survey."""
     source: ModelRef | str
-    """A transformers model, or the absolute path of any other."""
+    """A transformers model, or the absolute path of any other. A saved survey has relative paths."""
     inputs: tuple[str, ...] = ()
     """As the command line spells them."""
     outputs: tuple[str, ...] = ()
@@ -27,6 +27,22 @@ class Model:
     def stem(self) -> str:
         """Its name, without what tells it from another entry of the same model."""
         return re.sub(r" #\d+$", "", self.name).removesuffix(" ".join(("", *self.inputs)))
+
+    @property
+    def place(self) -> str:
+        """The path of its file or folder. Empty for a model that has none, such as one from the Hub."""
+        source = self.source
+        return source if isinstance(source, str) else source.location if source.kind == "folder" else ""
+
+    @property
+    def has_files(self) -> bool:
+        return isinstance(self.source, str) or self.source.kind == "folder"
+
+    def at(self, place: str) -> "Model":
+        """Returns this model with its files at `place`, if it has any."""
+        if isinstance(self.source, str):
+            return replace(self, source=place)
+        return replace(self, source=replace(self.source, location=place)) if self.has_files else self
 
 
 @dataclass(frozen=True)
@@ -172,6 +188,8 @@ class SurveyRecord:
     repair_with: tuple[str, ...] = ()
     """The names of the repairs that the user added."""
     notes: tuple[str, ...] = ()
+    has_shareable_results: bool = False
+    """Whether each row was filled from the shareable form of its lowering."""
 
     def title(self, target: str) -> str:
         return target if target in self.backends else TARGETS[target].title

@@ -76,6 +76,7 @@ def run_survey(
         {target.label: target.backend for target in chosen if target.backend},
         tuple(one.name for one in added or ()),
         notes,
+        has_shareable_results=True,
     )
     return Surveyed(record, {label: tasks[0].own_code for label, tasks in templates.items()}, store, sources)
 

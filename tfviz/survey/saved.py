@@ -1,5 +1,6 @@
 """The file of a saved survey. docs/surveys.md describes it."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from tfviz.errors import InputError
 from tfviz.record.envelope import FileFormat
 from tfviz.record.saved import RENAMED_TARGETS
 from tfviz.survey.model import SurveyRecord
+from tfviz.survey.sharing import located, shareable_survey
 from tfviz.targets import TARGETS
 
 
@@ -31,7 +33,7 @@ FORMAT = FileFormat("tfviz-survey", "survey", (_name_the_old_tosa, _name_the_par
 
 
 def save(record: SurveyRecord, path: files.PathLike, sources: files.Sources) -> None:
-    files.write_bytes(path, FORMAT.packed(survey=record), sources)
+    files.write_bytes(path, FORMAT.packed(survey=shareable_survey(record, folder_of(path))), sources)
 
 
 def load(path: files.PathLike) -> SurveyRecord:
@@ -42,4 +44,9 @@ def load(path: files.PathLike) -> SurveyRecord:
         bases = {record.backends[name].base if name in record.backends else name for name in record.targets}
         if {row.target for row in record.rows} != set(record.targets) or not set() < bases <= TARGETS.keys():
             raise ValueError("it has no rows, or an unknown target")
-        return record
+        return located(record, folder_of(path))
+
+
+def folder_of(path: files.PathLike) -> Path:
+    """Returns the folder of the file at `path`, from which the paths in that file lead."""
+    return Path(path).expanduser().absolute().parent

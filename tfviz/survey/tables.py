@@ -14,6 +14,7 @@ from tfviz.sources.inputs import InputSpec
 from tfviz.survey import blockers
 from tfviz.survey.comparison import Change
 from tfviz.survey.model import Model, Result, Row, SurveyRecord, Usage
+from tfviz.survey.sharing import shareable_survey
 
 BLOCKER_COLUMNS = (
     "target", "op", "stops", "completes", "cumulative", "count", "macs", "crossings", "causes", "models",
@@ -47,9 +48,8 @@ def model_rows(record: SurveyRecord, folder: Path) -> list[dict[str, Any]]:
 
 
 def _entry(model: Model, folder: Path) -> dict[str, str]:
-    source = model.source
-    place = source if isinstance(source, str) else source.location if source.kind == "folder" else ""
-    path = place and os.path.relpath(place, folder)
+    # That of a shareable survey is relative already.
+    path = os.path.relpath(model.place, folder) if Path(model.place).is_absolute() else model.place
     return {"outputs": ",".join(model.outputs), "signature": model.signature or "", "path": path}
 
 
@@ -156,7 +156,7 @@ def _forms(usage: Usage) -> tuple[str, str]:
 
 
 def as_csv(record: SurveyRecord, folder: Path) -> str:
-    rows = model_rows(record, folder)
+    rows = model_rows(shareable_survey(record, folder), folder)
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(rows[0])
@@ -176,7 +176,9 @@ def as_typed(cell: str) -> str:
 
 
 def as_json(record: SurveyRecord) -> list[dict[str, Any]]:
-    return [_row_json(record, row) for row in record.rows]
+    # The JSON of a file from an earlier release says all that it said then.
+    shared = shareable_survey(record) if record.has_shareable_results else record
+    return [_row_json(shared, row) for row in shared.rows]
 
 
 def _row_json(record: SurveyRecord, row: Row) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from tfviz.errors import Failure, InputError, TfvizError, report_internal
 from tfviz.ir import Op, parse
 from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Record, StepSummary
+from tfviz.record.sharing import shareable
 from tfviz.record.verdict import assess, counted_ops, repair_counts
 from tfviz.runner import Job, Run, run, run_for_check
 from tfviz.runner.job import source_of
@@ -74,18 +75,20 @@ def _computes(op: Op) -> bool:
 
 def _with_lowering(result: Result, record: Record) -> Result:
     verdict, length = assess(record), sum(map(len, {step.ir for step in record.steps}))
+    shared = shareable(record)
     return replace(
-        _with_record(result, record),
+        _with_record(result, record, shared),
         mac_coverage=verdict.mac_coverage,
         crossings=verdict.crossings,
         held=verdict.held,
         uses=uses(record, verdict),
         stakes=stakes(record, verdict),
-        lowering=saved.packed(record) if length <= _LONGEST_KEPT_TEXT else b"",
+        lowering=saved.packed_as_it_is(shared) if length <= _LONGEST_KEPT_TEXT else b"",
     )
 
 
-def _with_record(result: Result, record: Record) -> Result:
+def _with_record(result: Result, record: Record, shared: Record) -> Result:
+    """Takes the figures from `record`, which is parsed already, and all text from its `shared` form."""
     verdict = assess(record)
     return replace(
         result,
@@ -95,11 +98,11 @@ def _with_record(result: Result, record: Record) -> Result:
         leftover=verdict.leftover,
         outputs=record.outputs,
         validation=record.validation and replace(record.validation, rejections=()),
-        steps=tuple(map(StepSummary.of, record.steps)),
+        steps=tuple(map(StepSummary.of, shared.steps)),
         repairs=repair_counts(record),
-        findings=tuple(replace(finding, origins=finding.origins[:1]) for finding in record.findings),
-        check=record.check,
-        notes=tuple(record.all_notes),
+        findings=tuple(replace(finding, origins=finding.origins[:1]) for finding in shared.findings),
+        check=shared.check,
+        notes=tuple(shared.all_notes),
         repeatable=not record.check.is_overrun and not any(step.is_overrun for step in record.steps),
     )
 
@@ -119,7 +122,8 @@ def _checked(result: Result, job: Job, lowered: Run) -> Result:
 
 
 def _checked_shrunken(result: Result, job: Job) -> Result:
-    small = _with_record(Result(), run_for_check(job).checked().record)
+    record = run_for_check(job).checked().record
+    small = _with_record(Result(), record, shareable(record))
     check = small.check
     result = replace(result, repeatable=result.repeatable and small.repeatable)
     if check.outcome == "not run":

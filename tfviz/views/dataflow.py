@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Literal
 
 from tfviz.ir import Block, Module, Op, Value
+from tfviz.ir.elision import is_elided
 from tfviz.ir.forms import EXECUTOR_WRAPPERS
 from tfviz.ir.types import tensor_type
 from tfviz.views.marks import Marks
@@ -235,6 +236,8 @@ def _stand_for_wrappers(flow: Dataflow, op: Op, box: Box) -> None:
 def _constant_label(op: Op, is_real: bool) -> str:
     """A few numbers as themselves, and anything larger as its shape."""
     tensor = op.results[0].tensor
+    if is_elided(op.literal):
+        return " ".join(["elided", *filter(None, ["×".join(map(str, op.results[0].sizes))])])
     if is_real and (tensor is None or (tensor.is_static and tensor.element_count <= 6)):
         literal = _FLOAT.sub(lambda number: f"{float(number[0]):.3g}", op.literal[:120] + " :")
         if short := _SHORT_LITERAL.match(literal):

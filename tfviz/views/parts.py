@@ -6,7 +6,6 @@ Beside a second record there are also `comparison`, `other/overview` and `other/
 import gzip
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
@@ -28,8 +27,8 @@ from tfviz.views.snapshot import Json, snapshot
 from tfviz.views.summary import division_text, parting_text, validity
 
 
-def packed(part: object, edit: Callable[[bytes], bytes] = bytes) -> bytes:
-    return gzip.compress(edit(msgspec.json.encode(part)), compresslevel=4, mtime=0)
+def packed(part: object) -> bytes:
+    return gzip.compress(msgspec.json.encode(part), compresslevel=4, mtime=0)
 
 
 class Parts:

@@ -9,10 +9,10 @@ import jinja2
 from tfviz import limits
 from tfviz.ir.parser import without_collecting
 from tfviz.record.model import Record
+from tfviz.record.sharing import all_shareable
 from tfviz.record.verdict import assess
 from tfviz.views import assets, summary
 from tfviz.views.parts import PairedParts, Parts, packed
-from tfviz.views.privacy import without_folders
 
 # Packed snapshots past this are left out. The last one is always kept.
 _SNAPSHOT_BYTES = 15 * limits.MB
@@ -21,12 +21,9 @@ PARTS_MARK = "<!--parts-->"
 
 def to_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
     """`other` is shown beside it: the same lowering without repairs, or else any."""
-    edit = without_folders([record, other or record])
-    title, brief = (
-        edit(text.encode()).decode()
-        for text in (f"{record.source} → {record.destination}", summary.as_html(record))
-    )
-    return page(title, brief, parts_html(record, other, is_stock))
+    record, other = _shareable_pair(record, other)
+    title = f"{record.source} → {record.destination}"
+    return page(title, summary.as_html(record), _parts_html(record, other, is_stock))
 
 
 def page(title: str = "Explorer", brief: str = "", parts: str = PARTS_MARK) -> str:
@@ -36,22 +33,32 @@ def page(title: str = "Explorer", brief: str = "", parts: str = PARTS_MARK) -> s
     return str(_macros().page(title, brief, parts, assets.stylesheet(), script, digest))
 
 
+def parts_html(record: Record, stock: Record | None) -> str:
+    """Returns the data for `page`: that of `record`, and of the same lowering without repairs, `stock`."""
+    return _parts_html(*_shareable_pair(record, stock), is_stock=True)
+
+
+def _shareable_pair(record: Record, other: Record | None) -> tuple[Record, Record | None]:
+    shared = all_shareable([record] if other is None else [record, other])
+    return shared[0], None if other is None else shared[1]
+
+
 @without_collecting()
-def parts_html(record: Record, other: Record | None = None, is_stock: bool = True) -> str:
-    parts, edit = Parts(record), without_folders([record, other or record])
+def _parts_html(record: Record, other: Record | None, is_stock: bool) -> str:
+    parts = Parts(record)
     title = "" if other is None else "Repairs" if is_stock else "Compare"
-    files = {"overview": packed(parts.overview(title), edit)}
+    files = {"overview": packed(parts.overview(title))}
     first = [parts.opening, parts.last, assess(record).entry, 0]
     if other is not None:
         paired = PairedParts(other, parts)
-        files |= {name: packed(paired.part(name), edit) for name in paired.names()}
+        files |= {name: packed(paired.part(name)) for name in paired.names()}
         first += paired.own_steps()
     wanted = [parts.owners[step] for step in first] + parts.owners[::-1]
     room = _SNAPSHOT_BYTES
     left_out = []
     for step in dict.fromkeys(wanted):
         if room > 0:
-            files[f"snapshot/{step}"] = packed(parts.snapshot(step), edit)
+            files[f"snapshot/{step}"] = packed(parts.snapshot(step))
             room -= len(files[f"snapshot/{step}"])
         else:
             left_out.append(step)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tfviz.ir import Module, Op, Value
 from tfviz.ir.cost import bytes_of, multiply_accumulates
+from tfviz.ir.elision import is_elided
 from tfviz.ir.syntax import without_locations
 from tfviz.views.dataflow import Box, Branch, Sheet, dataflow, sheets, short_type
 from tfviz.views.layout import Layout, lay_out
@@ -115,6 +116,7 @@ def _extras(module: Module, marks: Marks) -> dict[str, dict[int, object]]:
         "isLeft": dict.fromkeys(marks.left, True),
         "isWrong": dict.fromkeys(marks.wrong, True),
         "isStandIn": dict.fromkeys(marks.stand_ins, True),
+        "isElided": {op.index: True for op in ops if is_elided(op.body)} if is_elided(module.text) else {},
         "error": dict(marks.errors),
         "products": {op.index: count for op, count in products if count != 0},
         "label": {op.index: op.block.line for op in ops if op.block.line},

@@ -1,9 +1,10 @@
 """Passes that look for a function called `main`, and say nothing when there is none."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tfviz.diagnosis.diagnosis import Diagnosis
-from tfviz.diagnosis.reproduction import reduced
+from tfviz.diagnosis.reproduction import reduced, shareable_module
 from tfviz.diagnosis.wording import REPAIR
 from tfviz.ir import parse
 from tfviz.ir.diff import diff
@@ -101,4 +102,7 @@ def _reproducer(diagnosis: Diagnosis, prober: Prober, as_main: str, name: str, p
     if found is None:
         return ""
     fault = f"{passes[0].name} does its work only once the function is renamed to @main"
-    return reproducer(_renamed(found.module, "main", name), passes, diagnosis.target.name, fault)
+    module = shareable_module(diagnosis, found.module, lambda text: needs_main(text, passes))
+    return reproducer(
+        replace(module, text=_renamed(module.text, "main", name)), passes, diagnosis.target.name, fault
+    )

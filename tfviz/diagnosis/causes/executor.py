@@ -1,12 +1,13 @@
 """Ops that meet the legalizer while they are still inside `tf_executor` islands."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from tfviz.diagnosis.counterfactuals import could_lower, given
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import as_file, reduced_failure, reproducer_of
+from tfviz.diagnosis.reproduction import as_file, reduced_failure, reproducer_of, shareable_module
 from tfviz.diagnosis.wording import passes_option
 from tfviz.ir import Op
 from tfviz.ir.isolation import is_separable, isolate
@@ -127,5 +128,6 @@ def _reproducer(diagnosis: Diagnosis, stranded: Sequence[FailedOp]) -> str:
         if prober is not None and op is not None and is_separable(op):
             text = prober.run(isolate([op]), wrapping)
             if isinstance(text, str) and prober.shows(fault, text, passes):
-                return reproducer(text, passes, diagnosis.target.name, str(fault))
+                module = shareable_module(diagnosis, text, partial(prober.shows, fault, passes=passes))
+                return reproducer(module, passes, diagnosis.target.name, str(fault))
     return ""

@@ -10,6 +10,7 @@ from tfviz.diagnosis.cutting import ending_before
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
+from tfviz.diagnosis.reproduction import shareable_module
 from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
 from tfviz.ir.isolation import is_separable, isolate
@@ -95,7 +96,11 @@ def _finding(
     message = f"The {title} specification forbids this {code(first.name)}: {reasons[first.left]}."
     alone = _alone(diagnosis, source, first.name) if is_tried else None
     advice = _repair_advice(diagnosis, alone) if alone else ""
-    passes = diagnosis.passes(diagnosis.entering)
+    file = ""
+    if alone:
+        module = shareable_module(diagnosis, alone, lambda text: _is_refused(diagnosis, text, first.name))
+        passes = diagnosis.passes(diagnosis.entering)
+        file = reproducer(module, passes, diagnosis.target.name, message.replace("`", ""))
     return diagnosis.finding(
         Cause.OUTSIDE_SPEC,
         [first, *(one for one in failed_ops if one is not first)],
@@ -109,7 +114,7 @@ def _finding(
         advice
         or (is_unsized and advice_on_sizes(diagnosis))
         or either(ending_before(diagnosis, [source] if source else []), _REWRITE),
-        reproducer(alone, passes, diagnosis.target.name, message.replace("`", "")) if alone else "",
+        file,
         step=diagnosis.legalizer,
     )
 
@@ -118,9 +123,14 @@ def _alone(diagnosis: Diagnosis, source: Op | None, name: str) -> str | None:
     """A module of just the source op, where that is refused in the same way."""
     if diagnosis.prober is None or source is None or source.dialect != "tf" or not is_separable(source):
         return None
-    done = diagnosis.lowered(text := isolate([source]), False)
+    text = isolate([source])
+    return text if _is_refused(diagnosis, text, name) else None
+
+
+def _is_refused(diagnosis: Diagnosis, text: str, name: str) -> bool:
+    done = diagnosis.lowered(text, False)
     ops, refused = parse(done.steps[-1].ir).ops, done.validation.rejections if done.validation else ()
-    return text if any(ops[one.op].name == name for one in refused) else None
+    return any(ops[one.op].name == name for one in refused)
 
 
 def _repair_advice(diagnosis: Diagnosis, text: str) -> str:

@@ -12,6 +12,7 @@ from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.building import ModuleBuilder
 from tfviz.ir.types import TensorType
 from tfviz.pipelines import Pass
+from tfviz.probing.privacy import ShareableModule
 from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding
 from tfviz.wording import code, listed
@@ -72,7 +73,7 @@ def _merging_reproducer(diagnosis: Diagnosis, names: tuple[str, ...]) -> str:
     if not isinstance(result, str) or len(_resource_placeholders(parse(result))) != 1:
         return ""
     fault = "no variable is promoted to an argument" + (", and cse merges the two" if len(reads) > 1 else "")
-    return reproducer(text, passes, diagnosis.target.name, fault)
+    return reproducer(ShareableModule(text), passes, diagnosis.target.name, fault)
 
 
 def explain_variables(diagnosis: Diagnosis) -> Iterator[Finding]:

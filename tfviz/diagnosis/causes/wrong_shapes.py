@@ -3,7 +3,7 @@
 TOSA's shape inference then fails on a user, or patches the type with a `tensor.cast`.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from tfviz.diagnosis.advice import repair_advice
 from tfviz.diagnosis.diagnosis import Diagnosis
@@ -48,7 +48,7 @@ def explain_wrong_shapes(diagnosis: Diagnosis) -> Iterator[Finding]:
         ]
         diagnosis.failed_ops += own
         first = next(iter(culprits))
-        found = Reproduction(isolate([first]), passes, True)
+        found = Reproduction(isolate([first]), passes, True, shapes.has_wrong_type)
         outcome = shapes.outcome(first)
         subject = f"{code(first.name)} {joined(cure.trait for cure in outcome.cures)}".strip()
         summary = f"gives {code(shapes.wrong_type(first))} where {code(first.results[0].type)} is due"
@@ -112,6 +112,10 @@ class _Shapes:
             types = (patch.operands[0].type for patch in patches)
             self._wrong_types[key] = next((type for type in types if type not in op.result_types), "")
         return self._wrong_types.get(key, "")
+
+    def has_wrong_type(self, text: str, passes: Sequence[Pass]) -> bool:
+        result = self._prober.run(text, passes)
+        return isinstance(result, str) and _PATCH in parse(result).counts()
 
     def outcome(self, op: Op) -> SearchResult:
         key = form_key(op)

@@ -1,14 +1,15 @@
 """Ops that lowered with no error, in a form that is known to give the wrong values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfviz.diagnosis.advice import repair_advice
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import Reproduction
+from tfviz.diagnosis.reproduction import Reproduction, shareable_module
 from tfviz.diagnosis.wording import REPAIR, located
 from tfviz.ir import Op, parse
 from tfviz.ir.isolation import isolate
+from tfviz.pipelines import Pass
 from tfviz.probing.faults import Fault, tf_ops_in
 from tfviz.probing.grouping import grouped
 from tfviz.probing.reproducer import reproducer
@@ -88,15 +89,26 @@ def _miscompile(diagnosis: Diagnosis, defect: Defect, ops: list[Op], failed: lis
             *diagnosis.declined(name),
         ],
         repair_advice(diagnosis, name, found) or _REWRITE,
-        reproducer(found.module, found.passes, diagnosis.target.name, summary, "--check") if found else "",
+        _reproducer(diagnosis, found, summary) if found else "",
     )
 
 
 def _alone(diagnosis: Diagnosis, defect: Defect, op: Op) -> Reproduction | None:
     """The op alone, where it still has the form and still lowers. All passes stay, so that it can be run."""
-    if diagnosis.prober is None or defect.owner is CANONICALIZER:
+    prober = diagnosis.prober
+    if prober is None or defect.owner is CANONICALIZER:
         return None
+
+    def test(text: str, passes: Sequence[Pass]) -> bool:
+        result = prober.run(text, passes)
+        return any(map(defect, parse(text).ops)) and isinstance(result, str) and not tf_ops_in(result)
+
     text, passes = isolate([op]), diagnosis.passes(diagnosis.entering)
-    result = diagnosis.prober.run(text, passes)
-    is_shown = any(map(defect, parse(text).ops)) and isinstance(result, str) and not tf_ops_in(result)
-    return Reproduction(text, passes, True) if is_shown else None
+    return Reproduction(text, passes, True, test) if test(text, passes) else None
+
+
+def _reproducer(diagnosis: Diagnosis, found: Reproduction, summary: str) -> str:
+    module = shareable_module(
+        diagnosis, found.module, lambda text: found.test(text, found.passes), is_of_values=True
+    )
+    return reproducer(module, found.passes, diagnosis.target.name, summary, "--check")

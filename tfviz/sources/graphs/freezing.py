@@ -39,6 +39,8 @@ class Frozen:
     """The variables that became arguments because they have no value, or must stay resources."""
     states: list[Node] = field(default_factory=list)
     """The variables that the model writes. They are arguments, and stay resources up to the import."""
+    constants: list[Node] = field(default_factory=list)
+    """The variables that became constants."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -100,6 +102,7 @@ def freeze(body: Body) -> Frozen:
             frozen.arguments.append(variable)
         else:
             variable.become("Const", dtype=AttrValue(type=dtype))
+            frozen.constants.append(variable)
     _drop_idle_waits(body)
     return frozen
 

@@ -74,7 +74,7 @@ class FrozenGraph:
                 node.attributes.pop("_output_shapes", None)
         for node, tensor in zip(body.arguments, self._inputs, strict=True):
             node.become_placeholder(tensor.shape, node.attribute("dtype").type)
-        self._states = frozen.states
+        self._states, self._constants = frozen.states, frozen.constants
         for node in self._states:
             node.content = Content(node.recorded_shape(), node.attribute("dtype").type, None)
             node.become_placeholder((), RESOURCE)
@@ -108,6 +108,7 @@ class FrozenGraph:
             weight_bytes=stand_ins.total_bytes,
             stand_ins=tuple(stand_ins.values),
             variable_arguments=self._variables,
+            variables=tuple(written.names[node] for node in self._constants if node in written.names),
             notes=self._notes,
             domains=self._ends.domains,
         )

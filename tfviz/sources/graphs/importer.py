@@ -46,6 +46,9 @@ def import_graph(graph: GraphImport) -> Program:
         # The importer infers shapes from constants, so it must not see these.
         literals = {op.node: op.literal for op in weights_behind(deciding, program.stand_ins)}
         program = _imported(replace(graph, graph_def=_hidden(graph.graph_def, literals)), literals)
+        if not literals.keys().isdisjoint(program.variables):
+            # These become constants, with values from the real weights.
+            program = replace(program, variables=(*program.variables, *(op.node for op in deciding)))
     require_rows_in_range(program)
     return program
 

@@ -47,6 +47,7 @@ class Writer:
 
         for node in nodes:
             self._write_node(node, self.graph_def.node.add(), names, refer)
+        self.names = names
         self.feeds = tuple(names[node] for node in body.arguments)
         self.fetches = tuple(map(refer, body.results))
 

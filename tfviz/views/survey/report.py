@@ -15,9 +15,9 @@ from tfviz.survey import blockers, comparison, tables
 from tfviz.survey.cache import Cache
 from tfviz.survey.funnel import Funnel, funnels
 from tfviz.survey.model import Result, Row, SurveyRecord, Usage
+from tfviz.survey.sharing import shareable_survey
 from tfviz.targets import backends
 from tfviz.views.assets import script
-from tfviz.views.privacy import without_folders
 from tfviz.views.report import PARTS_MARK, page
 from tfviz.views.survey import text
 from tfviz.views.survey.explorers import explorers
@@ -46,7 +46,8 @@ class HeatMap:
 
 
 def to_html(record: SurveyRecord, earlier: SurveyRecord | None, by: str, cache: Cache | None) -> str:
-    report = _render(
+    record, earlier = shareable_survey(record), earlier and shareable_survey(earlier)
+    return _render(
         "report.html",
         record,
         by=by,
@@ -56,10 +57,6 @@ def to_html(record: SurveyRecord, earlier: SurveyRecord | None, by: str, cache: 
         explorers=(drawn := explorers(record, cache)),
         explorer_page=page() if drawn else "",
     )
-    edit = without_folders([])
-    # The explorers name no folder already, and their base64 could look like one.
-    pieces = re.split(r'(class="parts">[^<]*)', report)
-    return "".join(piece if at % 2 else edit(piece.encode()).decode() for at, piece in enumerate(pieces))
 
 
 def notebook_html(record: SurveyRecord, interactive: bool) -> str:

@@ -108,6 +108,8 @@ export function opDetails(store, view, briefFinding) {
         ),
       op.isStandIn &&
         html("p", { class: "guess" }, "◇ A stand-in for weights. Its value is not the model's."),
+      op.isElided &&
+        html("p", { class: "quiet" }, "Values of variables and large constants are left out for sharing."),
       section(
         "Source node",
         atMost(MOST_USERS, op.origins ?? [], (origin) => html("div", {}, nodeName(origin))),
