@@ -6,14 +6,13 @@ import secrets
 import shutil
 import stat
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from tfviz import limits
+from tfviz import limits, scratch
 from tfviz.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -88,7 +87,7 @@ def as_plain_file(path: PathLike, keeps_packed: bool = False) -> Iterator[PathLi
     if not is_stream and (keeps_packed or read_start(path, 2) != GZIP_START):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
+    with scratch.folder() as folder:
         copy = Path(folder, "standard input" if is_input else file.name.removesuffix(".gz") or "log")
         opened = (sys.stdin.buffer if is_input else file.open("rb")) if is_stream else gzip.open(file)  # noqa: SIM115
         try:
@@ -156,16 +155,14 @@ def replacing(path: PathLike, sources: Sources = ()) -> Iterator[BinaryIO]:
                 yield stream
             return
         mode = file.stat().st_mode & stat.S_IRWXU if file.exists() else 0o666
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            if file.exists():
-                _copy_permissions(file, draft)
-            yield stream
-        draft.replace(file.resolve())
+        with scratch.draft(draft):
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+                if file.exists():
+                    _copy_permissions(file, draft)
+                yield stream
+            draft.replace(file.resolve())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def _copy_permissions(file: Path, draft: Path) -> None:

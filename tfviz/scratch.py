@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _PREFIX = "tfviz-"
@@ -38,8 +38,10 @@ def folder() -> tempfile.TemporaryDirectory[str]:
 @contextmanager
 def draft(path: Path) -> Iterator[None]:
     """Remove the file at the absolute `path` when the block ends, or when the process dies inside it."""
-    with folder() as name:
-        Path(name, _DRAFT_LINK).symlink_to(path)
+    with ExitStack() as cleanup:
+        # A full temporary folder must not keep the user from saving a result elsewhere.
+        with suppress(OSError):
+            Path(cleanup.enter_context(folder()), _DRAFT_LINK).symlink_to(path)
         try:
             yield
         finally:

@@ -74,7 +74,9 @@ def runnable_text(record: Record) -> str:
     if verdict.status == "failed":
         raise NotRun("The lowering failed, so there is no module to run.")
     if verdict.leftover:
-        advice = "" if record.repair or record.source_kind == TFLITE else " Lower it with repairs."
+        causes = {finding.cause for finding in record.findings}
+        has_tried = record.repair or record.source_kind == TFLITE or Cause.RANDOM_VALUES in causes
+        advice = " See the findings." if has_tried else " Lower it with repairs."
         raise NotRun(f"The module cannot run while it holds {some(verdict.leftover, 3)}.{advice}")
     return final_module(record)
 
@@ -103,6 +105,16 @@ class Blame:
         return None
 
     def finding(self, text: str, judgement: Judgement, difference: str) -> Finding:
+        if judgement.is_rounding:
+            return Finding(
+                self._cause(),
+                "",
+                0,
+                self._step(),
+                "The lowered module's values differ from TensorFlow's by more than your tolerance.",
+                (difference, "Rounding explains the difference."),
+                "Check with a larger `tolerance` (`--tolerance`), or with none.",
+            )
         calls = [list(judgement.trial.feed.values())]
         try:
             # Some faults need two ops, such as a transpose that is folded into a product.
@@ -135,7 +147,7 @@ class Blame:
             f"On {self._runner.identify()} the lowered module's values differ from TensorFlow's, and no "
             "single op explains it.",
             (difference, evidence),
-            "If that much is acceptable, check with a larger `tolerance` (`--tolerance`).",
+            f"{self._advice()} with a saved lowering (`--save`).",
         )
 
     def _search(
@@ -188,7 +200,7 @@ class Blame:
         return runnable_text(self._plan.again(self._record, text, self._folder))
 
     def _problem(self, text: str, inputs: Arrays, actual: Arrays, expected: Arrays) -> str:
-        outputs = compare_all(actual, expected, self._tolerance)
+        outputs = compare_all(actual, expected, self._tolerance, holds_last_place=True)
         wrong = [at for at, one in enumerate(outputs) if not one.matches]
         if wrong and [one.shape for one in actual] == [one.shape for one in expected]:
             wrong = find_faults(

@@ -127,7 +127,10 @@ def _checked_shrunken(result: Result, job: Job) -> Result:
     check = small.check
     result = replace(result, repeatable=result.repeatable and small.repeatable)
     if check.outcome == "not run":
-        return replace(result, check=replace(check, reason=f"In its shrunken form: {check.reason}"))
+        result = replace(result, check=replace(check, reason=f"In its shrunken form: {check.reason}"))
+        if refusals := tuple(finding for finding in small.findings if finding.cause == Cause.NOT_RUNNABLE):
+            return replace(result, status="partial", findings=result.findings + refusals, lowering=b"")
+        return result
     untried = ", ".join(name for name in result.repairs if name not in small.repairs)
     method = f"A shrunken config stood in for the full-size model. {check.method}"
     if untried:
