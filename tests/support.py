@@ -4,6 +4,8 @@ import importlib.util
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 
@@ -18,16 +20,15 @@ def case(name):
 
 
 def traced(function, *inputs):
-    """The concrete function for these inputs. Each is a shape, an array or a `TensorSpec`."""
+    """The concrete function for these inputs. Each is a shape, an array, or what TensorFlow takes itself."""
     import tensorflow as tf
 
-    specs = [
-        tf.TensorSpec(one.shape, one.dtype, getattr(one, "name", None))
-        if hasattr(one, "dtype")
-        else tf.TensorSpec(one)
-        for one in inputs
-    ]
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
+    def described(one):
+        if isinstance(one, np.ndarray):
+            return tf.TensorSpec(one.shape, one.dtype)
+        return tf.TensorSpec(one) if isinstance(one, list | tuple) else one
+
+    return tf.function(function, autograph=False).get_concrete_function(*map(described, inputs))
 
 
 def assert_right(source, target="tosa", *repairs, values=None, tolerance=None, **options):

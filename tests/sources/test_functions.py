@@ -189,7 +189,7 @@ def test_a_function_without_results_is_refused():
 def test_samples_are_seeded_and_valid():
     def function(ids, as_floats, positive, mask):
         rows = tf.gather(TABLE, tf.reshape(ids, [-1])), tf.one_hot(tf.cast(as_floats, tf.int32), 3)
-        return *rows, tf.math.log(positive), mask
+        return *rows, tf.math.log(positive), tf.cast(mask, "bool")
 
     specs = [tf.TensorSpec([None, 50], tf.int64), *[tf.TensorSpec([2, 50])] * 3]
     source = open_source(traced(function, *specs))

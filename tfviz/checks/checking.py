@@ -7,6 +7,7 @@ from functools import partial
 
 from tfviz import engine
 from tfviz.checks.account import account, op_checks, require_exercised
+from tfviz.checks.awkward import SMALL
 from tfviz.checks.blame import Blame, runnable_text
 from tfviz.checks.comparison import compare_all
 from tfviz.checks.faults import Question, find_faults
@@ -101,11 +102,13 @@ class _Checker:
             # An absolute error on large inputs would say little, so a match shows that of the ordinary ones.
             shown = next((one for one in judgements if not one.matches), judgements[0])
             given = {} if subject.symbol else self._settings.given
+            # On small numbers, the absolute error that a target allows would look like a large share.
+            telling = [one for one in judgements if one.trial.kind != SMALL or one is shown]
             check = replace(
                 check,
                 method=f"{check.method} {account(subject, judgements, given, self._settings.seed)}",
                 outputs=(*check.outputs, *shown.outputs),
-                ops=(*check.ops, *op_checks(subject, judgements)),
+                ops=(*check.ops, *op_checks(subject, telling)),
             )
             fault = fault or self._fault(subject, lowered, shown, own)
             if not fault:
