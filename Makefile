@@ -11,7 +11,7 @@ lab: .venv/installed
 	$(BIN)/tfviz lab $(LAB_FLAGS)
 
 test: .venv/installed .venv/browser
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(TEST_FLAGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_FLAGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -18,6 +18,11 @@ os.environ["PYTHONWARNINGS"] = "error:tfviz internal error"
 # The tests start about a hundred processes, and each would compile tfviz again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# Huge pages spare those processes many page faults, and the cores are busy enough without more threads.
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Until the tests are collected, when it is switched on again.
+gc.disable()
 # A shell starts background jobs with Ctrl-C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -57,10 +62,17 @@ NEEDS = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """Tests are handed out by file, and a slow file at the end would leave the other cores idle."""
+    slow = ("test_notebooks.py", "test_backends.py", "views")
+    items.sort(key=lambda item: set(slow).isdisjoint(item.path.parts))
+
+
 def pytest_collection_finish():
     """TensorFlow's millions of objects live to the end, so searching them for garbage only costs time."""
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
 
 
 def pytest_runtest_setup(item):

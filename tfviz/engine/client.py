@@ -102,16 +102,16 @@ class _Worker:
             raise
         return reply
 
-    def is_reusable(self) -> bool:
-        try:
-            grown = psutil.Process(self.pid).memory_info().rss > limits.IDLE_WORKER_BYTES
-        except psutil.Error:
-            return False
+    def is_alive(self) -> bool:
         # An idle worker has nothing to say, so a readable connection is a closed one.
-        return not grown and not self._has_spoken(0)
+        return not self._has_spoken(0)
 
     def release(self) -> None:
-        if self.is_reusable():
+        try:
+            is_small = psutil.Process(self.pid).memory_info().rss <= limits.IDLE_WORKER_BYTES
+        except psutil.Error:
+            is_small = False
+        if is_small:
             self._supervisor.idle.append(self)
         else:
             self.end()
@@ -226,7 +226,7 @@ def same_worker() -> Iterator[None]:
 
 def _take_idle(supervisor: _Supervisor) -> _Worker | None:
     with suppress(IndexError):
-        while not (worker := supervisor.idle.pop()).is_reusable():
+        while not (worker := supervisor.idle.pop()).is_alive():
             worker.end()
         return worker
     return None

@@ -12,7 +12,8 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
-from typing import NoReturn, get_type_hints
+from functools import cache
+from typing import Any, NoReturn, get_type_hints
 
 import msgspec
 
@@ -75,13 +76,18 @@ def _serve(connection: socket.socket) -> None:
         wire.send(connection, _answer(wire.receive(connection, wire.Call)))
 
 
+@cache
+def _resolved(name: str) -> tuple[Any, list[Any]]:
+    """Return the function `module:function`, and the type of each of its parameters."""
+    function = pkgutil.resolve_name(name)
+    return function, [type for parameter, type in get_type_hints(function).items() if parameter != "return"]
+
+
 def _answer(call: wire.Call) -> wire.Reply:
     try:
         os.chdir(call.working_folder)
-        function = pkgutil.resolve_name(call.function)
-        hints = get_type_hints(function)
-        names = function.__code__.co_varnames
-        arguments = [wire.decode(raw, hints[names[index]]) for index, raw in enumerate(call.arguments)]
+        function, types = _resolved(call.function)
+        arguments = [wire.decode(raw, types[index]) for index, raw in enumerate(call.arguments)]
         return wire.Reply("returned", msgspec.Raw(wire.encode(function(*arguments))))
     except UnknownName as error:
         return wire.Reply("unknown name", msgspec.Raw(wire.encode([error.what, error.name, *error.choices])))

@@ -54,6 +54,11 @@ def validate(text: str, backend: Description | None = None) -> Validation:
     def complaints_with(extensions: Sequence[str], profiles: Sequence[str] = PROFILES) -> str:
         return _Environment(widest.level, profiles, extensions).complaints(whole)
 
+    has_floats = any(x.is_float for op in module.ops for x in op.results)
+    likelier, other_profile = PROFILES if has_floats else PROFILES[::-1]
+    # Most modules need no more than this, and then cost one run of the validator.
+    if not complaints_with((), [likelier]):
+        return Validation(validator, (), (likelier,))
     extensions: list[str] = []
     if complaints := complaints_with(()):
         if remaining := widest.complaints(whole):
@@ -65,8 +70,7 @@ def validate(text: str, backend: Description | None = None) -> Validation:
         for name in list(extensions):
             fewer = [other for other in extensions if other != name]
             extensions = fewer if fewer and not complaints_with(fewer) else extensions
-    has_floats = any(x.is_float for op in module.ops for x in op.results)
-    alone = ((one,) for one in (PROFILES if has_floats else PROFILES[::-1]))
+    alone = [(likelier,), (other_profile,)] if extensions else [(other_profile,)]
     profiles = next((one for one in alone if not complaints_with(extensions, one)), PROFILES)
     return Validation(validator, (), profiles, tuple(extensions))
 
