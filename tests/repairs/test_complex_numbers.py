@@ -65,6 +65,7 @@ def test_transforms():
     # The first and the last bin are negative, with an imaginary part of exactly 0.
     negative = -np.abs(DRAW.floats(4, 8)) - np.float32([5, 0] * 4)
     cases += [Case(masked, DRAW.floats(2, 40)), Case(angles, negative), Case(signal.dct, DRAW.floats(2, 6))]
+    cases += [Case(lambda x: tf.abs(signal.fft(tf.cast(x, tf.complex64))), DRAW.floats(4, 8))]
     assert_repaired(cases, "complex-parts")
 
 

@@ -8,14 +8,10 @@ import pytest
 import tensorflow as tf
 from diagnosing import explained, only
 from repair_cases import Draw, assert_complete, lower
+from support import traced
 
 import tfviz
 from tfviz.targets import TARGETS
-
-
-def traced(function, *specs):
-    specs = [spec if isinstance(spec, tf.TensorSpec) else tf.TensorSpec(spec) for spec in specs]
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
 def assert_right_at(model, spec, shapes):
@@ -60,6 +56,28 @@ def test_an_open_length_is_padded_to_a_multiple():
         ]
 
     assert_right_at(model, [None, None, 4], [(2, 5, 4), (1, 8, 4), (3, 21, 4), (2, 0, 4), (0, 3, 4)])
+
+
+def test_arithmetic_on_a_size_keeps_its_own_type():
+    def model(x):
+        n, wide = tf.cast(tf.shape(x)[0], tf.float32), tf.shape(x, tf.int64)
+        return [
+            tf.cast(n * 44100.0 / 16000.0, tf.int32),
+            tf.floor(n * n * 200.0),
+            tf.reduce_sum(tf.square(tf.cast(tf.shape(x), tf.float32))),
+            tf.reduce_max(wide * 2**40),
+        ]
+
+    assert_right_at(model, [None], [(3,), (160_000,)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_size_whose_arithmetic_outgrows_32_bits_is_right_or_left(dtype):
+    def model(x):
+        return [tf.ones([tf.cast(tf.cast(tf.shape(x)[0], dtype) * 44100 // 16000, tf.int32)])]
+
+    if lower(traced(model, [None]), "stablehlo").verdict.status == "complete":
+        assert_right_at(model, [None], [(160_000,)])
 
 
 def test_an_open_length_is_mirrored():

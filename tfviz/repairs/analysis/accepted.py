@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from tfviz.ir import Module, Op, Value
 from tfviz.ir.flow import flow_of, unconditional_ops
-from tfviz.repairs.analysis.bounds import UNBOUNDED, Bounds, hull, limits_of
+from tfviz.repairs.analysis.bounds import LARGEST_SIZE, UNBOUNDED, Bounds, hull, limits_of
 from tfviz.repairs.analysis.moves import KEEPING_ALL, moved
 from tfviz.repairs.definition import tf_ops
 
@@ -16,7 +16,6 @@ Forward = Callable[[Value], Bounds]
 
 _SCATTERS = tf_ops("TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax")
 _CROSS_ENTROPY = "tf.SparseSoftmaxCrossEntropyWithLogits"
-_LARGEST_SIZE = 2**31 - 1
 
 
 def accepted_bounds(module: Module, forward: Forward) -> dict[Value, Bounds]:
@@ -53,7 +52,7 @@ def _checked_indices(op: Op) -> Iterator[tuple[Value, Bounds]]:
         sizes = (sizes[axis.item() % len(sizes)],)
     elif op.name in ("tf.Gather", _CROSS_ENTROPY):
         sizes = sizes[:1] if op.name == "tf.Gather" else sizes[-1:]
-    highest = max(_LARGEST_SIZE if size is None else size for size in sizes) - 1
+    highest = max(LARGEST_SIZE if size is None else size for size in sizes) - 1
     yield indices, Bounds(0, highest).limited_to(limits_of(indices.element))
 
 

@@ -25,6 +25,7 @@ class Bounds(NamedTuple):
 
 
 UNBOUNDED = Bounds(-math.inf, math.inf)
+LARGEST_SIZE = 2**31 - 1
 
 
 def limits_of(element: str) -> Bounds:

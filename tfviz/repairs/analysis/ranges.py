@@ -10,11 +10,10 @@ import numpy as np
 from tfviz.ir import Module, Op, Value
 from tfviz.ir.flow import flow_of
 from tfviz.repairs.analysis.accepted import accepted_bounds
-from tfviz.repairs.analysis.bounds import UNBOUNDED, Bounds, hull, limits_of
+from tfviz.repairs.analysis.bounds import LARGEST_SIZE, UNBOUNDED, Bounds, hull, limits_of
 from tfviz.repairs.analysis.moves import GATHERS, moved, moves
 from tfviz.sources.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT
 
-_LARGEST_SIZE = 2**31 - 1
 _MOST_ROUNDS = 2**30
 _DEEPEST_LOOK = 100
 _SAME_AS = {
@@ -122,7 +121,7 @@ class Ranges:
         verb = verb_of(op)
         if verb in ("argmax", "shape", "shapen", "size", "rank", "where"):
             return Bounds(
-                0, max(op.operands[0].sizes or [_LARGEST_SIZE]) if verb == "argmax" else _LARGEST_SIZE
+                0, max(op.operands[0].sizes or [LARGEST_SIZE]) if verb == "argmax" else LARGEST_SIZE
             )
         if verb in ("sigmoid", "softmax", "relu6", "tanh", "erf", "sign"):
             return Bounds(-(verb in ("tanh", "erf", "sign")), 6 if verb == "relu6" else 1)
@@ -202,7 +201,7 @@ def _quotient(op: Op, x: Bounds, y: Bounds) -> Bounds:
 def _sum(op: Op, x: Bounds, *_: Bounds) -> Bounds:
     given, result = op.operands[0].sizes, op.results[0].sizes
     terms = max(given) if given and verb_of(op) == "cumsum" else math.prod(given) // max(math.prod(result), 1)
-    return _product(x, Bounds(0, terms if given else _LARGEST_SIZE))
+    return _product(x, Bounds(0, terms if given else LARGEST_SIZE))
 
 
 def _whole(op: Op, x: Bounds) -> Bounds:

@@ -17,6 +17,9 @@ def transformed(op: Op, build: Builder, signal: list[Value]) -> list[Value]:
     lengths = build.known(op.operands[1], "length").tolist() if "R" in kind else shape[-count:]
     if max(lengths) > _LONGEST or 0 in (*lengths, *shape):
         raise Decline(f"it is for transforms with a length of 1 to {_LONGEST}")
+    if kind == "R" and build.shape(op.results[0])[-1] != lengths[-1] // 2 + 1:
+        # `tf-optimize` spells the full transform of a real signal as an RFFT that keeps all its bins.
+        kind, signal = "", [*signal, build.full(shape, 0, "f32")]
     # The real side of a transform lies along the last axis.
     for axis in range(-count, 0) if kind == "IR" else range(-1, -count - 1, -1):
         along = {"R": _forward_real, "IR": _inverse_real}.get(kind, _complex) if axis == -1 else _complex

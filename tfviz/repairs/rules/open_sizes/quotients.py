@@ -8,12 +8,12 @@ from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import Order, rule, tf_ops
 from tfviz.repairs.rules.open_sizes.sizes import Sizes, has_open_inputs
-from tfviz.repairs.rules.open_sizes.tracing import traced
+from tfviz.repairs.rules.open_sizes.tracing import LARGEST_FACTOR, decides_a_size, traced
 from tfviz.targets.stablehlo import STABLEHLO
 
 _FLOATS = ("f32", "f64")
-# With more digits than these, a float's own rounding could take it past a whole number.
-_LARGEST_NUMERATOR, _LARGEST_DENOMINATOR = 2**8, 2**20
+# With more digits than this, a float's own rounding could take it past a whole number.
+_LARGEST_DENOMINATOR = 2**20
 
 
 @rule(*tf_ops("Floor Ceil Cast"), owner=STABLEHLO, order=Order.FLATTENING)
@@ -23,7 +23,7 @@ def size_quotients(op: Op, build: Builder) -> Value | None:
     if (op.name == "tf.Cast" and result.element not in ("i32", "i64")) or not has_open_inputs(op):
         return None
     found = _scaled(op.operands[0], build)
-    if found is None or traced(Sizes(build), found[0]) is None:
+    if found is None or not decides_a_size(result) or traced(Sizes(build), found[0]) is None:
         return None
     whole, ratio = found
     sign = -1 if op.name == "tf.Ceil" else 1
@@ -44,7 +44,7 @@ def _scaled(x: Value, build: Builder) -> tuple[Value, Fraction] | None:
     if whole.element not in _FLOATS or values is None or values.ndim or not np.isfinite(values) or not values:
         return None
     ratio = Fraction(values.item()) if op.name == "tf.Mul" else 1 / Fraction(values.item())
-    is_exact = abs(ratio.numerator) <= _LARGEST_NUMERATOR and ratio.denominator <= _LARGEST_DENOMINATOR
+    is_exact = abs(ratio.numerator) <= LARGEST_FACTOR and ratio.denominator <= _LARGEST_DENOMINATOR
     return (whole, ratio) if is_exact else None
 
 

@@ -6,10 +6,15 @@ from functools import partial, reduce
 import numpy as np
 
 from tfviz.ir import Op, Value
+from tfviz.ir.flow import Use, flow_of
+from tfviz.repairs.analysis.bounds import LARGEST_SIZE
 from tfviz.repairs.builder import Decline
+from tfviz.repairs.rules.indexing.ranks import ELEMENTWISE
 from tfviz.repairs.rules.open_sizes.sizes import Size, Sizes
 
 _LONGEST_SHAPE = 32
+LARGEST_FACTOR = 2**8
+"""A product of a size with more than this may be rounded in `float32`, and may not fit in 32 bits."""
 # A narrower type might round or wrap a size. A boolean is held as 0 or 1.
 _ELEMENTS = ("i1", "i32", "i64", "f32", "f64")
 _REDUCTIONS = {
@@ -74,6 +79,12 @@ _ELEMENTWISE: dict[str, Callable[..., Size]] = {
 }
 
 
+def decides_a_size(value: Value) -> bool:
+    """Return whether `value` reaches an operand that sets an open size. Any other may not fit in 32 bits."""
+    users = (op for op, _ in _small_uses(value) if op.name not in ELEMENTWISE)
+    return any(result.tensor and not result.tensor.is_static for op in users for result in op.results)
+
+
 def known(sizes: Sizes, x: Value, what: str) -> list[Size]:
     if (found := traced(sizes, x)) is None:
         raise Decline(f"its {what} depends on more than whole-number arithmetic on the sizes of the inputs")
@@ -117,6 +128,8 @@ class _SizeTracer:
             return None
         if name == "Cast" and x.element == "i1":
             return self._each(_comparison("NE"), operands[0], 0)
+        if not _is_exact_in_32_bits(x, name, operands):
+            return None
         if name in _ELEMENTWISE:
             is_undefined = name in _DIVISIONS and 0 in operands[1]
             return None if is_undefined else self._each(_ELEMENTWISE[name], *operands)
@@ -125,6 +138,28 @@ class _SizeTracer:
     def _each(self, function: Callable[..., Size], *operands: object) -> object:
         arrays = [np.array(operand, object) for operand in operands]
         return np.frompyfunc(partial(function, self._sizes), len(arrays), 1)(*arrays)
+
+
+def _is_exact_in_32_bits(result: Value, name: str, operands: list[np.ndarray]) -> bool:
+    """Return whether `int32` gives what the op's own type does, where the final size fits."""
+    numbers = (abs(size) for operand in operands for size in operand.flat if isinstance(size, int))
+    largest = max(numbers, default=0)
+    if result.element == "i32" or name in ("Minimum", "Maximum", "ClipByValue", *_UNCHANGING, *_MOVES):
+        return True
+    # A larger constant was clipped, which only a bound can bear.
+    if largest >= LARGEST_SIZE:
+        return False
+    if name != "Mul" or largest <= LARGEST_FACTOR:
+        return True
+    # A large product that is divided again may be a small size, as in `n * 44100 // 16000`.
+    return not result.is_float and not any(op.name[3:] in _DIVISIONS for op, _ in _small_uses(result))
+
+
+def _small_uses(value: Value) -> list[Use]:
+    """Return the uses of `value`, and of all the small tensors that are computed from it."""
+    flow = flow_of(value.block.ops[0].module)
+    reached = flow.downstream([value], lambda op, at: all(map(_is_small, op.results)))
+    return [use for one in reached for use in flow.uses(one)]
 
 
 def _is_small(x: Value) -> bool:
