@@ -67,6 +67,14 @@ def assert_says_the_same(opened, run):
         assert repr(after.diff()) == repr(before.diff())
 
 
+def test_a_large_constant_is_left_out_in_pieces_too(tmp_path):
+    kernel = drawn(8, 32)
+    run = tfviz.lower(lambda x: [x @ part for part in tf.split(kernel, 4, 1)], inputs={"x": (2, 8)})
+    assert len(found_in(run.steps[-1].ir, kernel)) == 20
+    assert found_in(shared(run, tmp_path), kernel) == []
+    assert_says_the_same(tfviz.load(tmp_path / "shared.tfviz"), run)
+
+
 def network():
     layers = tf.keras.layers
     model = tf.keras.Sequential(

@@ -82,7 +82,9 @@ def holds(now, then):
 def test_a_released_file_says_all_that_it_said_then(name):
     opened = tfviz.load(FIRST_FORMAT.with_stem(name))
     text = gzip.decompress(FIRST_FORMAT.with_name(f"{name}.json.gz").read_bytes()).decode()
-    then = json.loads(text.replace('"target": "tosa"', '"target": "tosa-0.80"'))
+    # The file opens with its folders, and no output that is made for sharing has them.
+    assert "/models/" not in text or "/models/missing.pb" in opened.table().error.iloc[-1]
+    then = json.loads(text.replace('"target": "tosa"', '"target": "tosa-0.80"').replace("/models/", ""))
     assert holds(json.loads(opened.to_json()), then)
     assert opened.to_html().lower().startswith("<!doctype html>")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tfviz.ir.syntax import quote
 
 # A file of one of these names is told from others only by its folder, which is the model's name.
-_MAIN_FILES = ("saved_model.pb", "saved_model.pbtxt", "config.json")
+MAIN_FILES = ("saved_model.pb", "saved_model.pbtxt", "config.json")
 _ROOTS = ("home", "Users", "tmp", "var", "mnt", "media", "opt", "srv", "usr", "private", "Volumes", "nfs")
 _START = r"(?:(?<![\w/.~)\]}>*-])|(?<=table_)|(?<=file://)|(?<=\\0A)|(?<=\\n))"
 _ANCHOR = r"(?:~\w*/|(?:\.\./)+|/)"
@@ -44,7 +44,7 @@ def shared_path(path: str) -> str:
     if not names_folders(path):
         return path
     parts = [part for part in path.split("/") if part not in ("", ".", "..", "~")]
-    return "/".join(parts[-2:] if parts and parts[-1] in _MAIN_FILES else parts[-1:]) or "."
+    return "/".join(parts[-2:] if parts and parts[-1] in MAIN_FILES else parts[-1:]) or "."
 
 
 class FolderRemover:

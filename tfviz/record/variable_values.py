@@ -89,8 +89,13 @@ class VariableValues:
         private = (key[0] for key, is_private in self._of_snapshots.items() if is_private)
         numbers = [number for values in private if isinstance(values, tuple) for number in values]
         for op, _ in self._held:
+            # A table of ids would take every count and size out of the messages.
+            is_table = (
+                bool(op.results) and not op.results[0].is_float and op.origin not in self._record.variables
+            )
             if (
-                (values := dense_array(op.literal)) is not None
+                not is_table
+                and (values := dense_array(op.literal)) is not None
                 and values.dtype.kind != "c"
                 and any(values.strides)
             ):
@@ -103,12 +108,19 @@ class VariableValues:
 
     @cached_property
     def _variables(self) -> list[tuple[Op, ValueLiteral]]:
-        """The ops of the import that hold a variable's value or its stand-in, each with that literal."""
+        """The ops of the import that hold a variable's value or its stand-in, each with that literal.
+
+        A large constant counts as a variable, since a pass may split it into small ones.
+        """
         text, nodes = self._record.steps[0].ir, set(self._record.variables)
-        if not nodes and not any(name in text for name in (*_GLOBALS, *_ASSIGNMENTS)):
+        large = {literal.text for literal in literals(text) if literal.is_large}
+        if not nodes and not large and not any(name in text for name in (*_GLOBALS, *_ASSIGNMENTS)):
             return []
         holders = [
-            op for op in self._import.ops if op.name in _GLOBALS or (op.is_constant and op.origin in nodes)
+            op
+            for op in self._import.ops
+            if op.name in _GLOBALS
+            or (op.is_constant and (op.origin in nodes or op.literal.rpartition(" : ")[0] in large))
         ]
         for op in self._import.ops:
             if op.name in _ASSIGNMENTS and op.operands:
@@ -220,7 +232,7 @@ class VariableValues:
         module, flow = self._import, flow_of(self._import)
         starts = [value for op, _ in self._held for value in op.results]
         reads = []
-        if any(op.origin not in self._record.variables for op, _ in self._held):
+        if any(op.name in (*_GLOBALS, *_ASSIGNMENTS) for op in module.ops):
             # Any read may be one of a variable that is not frozen yet.
             reads = [value for op in module.ops if op.name in _READS for value in op.results]
 

@@ -10,6 +10,7 @@ from typing import Any
 from tfviz import files
 from tfviz.engine import tools
 from tfviz.errors import InputError
+from tfviz.record.folders import MAIN_FILES
 from tfviz.repairs import Repair
 from tfviz.runner.job import TOOL_SETTING, Job, own_repairs_of, settled
 from tfviz.sources.huggingface import ModelRef
@@ -17,7 +18,6 @@ from tfviz.sources.logs.folders import dump_files
 from tfviz.targets import Target, target_named
 
 # The parts of a model's folder are told by name, so that results can be written beside them, and again.
-_MAIN_FILES = ("saved_model.pb", "saved_model.pbtxt", "config.json")
 _PART_FOLDERS = ("variables", "assets", "assets.extra", "debug")
 _PART_FILES = (
     *("*.pb", "*.pbtxt", "*.h5", "*.npz", "*.safetensors", "*.bin", "*.msgpack", "*.ckpt*", "*.model"),
@@ -39,7 +39,7 @@ def files_of_model(source: Any) -> files.Sources:
     if not isinstance(source, str | os.PathLike):
         return ()
     found = _existing([source]) or _existing([os.fspath(source).strip()])
-    if not found or not (found[0].is_dir() or found[0].name in _MAIN_FILES):
+    if not found or not (found[0].is_dir() or found[0].name in MAIN_FILES):
         return found
     folder = found[0] if found[0].is_dir() else found[0].parent
     parts = [file for pattern in _PART_FILES for file in folder.glob(pattern)]

@@ -176,8 +176,7 @@ def as_typed(cell: str) -> str:
 
 
 def as_json(record: SurveyRecord) -> list[dict[str, Any]]:
-    # The JSON of a file from an earlier release says all that it said then.
-    shared = shareable_survey(record) if record.has_shareable_results else record
+    shared = shareable_survey(record)
     return [_row_json(shared, row) for row in shared.rows]
 
 
