@@ -2,8 +2,10 @@
 
 from tfviz.ir import Op, Value
 from tfviz.ir.flow import flow_of
-from tfviz.repairs.definition import rule
+from tfviz.repairs.definition import rule, tf_ops
 from tfviz.repairs.patch import Patch
+
+_UNIFORM = tf_ops("RandomUniform StatelessRandomUniform StatelessRandomUniformV2")
 
 
 @rule(tidy="canonicalize")
@@ -11,7 +13,7 @@ def idle_dropout(patch: Patch) -> int:
     """Removes dropout whose probability of keeping is the constant 1."""
     count = 0
     for op in patch.module.ops:
-        if op.name == "tf.RandomUniform" and not op.is_wrapped and (chain := _to_mask(op.results[0])):
+        if op.name in _UNIFORM and not op.is_wrapped and (chain := _to_mask(op.results[0])):
             mask = chain[-1].results[0].tensor
             if mask is not None and mask.is_static:
                 patch.rewriter.replace(chain[-1], [patch.before(chain[-1]).full(mask.sizes, 1, mask.element)])
@@ -23,7 +25,7 @@ def idle_dropout(patch: Patch) -> int:
 
 def _to_mask(drawn: Value) -> list[Op]:
     """The ops from the draw to a mask that is all ones. Empty where there is none."""
-    if len(drawn.users) != 1 or drawn.tensor is None or drawn.tensor.element not in ("f32", "f64"):
+    if len(drawn.users) != 1 or not drawn.is_float:
         return []
     [user] = drawn.users
     sources = [one for x in user.operands if x is not drawn for one in flow_of(user.module).sources(x)]
