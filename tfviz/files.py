@@ -22,6 +22,7 @@ Sources = tuple[Path, ...]
 GZIP_START = b"\x1f\x8b"
 # In order of preference: the library's own ranking takes a short `3×5` for cp1252. The last fits every file.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_MODEL_FILES = ("*.pb", "*.pbtxt", "*.keras", "*.h5", "*.safetensors", "*.tflite", "variables/variables.*")
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -112,6 +113,9 @@ def require_writable(path: PathLike, sources: Sources = ()) -> None:
     if not file.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {file.parent} does not exist. Create it first.")
     require_outside(path, sources)
+    # A model that was loaded in Python does not say where it came from.
+    if file.is_file() and any(map(file.resolve().match, _MODEL_FILES)):
+        raise InputError(f"Writing {path} would overwrite a model's file. Choose another name.")
     # A rename ignores the file's own permissions, and so does `os.access` for root.
     if file.is_file() and not (file.stat().st_mode & _WRITABLE and os.access(file, os.W_OK)):
         raise InputError(f"Cannot write {path}: it is write-protected. Choose another name, or remove it.")

@@ -6,6 +6,7 @@ import stat
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from support import CASES, ROOT, case
 
 import tfviz
@@ -60,6 +61,17 @@ def test_a_saved_model_is_safe_and_takes_results_beside_it():
             run.save("model/variables/new")
         run.write("model/out.mlir")
         run.to_json("model/report.json")
+
+
+def test_a_model_that_was_loaded_in_python_is_safe(tmp_path):
+    module = tf.Module()
+    module.scale = tf.Variable(2.0)
+    module.run = tf.function(lambda x: x * module.scale, input_signature=[tf.TensorSpec([2])])
+    tf.saved_model.save(module, tmp_path / "loaded")
+    run = tfviz.lower(tf.saved_model.load(tmp_path / "loaded"))
+    for part in ("saved_model.pb", "variables/variables.index"):
+        with pytest.raises(tfviz.InputError, match="would overwrite"):
+            run.save(tmp_path / "loaded" / part)
 
 
 def test_a_transformers_folder_has_parts_and_room_for_results():

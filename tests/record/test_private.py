@@ -75,6 +75,27 @@ def test_a_large_constant_is_left_out_in_pieces_too(tmp_path):
     assert_says_the_same(tfviz.load(tmp_path / "shared.tfviz"), run)
 
 
+def test_statistics_that_keras_traces_as_constants_and_tables_are_left_out(tmp_path):
+    import keras
+
+    normalize = keras.layers.Normalization()
+    normalize.adapt(drawn(9, 3) * 70)
+    model = keras.Sequential([keras.Input((3,)), normalize])
+    model.export(tmp_path / "exported", verbose=False)
+    table = tf.lookup.experimental.MutableHashTable("int32", "float32", -1)
+    table.insert(IDS[:3], drawn(3))
+    statistics = [weight.numpy() for weight in normalize.weights[:2]]
+    for source, inputs, values in (
+        (model, None, statistics),
+        (tmp_path / "exported", None, statistics),
+        (tf.saved_model.load(tmp_path / "exported"), None, statistics),
+        (lambda x: table.lookup(x), {"x": "2:int32"}, [IDS[:3], drawn(3)]),
+    ):
+        run = tfviz.lower(source, inputs=inputs, repair=True)
+        assert len(found_in(text_of(run), *values)) == 6
+        assert found_in(shared(run, tmp_path), *values) == []
+
+
 def network():
     layers = tf.keras.layers
     model = tf.keras.Sequential(

@@ -53,6 +53,11 @@ def from_traced(
         shapes,
         traced.notes,
         traced.domains,
+        [
+            Content(tuple(variable.shape), tf.as_dtype(variable.dtype).as_datatype_enum, variable.numpy)
+            for variable in traced.variables
+            if hasattr(variable, "numpy")
+        ],
     )
 
     def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
@@ -68,14 +73,18 @@ def from_traced(
     )
 
 
-def from_callable(function: Any, choices: Choices, fixes_batch: bool = False) -> FrozenGraph:
+def from_callable(
+    function: Any, choices: Choices, fixes_batch: bool = False, owner: Any = None
+) -> FrozenGraph:
+    """`owner` is the module or the loaded model that the function belongs to."""
     specs: tuple[InputSpec, ...] | None = choices.inputs
     if not isinstance(function, tf.types.experimental.ConcreteFunction):
         function, specs = _concrete(function, choices.inputs)
     count = len(function.inputs) - len(function.captured_inputs)
     names = tuple(tensor.op.name for tensor in function.inputs[:count])
+    variables = tuple(getattr(owner, "variables", ()))
     return from_traced(
-        Traced(function, names, result_names(function.structured_outputs)),
+        Traced(function, names, result_names(function.structured_outputs), variables=variables),
         specs,
         choices.outputs,
         fixes_batch=fixes_batch,

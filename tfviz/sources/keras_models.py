@@ -46,7 +46,8 @@ def from_model(model: Any, choices: Choices) -> FrozenGraph:
     layer_names = tuple(getattr(model, "output_names", None) or ())
     if len(set(layer_names)) == len(names) and not isinstance(function.structured_outputs, dict):
         names = layer_names
-    traced = Traced(function, tuple(tensor.name for tensor in inputs), names, notes=notes, owner=model)
+    input_names, variables = tuple(tensor.name for tensor in inputs), tuple(model.weights)
+    traced = Traced(function, input_names, names, notes=notes, owner=model, variables=variables)
     return functions.from_traced(traced, None, choices.outputs)
 
 

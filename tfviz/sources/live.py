@@ -19,11 +19,11 @@ def load(source: Any, choices: Choices) -> tuple[str, str, FrozenGraph]:
         return (
             name,
             "saved-model",
-            functions.from_callable(source.signatures[name], choices, choices.fixes_batch),
+            functions.from_callable(source.signatures[name], choices, choices.fixes_batch, source),
         )
     if isinstance(source, tf.Module) and not callable(source) and (methods := _traced_methods(source)):
         name = functions.choose_signature(methods, choices.signature)
-        return name, "function", functions.from_callable(getattr(source, name), choices)
+        return name, "function", functions.from_callable(getattr(source, name), choices, owner=source)
     choices.refuse_signature()
     if huggingface.is_model(source):
         traced = huggingface.trace(source, choices.inputs, choices.outputs, True, 0)

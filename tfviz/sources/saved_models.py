@@ -35,7 +35,8 @@ def from_file(path: str, choices: Choices) -> FrozenGraph:
     read = _checkpoint_reader(folder)
 
     def frozen(graph: Graph, ends: Ends, *more: str) -> FrozenGraph:
-        noted = replace(ends, notes=(*notes, *filter(None, more), *ends.notes))
+        variables = [node.content for node in graph.nodes.values() if node.content and is_variable(node)]
+        noted = replace(ends, notes=(*notes, *filter(None, more), *ends.notes), variables=variables)
         return FrozenGraph(graph, noted, choices.inputs, None, fixes_batch=choices.fixes_batch)
 
     signatures = sorted(name for name in meta.signature_def if not name.startswith("__saved_model_"))

@@ -18,6 +18,8 @@ class Traced:
     owner: Any = None
     """The model, kept alive because a function holds its variables weakly."""
     domains: dict[str, Domain] = field(default_factory=dict)
+    variables: tuple[Any, ...] = ()
+    """All of the model's, also those that the function does not capture."""
 
 
 def trace_python(function: Any, *arguments: Any, **keywords: Any) -> Any:

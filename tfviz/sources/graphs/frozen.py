@@ -15,6 +15,7 @@ from tfviz.ir import blobs
 from tfviz.ir.types import Shape
 from tfviz.record.model import Tensor
 from tfviz.sources.complaints import complaint
+from tfviz.sources.graphs.copies import copies_of
 from tfviz.sources.graphs.freezing import freeze
 from tfviz.sources.graphs.importer import BLOB_ATTRIBUTE, GraphImport
 from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, shape_proto
@@ -38,6 +39,8 @@ class Ends:
     output_shapes: Sequence[Shape | None] = ()
     notes: tuple[str, ...] = ()
     domains: dict[str, Domain] = field(default_factory=dict)
+    variables: Sequence[Content] = ()
+    """All of the model's, as the graph may hold a copy of one that it never reads."""
 
 
 class FrozenGraph:
@@ -54,7 +57,8 @@ class FrozenGraph:
     ) -> None:
         body = ends.body
         graph.inline(body)
-        table_notes = freeze_tables(graph, body)
+        copies = copies_of(ends.variables, body)
+        entries, table_notes = freeze_tables(graph, body)
         frozen = freeze(body)
         names = dict(zip(body.arguments, ends.input_names, strict=True))
         taken = Names(ends.input_names)
@@ -74,7 +78,7 @@ class FrozenGraph:
                 node.attributes.pop("_output_shapes", None)
         for node, tensor in zip(body.arguments, self._inputs, strict=True):
             node.become_placeholder(tensor.shape, node.attribute("dtype").type)
-        self._states, self._constants = frozen.states, frozen.constants
+        self._states, self._constants = frozen.states, [*frozen.constants, *copies, *entries]
         for node in self._states:
             node.content = Content(node.recorded_shape(), node.attribute("dtype").type, None)
             node.become_placeholder((), RESOURCE)

@@ -13,20 +13,28 @@ _FIND = "LookupTableFindV2"
 _INITIALIZERS = ("LookupTableImportV2", "InitializeTableV2")
 
 
-def freeze_tables(graph: Graph, body: Body) -> tuple[str, ...]:
-    """Each lookup becomes a search in constants. `body` has no calls. Gives the notes."""
-    nodes, frozen = body.nodes(), []
+def freeze_tables(graph: Graph, body: Body) -> tuple[list[Node], tuple[str, ...]]:
+    """Turn each lookup of `body`, which has no calls, into a search in constants.
+
+    Return the constants that hold the tables' entries, and the notes.
+    """
+    nodes, frozen, held = body.nodes(), [], []
     for node in (node for node in nodes if node.op == _FIND):
         table, dtypes = node.inputs[0][0], [tf.as_dtype(node.attribute(key).type) for key in ("Tin", "Tout")]
         is_only_read = all(user.op == _FIND for user in nodes if (table, 0) in user.inputs)
         is_numeric = dtypes[0].is_integer and (dtypes[1].is_integer or dtypes[1].is_floating)
         entries = _entries(graph, table, dtypes) if is_only_read and is_numeric else None
         if entries is not None and entries[0].size and entries[1].ndim == 1:
-            node.replacement = [_search(node, entries[0], entries[1], dtypes)]
+            order = np.argsort(entries[0])
+            keys, values = (
+                constant(f"{node.name}/{name}", column[order], dtype)
+                for name, column, dtype in zip(("keys", "values"), entries, dtypes, strict=True)
+            )
+            node.replacement = [_search(node, (keys, 0), (values, 0), order.size, dtypes)]
+            held += [keys, values]
             frozen.append(node.name)
-    return (
-        (f"These lookups in constant tables became searches in constants: {some(frozen)}.",) if frozen else ()
-    )
+    note = f"These lookups in constant tables became searches in constants: {some(frozen)}."
+    return held, (note,) if frozen else ()
 
 
 def _entries(graph: Graph, table: Node, dtypes: list[Any]) -> list[np.ndarray] | None:
@@ -47,24 +55,24 @@ def _entries(graph: Graph, table: Node, dtypes: list[Any]) -> list[np.ndarray] |
     return [tf.make_ndarray(one.attribute("value").tensor) for one in sources] if is_constant else None
 
 
-def _search(find: Node, keys: np.ndarray, values: np.ndarray, dtypes: list[Any]) -> Output:
+def _search(find: Node, keys: Output, values: Output, count: int, dtypes: list[Any]) -> Output:
     _, wanted, default = find.inputs
-    order, (of_keys, of_values) = np.argsort(keys), dtypes
+    of_keys, of_values = dtypes
 
-    def known(name: str, value: Any, dtype: Any = tf.int32) -> Output:
-        return constant(f"{find.name}/{name}", value, dtype), 0
+    def known(name: str, value: Any) -> Output:
+        return constant(f"{find.name}/{name}", value, tf.int32), 0
 
     def apply(op: str, name: str, *inputs: Output, **types: Any) -> Output:
         attributes = {key: AttrValue(type=dtype.as_datatype_enum) for key, dtype in types.items()}
         return Node(f"{find.name}/{name}", op, attributes, list(inputs)), 0
 
     row = apply("Reshape", "row", wanted, known("row_shape", [1, -1]), T=of_keys)
-    bounds = known("bounds", keys[order][None], of_keys)
+    bounds = apply("Reshape", "bounds", keys, known("bounds_shape", [1, count]), T=of_keys)
     places = apply(
         "Minimum",
         "last",
         apply("LowerBound", "search", bounds, row, T=of_keys),
-        known("end", keys.size - 1),
+        known("end", count - 1),
         T=tf.int32,
     )
     places = apply("Reshape", "places", places, apply("Shape", "shape", wanted, T=of_keys), T=tf.int32)
@@ -72,7 +80,7 @@ def _search(find: Node, keys: np.ndarray, values: np.ndarray, dtypes: list[Any])
         apply(
             "GatherV2",
             name,
-            known(f"{name}s", table[order], dtype),
+            table,
             places,
             known(f"{name}_axis", 0),
             Tparams=dtype,
