@@ -116,6 +116,12 @@ def test_a_larger_tolerance_is_advised_only_where_rounding_explains_the_error():
     assert tfviz.lower(traced(tf.tanh, [8])).check(tolerance=1e-4)
 
 
+def test_a_mismatch_names_the_users_own_repair():
+    run = tfviz.lower(traced(tf.abs, [4]), repair=[RELU_FOR_ABS])
+    assert not run.check() and "`planted`" in run.findings[0].next_step
+    assert "--repair-with REPAIRS.py" in run.findings[0].reproducer
+
+
 def old_dropout(x, keep):
     return x / keep * tf.floor(keep + tf.random.uniform(tf.shape(x), 0.0, 1.0))
 
@@ -123,7 +129,8 @@ def old_dropout(x, keep):
 @pytest.mark.parametrize(("target", "repair"), [("tosa", True), ("stablehlo", False)])
 def test_dropout_that_keeps_everything_is_checked(target, repair):
     def model(x):
-        return tf.nn.dropout(tf.tanh(x), tf.constant(0.0)), old_dropout(x, 1 - tf.constant(0.0))
+        halves = [tf.nn.dropout(tf.cast(x, dtype), tf.zeros([], dtype)) for dtype in ("float16", "bfloat16")]
+        return tf.nn.dropout(tf.tanh(x), tf.constant(0.0)), old_dropout(x, 1 - tf.constant(0.0)), halves
 
     assert tfviz.lower(traced(model, [3, 8]), target, repair=repair).check().outcome == "match"
 

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from diagnosing import explained, only
 from repair_cases import Draw, assert_complete, lower
-from support import traced
+from support import assert_right, traced
 
 import tfviz
 from tfviz.targets import TARGETS
@@ -78,6 +78,22 @@ def test_a_size_whose_arithmetic_outgrows_32_bits_is_right_or_left(dtype):
 
     if lower(traced(model, [None]), "stablehlo").verdict.status == "complete":
         assert_right_at(model, [None], [(160_000,)])
+
+
+def test_a_signal_with_an_open_batch_is_cut_into_frames():
+    assert_right_at(
+        lambda x: [tf.signal.frame(x, 16, 8), tf.signal.frame(x, 6, 4, True)], [None, 64], [(2, 64)]
+    )
+    assert_right(traced(lambda x: tf.abs(tf.signal.stft(x, 16, 8)), [None, 64]), "stablehlo")
+
+
+def test_a_length_that_must_be_a_multiple_is_tried_and_suggested():
+    def model(x):
+        rows = tf.reshape(x, [-1, 100])
+        return tf.pad(rows, [[0, tf.cast(tf.sqrt(tf.cast(tf.shape(rows)[0], tf.float32)), tf.int32)], [0, 0]])
+
+    finding = only(explained(traced(model, tf.TensorSpec([None], name="x")), "stablehlo", repair=True))
+    assert finding.cause == "dynamic-shape" and '"x": (100,)' in finding.next_step
 
 
 def test_an_open_length_is_mirrored():

@@ -57,6 +57,12 @@ def test_a_keras_embedding_takes_int64_ids_with_no_option(tmp_path):
     assert run.check(np.int64([[-50, -1, 0, 1, 49, 0]]))
 
 
+def test_each_column_of_ids_may_have_its_own_table():
+    ids = keras.Input((3,), dtype="int64")
+    users, items = (keras.layers.Embedding(9 + at, 2, "he_normal")(ids[:, at]) for at in range(2))
+    assert_right(keras.Model(ids, users * items))
+
+
 def test_values_that_need_only_their_low_bits_match_on_large_inputs():
     run = tfviz.lower(traced(lambda x: tf.cast(x * 3, "int32"), tf.TensorSpec([4], "int64")), repair=True)
     assert run.check().outcome == "match" and "large" in run.last_check.method

@@ -28,10 +28,11 @@ from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding, Record
 from tfviz.record.variable_values import VariableValues
 from tfviz.record.verdict import assess, final_module, legalizing_steps
+from tfviz.repairs import Repair
 from tfviz.sources import open_source
 from tfviz.sources.request import TFLITE
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
-from tfviz.wording import code, some
+from tfviz.wording import code, listed, some
 
 # The search stops at the first batch that has a wrong op, and each batch costs one compilation.
 _BATCH = 24
@@ -135,7 +136,7 @@ class Blame:
                 self._step(),
                 f"{code(op.name)} at {code(op.origin)} is the first op whose result is not TensorFlow's.",
                 (difference, evidence),
-                f"{self._advice()} with a saved lowering (`--save`).",
+                f"{self._advice(op.name)} with a saved lowering (`--save`).",
                 {op.name: 1},
                 (op.origin,),
             )
@@ -159,7 +160,14 @@ class Blame:
             engine.call(function, *arguments, returns=list[Probe], timeout=limits.IMPORT_SECONDS)
         )
 
-    def _advice(self) -> str:
+    def _own_repairs(self) -> list[Repair]:
+        """Return the repairs that the user wrote, and that fired."""
+        fired = {step.name for step in self._record.steps}
+        return [one for one in self._plan.own_repairs or () if one.name in fired and not one.is_lossy]
+
+    def _advice(self, op: str = "") -> str:
+        if names := [repair.name for repair in self._own_repairs() if op in repair.ops]:
+            return f"Correct your repair {listed(names)}, which rewrites this op, or report it"
         return "Report it" if self._record.repair else "Lower with `--repair`, or report it"
 
     def _first_fault(self, probes: list[Probe]) -> _Divergence | None:
@@ -222,7 +230,7 @@ class Blame:
         subject = f"`{op}`{f' at `{origin}`' if origin else ''} is the first op"
         if self._is_judge:
             message = f"{subject} whose lowering gives other values than TensorFlow."
-            advice = self._advice()
+            advice = self._advice(op)
         else:
             message = (
                 f"{subject} that {self._runner.identify()} gets wrong. The lowering is right: on "
@@ -246,7 +254,9 @@ class Blame:
         """With `--check` in its command only where that command was seen to show the fault."""
         target, inputs = self._record.target, fault.execution.inputs
         passes = self._plan.passes
-        chosen = (f"--repair-with {one.name} " for one in self._plan.own_repairs or () if one.is_lossy)
+        chosen = [f"--repair-with {one.name} " for one in self._plan.own_repairs or () if one.is_lossy]
+        if self._own_repairs():
+            chosen.append("--repair-with REPAIRS.py ")
         repair = "".join(chosen) or "--repair " * self._record.repair
         on = "" if self._is_judge else f" --on {self._runner.name}"
         texts = [fault.probe.text]

@@ -128,7 +128,8 @@ class _Checker:
         original = None
         with suppress(InputError):
             original = self._artifact.source.reference(trial.feed, self._settings.seed)
-        if original is None:
+        # With oneDNN, as in the user's own process, some kernels give an empty result another shape.
+        if original is None or not any(array.size for array in (*original, *trial.trace.outputs)):
             return None
         outputs = compare_all(trial.trace.outputs, original, None, subject.output_names)
         wrong = [at for at, one in enumerate(outputs) if not one.matches]

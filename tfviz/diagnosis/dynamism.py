@@ -5,7 +5,7 @@ from tfviz.ir import Module, Op, Value
 Root = Value | Op
 """An argument of the entry function, or an op."""
 
-_SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
+_SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank", "stablehlo.get_dimension_size")
 # Named so that they are known even where their operands are dynamic too. Others are found by their types.
 SELECTIONS = (
     "tf.Where",

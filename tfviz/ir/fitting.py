@@ -13,7 +13,7 @@ _IMAGE_OPS = ("tf.Conv2D", "tf.DepthwiseConv2dNative")
 def fitting_shape(argument: Value) -> Shape | None:
     """Its own shape, with the rank and the sizes that its users need. The others stay open."""
     shape = argument.tensor.shape if argument.tensor else None
-    if shape is not None and None not in shape[1:]:
+    if shape is not None and None not in (shape[1:] or shape):
         return shape
     uses = [
         use

@@ -118,7 +118,11 @@ def _sized_module(
 ) -> tuple[dict[Value, TensorType], str | None]:
     """Static types for the dynamic arguments, and what the legalizer would then get."""
     guesses = [
-        {value: _sized(_hinted(value), *guess) for value in arguments if value.tensor and is_dynamic(value)}
+        {
+            value: _sized(_hinted(diagnosis, value), *guess)
+            for value in arguments
+            if value.tensor and is_dynamic(value)
+        }
         for guess in _GUESSED_SIZES
     ]
     for sizes in guesses if diagnosis.prober else ():
@@ -129,9 +133,12 @@ def _sized_module(
     return guesses[0], None
 
 
-def _hinted(argument: Value) -> TensorType:
+def _hinted(diagnosis: Diagnosis, argument: Value) -> TensorType:
+    """Return the argument's type with the sizes that the model's own ops need, which repairs may hide."""
     assert argument.tensor is not None
-    return TensorType(fitting_shape(argument), argument.tensor.element)
+    entry = diagnosis.module(diagnosis.unrepaired).entry
+    own = entry.arguments[argument.position : argument.position + 1] if entry else []
+    return TensorType(fitting_shape(own[0] if own else argument), argument.tensor.element)
 
 
 def _sized(type: TensorType, first: int, other: int) -> TensorType:

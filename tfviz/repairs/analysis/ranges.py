@@ -80,15 +80,18 @@ class Ranges:
         is_outside = not self._unwrapped(value).within(limits_of(value.element))
         return is_outside and not (self._flow.is_needed(value) and self.ends_as_index(value))
 
-    def ends_as_index(self, value: Value, or_else: Callable[[Op], bool] = lambda op: False) -> bool:
-        """Whether it only picks rows. TensorFlow refuses an index that is out of range."""
+    def ends_as_index(self, value: Value, or_else: Callable[[Op, int], bool] = lambda op, at: False) -> bool:
+        """Return whether every use of `value` picks rows, or satisfies `or_else`.
+
+        TensorFlow refuses an index that is out of range.
+        """
 
         def passes(op: Op, at: int) -> bool:
             is_whole = bool(op.results) and op.results[0].element in ("i32", "i64")
-            return is_whole and not or_else(op) and (moves(op, at) or verb_of(op) in (*_WRAPPING, "cast"))
+            return is_whole and not or_else(op, at) and (moves(op, at) or verb_of(op) in (*_WRAPPING, "cast"))
 
         return all(
-            (op.name in GATHERS and at == 1) or or_else(op) for op, at in self._flow.ends(value, passes)
+            (op.name in GATHERS and at == 1) or or_else(op, at) for op, at in self._flow.ends(value, passes)
         )
 
     def _unwrapped(self, value: Value) -> Bounds:

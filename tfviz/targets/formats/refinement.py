@@ -1,5 +1,6 @@
 """Finds the ops of a StableHLO module whose sizes XLA cannot settle, which it has to before a run."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +18,7 @@ from tfviz.ir.types import TensorType
 # A later one is tried where the model does not accept an earlier one. The first takes the branches that pad
 # a length to a multiple, and the last has many divisors.
 _TRIED_SIZES = (17, 16, 1, 224, 720)
+_LARGEST_TRIED = 2**20
 # The operands that hold sizes.
 _SIZE_OPERANDS = {
     "stablehlo.dynamic_broadcast_in_dim": slice(1, 2),
@@ -43,7 +45,7 @@ def unsettled_ops(module: Module) -> list[Op]:
         return []
     marked = parse(stamped(module.text))
     is_fixed = all(x.tensor and x.tensor.is_static for x in entry.arguments)
-    for size in _TRIED_SIZES[: 1 if is_fixed else None]:
+    for size in _TRIED_SIZES[:1] if is_fixed else dict.fromkeys([*_TRIED_SIZES, *_multiples(module)]):
         lines = _ask(marked.text, entry.symbol, size)
         if lines == []:
             break
@@ -57,6 +59,13 @@ def unsettled_ops(module: Module) -> list[Op]:
         if refused := [op for op in roots if op not in sized or op.end_line in probed]:
             return [module.ops[op.index] for op in refused]
     return []
+
+
+def _multiples(module: Module) -> list[int]:
+    """Return the sizes that the module's reshapes ask for, and one that suits them all."""
+    reshaped = (op.results[0].shape or () for op in module.ops if op.name == "stablehlo.dynamic_reshape")
+    blocks = sorted({math.prod(size for size in shape if size) for shape in reshaped})
+    return [size for size in (math.lcm(*blocks), *blocks[-3:]) if size < _LARGEST_TRIED]
 
 
 def _roots(module: Module, lines: set[int]) -> list[Op]:

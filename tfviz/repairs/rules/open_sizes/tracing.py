@@ -26,7 +26,18 @@ _REDUCTIONS = {
     "Any": "maximum",
 }
 _UNCHANGING = ("Identity", "Cast", "Reshape", "ExpandDims", "Squeeze", "StopGradient", "Floor", "Ceil")
-_MOVES = ("Pack", "ConcatV2", "Unpack", "GatherV2", "StridedSlice", "Slice", "Transpose", "ReverseV2")
+_MOVES = (
+    "Pack",
+    "ConcatV2",
+    "Unpack",
+    "SplitV",
+    "Fill",
+    "GatherV2",
+    "StridedSlice",
+    "Slice",
+    "Transpose",
+    "ReverseV2",
+)
 
 
 def _plain(name: str) -> Callable[[Sizes, Size, Size], Size]:
@@ -65,6 +76,8 @@ _ELEMENTWISE: dict[str, Callable[..., Size]] = {
     "LogicalOr": _plain("maximum"),
     "LogicalNot": lambda sizes, x: sizes.apply("subtract", 1, x),
     "Neg": _negated,
+    "ZerosLike": lambda sizes, x: 0,
+    "OnesLike": lambda sizes, x: 1,
     "Abs": lambda sizes, x: sizes.apply("maximum", x, _negated(sizes, x)),
     "Square": lambda sizes, x: sizes.apply("multiply", x, x),
     "Relu": Sizes.at_least_zero,
@@ -172,12 +185,19 @@ def _moved(sizes: Sizes, op: Op, position: int, operands: list[np.ndarray]) -> o
         return np.stack(operands, op.attribute("axis", 0))
     if name == "Unpack":
         return np.take(first, position, op.attribute("axis", 0))
+    if name == "Fill":
+        return np.broadcast_to(others[0], op.results[0].sizes)
     if name == "ConcatV2":
         axis = operands[-1].item()
         return np.concatenate(operands[:-1], axis) if isinstance(axis, int) else None
     numbers = [other.ravel().tolist() for other in others]
     if not all(isinstance(number, int) for row in numbers for number in row):
         return None
+    if name == "SplitV":
+        axis = numbers[1][0]
+        lengths = [result.sizes[axis] for result in op.results if result.tensor and result.tensor.is_static]
+        is_known = len(lengths) == len(op.results)
+        return np.split(first, np.cumsum(lengths[:-1]), axis)[position] if is_known else None
     if name == "Transpose":
         return first.transpose(numbers[0])
     if name == "ReverseV2":

@@ -14,6 +14,7 @@ from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.signatures import stated_ranges
 from tfviz.ir.types import DTYPE_OF_ELEMENT
 from tfviz.repairs.analysis.bounds import UNBOUNDED, Bounds, limits_of
+from tfviz.repairs.analysis.moves import moves
 from tfviz.repairs.analysis.ranges import Ranges
 from tfviz.repairs.definition import Order, rule, tf_ops
 from tfviz.repairs.patch import Patch
@@ -66,6 +67,15 @@ def unproven(module: Module, unrepaired: Module, read: _Reader = lambda x: x.con
     """
     given = zip(module.entry.arguments if module.entry else (), _input_ranges(unrepaired, read), strict=False)
     ranges, flow = Ranges(module, read, dict(given)), flow_of(module)
+
+    def keeps_what_fits(op: Op, position: int) -> bool:
+        """A slice may take columns of ids, each of which is bounded by its own table."""
+        fitting = (x.element == "i64" and ranges.of(x).within(limits_of("i32")) for x in op.results)
+        return moves(op, position) and all(fitting)
+
+    def needs_only_low_bits(op: Op, position: int) -> bool:
+        return _cuts(op) or keeps_what_fits(op, position)
+
     arguments = [x for one in module.functions.values() if not one.is_private for x in one.arguments]
     for value in (*arguments, *(x for op in module.ops for x in op.results)):
         if (
@@ -77,7 +87,8 @@ def unproven(module: Module, unrepaired: Module, read: _Reader = lambda x: x.con
         # A float saturates on its way to 32 bits, so its low bits are lost too.
         is_from_float = value.producer is not None and any(x.is_float for x in value.producer.operands)
         is_bound = value.is_constant and all(op.name in _BOUNDED for op, _ in flow.uses(value))
-        if not is_bound and not ranges.ends_as_index(value, lambda op: not is_from_float and _cuts(op)):  # noqa: B023
+        suffices = keeps_what_fits if is_from_float else needs_only_low_bits
+        if not is_bound and not ranges.ends_as_index(value, suffices):
             return value
     return None
 
