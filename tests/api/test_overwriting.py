@@ -50,6 +50,12 @@ def test_every_writer_refuses_the_source_under_any_name(tmp_path, monkeypatch):
     refuses(lambda path: graph.render(outfile=path), "picture.svg")
 
 
+def test_a_backend_that_was_read_in_another_folder_is_safe(monkeypatch):
+    backend = tfviz.Backend.read("npu.toml")
+    monkeypatch.chdir("dumps")
+    refuses(tfviz.lower("../net.mlir", backend).to_json, "../npu.toml")
+
+
 def test_a_saved_model_is_safe_and_takes_results_beside_it():
     case("saved-model-with-variables").save("model")
     parts = [path for path in Path("model").rglob("*") if path.is_file()]

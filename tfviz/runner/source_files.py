@@ -51,7 +51,7 @@ def files_of_options(
 ) -> files.Sources:
     """Returns the files of the backends among `targets`, of the repairs in `repair`, and of `tool`."""
     program = os.fspath(tool or os.environ.get(TOOL_SETTING, ""))
-    backends = [target.backend.file for target in targets if target.backend]
+    backends = [target.backend_path for target in targets]
     return _existing(
         [*backends, program and tools.find(program), *map(_file_of, own_repairs_of(repair) or ())]
     )

@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+from dataclasses import replace
 
 from tfviz.errors import InputError, unknown
 from tfviz.targets.backends import Backend, target_of
@@ -40,4 +41,4 @@ def target_named(choice: TargetChoice | Target) -> Target:
         choice = Backend.read(name)
     if choice.description.name.lower() in TARGETS:
         raise InputError(f"{choice.description.name} is a target already. Give the backend another name.")
-    return target_of(choice.description, choice.rule)
+    return replace(target_of(choice.description, choice.rule), backend_path=choice.absolute_path)

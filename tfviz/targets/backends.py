@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from tfviz import files, limits
@@ -66,6 +67,7 @@ class Backend:
         spellings = {one: op for op in sorted(known) for one in (op.partition(".")[2], op)}
         given = {one: "" for word in _GIVEN for one in (word, f"{dialect}.{word}")}
         self.rule = rule
+        self.absolute_path: Path | None = None
         self.description = Description(
             " ".join(name.split()),
             target.name,
@@ -98,6 +100,7 @@ class Backend:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         backend.description = replace(backend.description, file=os.fspath(path))
+        backend.absolute_path = Path(path).expanduser().absolute()
         return backend
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from tfviz.errors import unknown
 from tfviz.ir import Op
@@ -59,6 +60,8 @@ class Target:
     """The part of the specification that is to be used."""
     rule: Callable[[Op], str | None] | None = None
     """Why the backend lacks an op that its description allows, or None."""
+    backend_path: Path | None = None
+    """The backend's file, as an absolute path that outlasts a change of the working folder."""
     converters: Mapping[str, str] = field(default_factory=dict)
     """For each dialect on the way, the pass that takes it further. `*` is any other."""
     signs: tuple[str, ...] = ()
