@@ -33,7 +33,8 @@ The cases lean toward awkward forms, so the counts say what to look out for, not
 
 ## Known miscompiles
 
-Each is found without a check, and `--repair` mends it. It makes the status `wrong`, or `partial`
+Each is found without a check, and `--repair` mends it, except for seeded random numbers that are neither
+uniform nor normal. A miscompile makes the status `wrong`, or `partial`
 where the module is invalid as well. An edge case shows only on NaN, on infinity or at the limits of a type.
 It gets an `edge-case` finding, and leaves the status alone. Its cases are run on such values.
 
