@@ -2,10 +2,12 @@
 SUITABLE = import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))
 PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 	$$python -c '$(SUITABLE)' 2>/dev/null && echo $$python && break; done)
+ENGINE_EXTRA = import tomllib; \
+	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["engine"], sep="\n")
 BIN = .venv/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: lab test lint install
+.PHONY: lab test lint install pins
 
 lab: .venv/installed
 	$(BIN)/tfviz lab $(LAB_FLAGS)
@@ -22,8 +24,14 @@ lint: .venv/installed
 
 install: .venv/installed
 
+# Renews the versions in the engine that tfviz installs for itself.
+pins: .venv/installed
+	$(BIN)/python -c '$(ENGINE_EXTRA)' | $(BIN)/uv pip compile - --quiet --python-version 3.11 \
+		--no-strip-markers --no-annotate --custom-compile-command 'make pins' $(PIN_FLAGS) \
+		--output-file tfviz/engine/requirements.txt
+
 $(BIN)/python:
-	@test -n "$(PYTHON)" || { echo "tfviz needs Python 3.11 or 3.12. Run: make PYTHON=/path/to/python3.12"; exit 1; }
+	@test -n "$(PYTHON)" || { echo "This install holds TensorFlow 2.18, which needs Python 3.11 or 3.12. With a later Python, run 'pip install .' and 'tfviz lab'. Or run: make PYTHON=/path/to/python3.12"; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python

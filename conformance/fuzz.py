@@ -17,7 +17,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal
 
-from tfviz.engine.client import SETTINGS
+from tfviz.engine.libraries import SETTINGS
 
 if __name__ == "__main__":
     # TensorFlow reads them as it is imported.

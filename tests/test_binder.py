@@ -19,5 +19,5 @@ def test_no_pin_replaces_a_package_of_the_image():
 def test_the_image_and_the_pins_meet_every_dependency():
     installed = pins("image.txt") | pins("requirements.txt")
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for requirement in map(Requirement, project["dependencies"]):
+    for requirement in map(Requirement, project["dependencies"] + project["optional-dependencies"]["engine"]):
         assert installed[canonicalize_name(requirement.name)] in requirement.specifier

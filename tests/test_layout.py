@@ -12,10 +12,10 @@ from tfviz.targets import TARGETS
 
 # A part imports only from the floors below its own.
 FLOORS = [
-    {"errors", "limits", "files", "scratch", "startup", "version", "wording"},
+    {"cache", "errors", "limits", "files", "scratch", "version", "wording"},
     {"ir", "pipelines"},
     {"engine"},
-    {"targets"},
+    {"targets", "startup"},
     {"record"},
     {"sources", "probing"},
     {"repairs"},
@@ -97,8 +97,8 @@ def test_nothing_tests_the_name_of_a_target():
         assert not {text for node in tests for text in strings(node)} & TARGETS.keys(), file
 
 
-def test_one_module_has_tensorflows_private_names():
-    for file, tree in outside("engine/private.py"):
+def test_two_modules_have_tensorflows_private_names():
+    for file, tree in outside("engine/private.py", "engine/pass_runner.py"):
         assert [name for name in imports(tree) if name.startswith("tensorflow.")] == [], file
 
 

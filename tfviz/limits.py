@@ -36,6 +36,8 @@ RUN_SECONDS = 1_800.0
 # How long the download of one file may wait for a rate limit. The Hub renews its quotas every five minutes.
 HUB_WAIT_SECONDS = 310.0
 _DEFAULT_PASS_SECONDS = 120.0
+CACHE_SETTING = "TFVIZ_CACHE_MB"
+_DEFAULT_CACHE_MB = 2_000
 
 
 def pass_seconds() -> float:
@@ -48,3 +50,15 @@ def pass_seconds() -> float:
     if not 0 < seconds < math.inf:
         raise InputError(f"TFVIZ_PASS_TIMEOUT is {setting!r}. Set it to a positive number of seconds.")
     return seconds
+
+
+def cache_bytes() -> int:
+    """Returns the size that the cache may have: `TFVIZ_CACHE_MB`, or 2 GB. With 0, it is off."""
+    setting = os.environ.get(CACHE_SETTING) or _DEFAULT_CACHE_MB
+    try:
+        megabytes = float(setting)
+    except ValueError:
+        megabytes = math.nan
+    if not 0 <= megabytes < math.inf:
+        raise InputError(f"{CACHE_SETTING} is {setting!r}. Set it to a number of MB, or to 0 for no cache.")
+    return int(megabytes * MB)

@@ -37,7 +37,7 @@ def folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextmanager
 def draft(path: Path) -> Iterator[None]:
-    """Remove the file at the absolute `path` when the block ends, or when the process dies inside it."""
+    """Remove the file or folder at the absolute `path` when the block ends, or the process dies in it."""
     with ExitStack() as cleanup:
         # A full temporary folder must not keep the user from saving a result elsewhere.
         with suppress(OSError):
@@ -45,8 +45,7 @@ def draft(path: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            with suppress(OSError):
-                path.unlink()
+            _remove_draft(path)
 
 
 def adopt() -> None:
@@ -102,8 +101,14 @@ def _remove_abandoned(parent: Path) -> None:
 def _remove(root: Path) -> None:
     for link in root.glob(f"*/{_DRAFT_LINK}"):
         with suppress(OSError):
-            link.readlink().unlink()
+            _remove_draft(link.readlink())
     shutil.rmtree(root, ignore_errors=True)
+
+
+def _remove_draft(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def _remove_once_input_closes(root: Path) -> None:

@@ -11,9 +11,9 @@ from support import CASES
 
 import tfviz
 from tfviz import engine
-from tfviz.engine import client, versions
+from tfviz.engine import client, selection
 from tfviz.engine.compiler import Compiler
-from tfviz.errors import InputError, PassFailure
+from tfviz.errors import PassFailure
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.runner import Job, run
 
@@ -24,8 +24,12 @@ DYNAMIC_SHAPE = """func.func @main(%x: tensor<?x4xf32>) -> tensor<2xi32> {
 }"""
 
 
+def supervisor():
+    return client._supervisors[selection.require()]
+
+
 def worker_pid():
-    return client._supervisor.idle[-1].pid
+    return supervisor().idle[-1].pid
 
 
 def on_the_way_into(pass_name, action):
@@ -101,20 +105,11 @@ def test_no_process_outlives_a_killed_caller_and_nothing_is_logged():
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
-@pytest.mark.parametrize(
-    ("package", "found", "wanted"), [("tensorflow", "2.20.0", "2.18"), ("transformers", "5.0.0", "4.57")]
-)
-def test_an_unsuitable_library_is_named_with_the_version_that_works(monkeypatch, package, found, wanted):
-    monkeypatch.setattr(versions, "installed", lambda name: found)
-    with pytest.raises(InputError, match=f"{package} {wanted}.*{found} is installed"):
-        versions.require(package)
-
-
 def test_a_token_that_is_set_later_reaches_the_worker(monkeypatch):
     engine.start()
     monkeypatch.setenv("HF_TOKEN", "set-later")
     engine.start()
-    assert psutil.Process(client._supervisor.process.pid).environ()["HF_TOKEN"] == "set-later"
+    assert psutil.Process(supervisor().process.pid).environ()["HF_TOKEN"] == "set-later"
 
 
 def test_the_callers_choice_of_keras_does_not_reach_a_transformers_model():

@@ -1,6 +1,5 @@
 """Long work: processes that die, the cache, executors, and real architectures."""
 
-import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +10,11 @@ import pytest
 from surveying import write_module
 
 import tfviz
+from tfviz.engine import versions
 from tfviz.errors import InputError
 from tfviz.pipelines import parse_passes
 from tfviz.survey import machine
-from tfviz.survey.cache import Cache
+from tfviz.survey.cache import ResultCache
 from tfviz.survey.listing import read_models
 from tfviz.survey.model import Result, Task
 
@@ -99,24 +99,24 @@ def test_an_interrupted_survey_resumes_on_a_dask_cluster(tmp_path):
 def test_the_cache_is_keyed_on_all_that_affects_a_result(tmp_path, monkeypatch):
     path = write_module(tmp_path / "model.mlir", "add")
     task, result = Task(read_models(path)[0][0], "tosa"), Result("complete", 1.0)
-    Cache(tmp_path / "cache").put(task, result)
+    ResultCache(tmp_path / "cache").put(task, result)
 
     def kept(**changes):
-        return Cache(tmp_path / "cache").get(replace(task, **changes))
+        return ResultCache(tmp_path / "cache").get(replace(task, **changes))
 
     assert kept() == kept(model=replace(task.model, name="renamed")) == result
     assert not kept(target="stablehlo") and not kept(repair=True) and not kept(check=True)
     assert not kept(passes=parse_passes("cse"))
     assert not kept(model=replace(task.model, inputs=("x=1",)))
     with monkeypatch.context() as patch:
-        patch.setattr(sys.modules[Cache.__module__], "installed", lambda library: "0.0")
+        patch.setattr(versions, "installed", lambda library: "0.0")
         assert not kept()
     write_module(path, "sqrt")
     assert not kept()
 
 
 def test_a_damaged_entry_is_a_miss(tmp_path):
-    cache, task = Cache(tmp_path), Task(read_models("bert")[0][0], "tosa")
+    cache, task = ResultCache(tmp_path), Task(read_models("bert")[0][0], "tosa")
     cache.put(task, Result("complete", 1.0))
     (entry,) = tmp_path.iterdir()
     whole = entry.read_bytes()

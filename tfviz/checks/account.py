@@ -9,7 +9,6 @@ from tfviz.checks.comparing.judging import Judgement
 from tfviz.checks.inputs.trials import Trial
 from tfviz.checks.references import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest
-from tfviz.engine import versions
 from tfviz.ir import Op, Value
 from tfviz.ir.flow import LOOPS
 from tfviz.record.model import (
@@ -46,8 +45,7 @@ def opening(comparison: OutputComparison) -> Check:
 
 
 def _runner_used(runner: Runner) -> RunnerUsed:
-    packages = {library: versions.installed(library) for library in runner.libraries}
-    return RunnerUsed(runner.name, runner.identify(), packages)
+    return RunnerUsed(runner.name, runner.identify(), runner.packages())
 
 
 def function_check(

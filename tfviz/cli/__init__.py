@@ -9,11 +9,18 @@ from collections.abc import Sequence
 
 from tfviz.cli import commands
 from tfviz.cli.arguments import parse_arguments
+from tfviz.cli.engine import engine
 from tfviz.cli.lab import lab
 from tfviz.errors import InputError, TfvizError, out_of_space
 from tfviz.views.summary import printable
 
-_COMMANDS = {"lab": lab, "lower": commands.lower, "show": commands.show, "survey": commands.survey}
+_COMMANDS = {
+    "engine": engine,
+    "lab": lab,
+    "lower": commands.lower,
+    "show": commands.show,
+    "survey": commands.survey,
+}
 _INTERRUPTED = 130
 
 

@@ -43,6 +43,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         ("lower", _lower, "take a model through the passes, and say what is left and why"),
         ("show", _show, "open a saved lowering or survey, or an IR dump log"),
         ("survey", _survey, "tabulate the coverage of many models"),
+        ("engine", _engine, "show the environment that has TensorFlow 2.18, or install or remove it"),
     ):
         add_flags(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
     words = list(_joined(words))
@@ -82,6 +83,13 @@ def _with_json_file(words: list[str]) -> list[str]:
         else word
         for word, following in pairwise([*words, ""])
     ]
+
+
+def _engine(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit status: 1 if there is no engine to show. TFVIZ_ENGINE names an engine of your own."
+    parser.add_argument(
+        "action", nargs="?", choices=["install", "remove"], help="for the engine that tfviz keeps"
+    )
 
 
 def _lab(parser: argparse.ArgumentParser) -> None:

@@ -17,26 +17,14 @@ import msgspec
 import psutil
 
 from tfviz import limits
-from tfviz.engine import wire
-from tfviz.engine.process import Child, kill_all, process_tree
+from tfviz.engine import selection, wire
+from tfviz.engine.interpreter import Interpreter
+from tfviz.engine.libraries import SETTINGS, Libraries
+from tfviz.engine.process import START_METHOD, Child, kill_all, process_tree, start_method
 from tfviz.errors import InputError, UnknownName, WorkerError
 
 _LOG_TAIL_BYTES = 4_000
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
-SETTINGS = {
-    "TF_CPP_MIN_LOG_LEVEL": "2",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "CUDA_VISIBLE_DEVICES": "-1",
-    # oneDNN's kernels, used on some CPUs, round differently and support fewer ranks. Checks must not vary by
-    # CPU.
-    "TF_ENABLE_ONEDNN_OPTS": "0",
-    # transformers builds Idefics on `tf.keras`, which must be tf-keras. The choice is fixed at first use.
-    "TF_USE_LEGACY_KERAS": "1",
-    # XLA must run a module as written: propagate NaN in a maximum, keep 16-bit precision, simplify no
-    # algebra.
-    "XLA_FLAGS": "--xla_cpu_enable_fast_min_max=false --xla_allow_excess_precision=false "
-    "--xla_disable_hlo_passes=algsimp",
-}
 # Libraries read these once, so a token or a proxy that the user sets later needs a new process.
 _DOWNLOAD_SETTING = re.compile(r"HF_(?:TOKEN|HOME|ENDPOINT|HUB_CACHE|HUB_OFFLINE)|\w+_PROXY", re.IGNORECASE)
 
@@ -45,35 +33,32 @@ class _Killed(WorkerError):
     """Another process ended the worker, or the system did."""
 
 
-def _download_settings() -> dict[str, str]:
-    return {name: os.environ[name] for name in os.environ if _DOWNLOAD_SETTING.fullmatch(name)}
+def _changeable_settings() -> dict[str, str]:
+    downloading = {name: os.environ[name] for name in os.environ if _DOWNLOAD_SETTING.fullmatch(name)}
+    return downloading | {START_METHOD: start_method()}
 
 
 class _Supervisor(Child):
-    """The caller's end of `tfviz.engine.server`."""
+    """The caller's end of `tfviz.engine.supervisor`."""
 
-    def __init__(self) -> None:
-        super().__init__("tfviz.engine.server", SETTINGS)
-        self.settings = _download_settings()
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.settings = _changeable_settings()
+        super().__init__(interpreter, "tfviz.engine.supervisor", SETTINGS | self.settings)
         self.idle: list[_Worker] = []
-        self._ready = False
+        self.libraries = Libraries.NONE
+        """What the next worker will have. A fork has all that the supervisor has loaded."""
         self._lock = threading.Lock()
 
-    def ask(self, worker: int | None, descriptors: tuple[int, ...] = ()) -> int:
-        """Forks a worker and returns its pid if `worker` is None.
-
-        Otherwise ends it and returns its exit code.
-        """
+    def ask(self, order: wire.Load | wire.Start | wire.End, descriptors: tuple[int, ...] = ()) -> int:
+        """Sends an order, and returns the reply, or 0 if the order has none."""
         with self._lock:
             try:
-                if not self._ready:
-                    if problem := wire.receive(self.connection, str):
-                        raise InputError(problem)
-                    self._ready = True
-                wire.send(self.connection, worker)
+                wire.send(self.connection, order)
                 if descriptors:
                     socket.send_fds(self.connection, [b"+"], descriptors)
-                return wire.receive(self.connection, int)
+                if not isinstance(order, wire.End) and self.settings[START_METHOD] == "fork":
+                    self.libraries = max(self.libraries, order.libraries)
+                return 0 if isinstance(order, wire.Load) else wire.receive(self.connection, int)
             except (EOFError, OSError):
                 self.end()
                 raise _Killed(
@@ -85,27 +70,35 @@ class _Supervisor(Child):
 
 
 class _Worker:
-    def __init__(self, supervisor: _Supervisor) -> None:
-        self._supervisor = supervisor
+    def __init__(self, supervisor: _Supervisor, libraries: Libraries) -> None:
+        self.supervisor, self.libraries = supervisor, max(libraries, supervisor.libraries)
         self._connection, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115  (lives until `end`)
         with theirs:
-            self.pid = supervisor.ask(None, (theirs.fileno(), self._log.fileno()))
+            self.pid = supervisor.ask(wire.Start(self.libraries), (theirs.fileno(), self._log.fileno()))
+        # The time that a worker takes to start does not count against a call's limit.
+        with self._ending_on_error():
+            if problem := wire.receive(self._connection, str):
+                raise InputError(problem)
 
     def exchange(self, call: wire.Call, timeout: float) -> wire.Reply:
         self._log.truncate(0)
-        try:
+        with self._ending_on_error():
             wire.send(self._connection, call)
             if not self._is_readable(timeout):
                 raise WorkerError("timeout", f"Stopped after the time limit of {timeout:g} s.")
-            reply = wire.receive(self._connection, wire.Reply)
+            return wire.receive(self._connection, wire.Reply)
+
+    @contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        try:
+            yield
         except (EOFError, OSError):
             log_tail = self._read_log(_LOG_TAIL_BYTES)
             raise _crash(self.end(), log_tail) from None
         except BaseException:
             self.end()
             raise
-        return reply
 
     def is_alive(self) -> bool:
         # An idle worker sends nothing, so a readable connection is a closed one.
@@ -117,7 +110,7 @@ class _Worker:
         except psutil.Error:
             is_small = False
         if is_small:
-            self._supervisor.idle.append(self)
+            self.supervisor.idle.append(self)
         else:
             self.end()
 
@@ -126,7 +119,7 @@ class _Worker:
         self._log.close()
         kill_all(process_tree(self.pid)[1:])
         with suppress(WorkerError):
-            return self._supervisor.ask(self.pid)
+            return self.supervisor.ask(wire.End(self.pid))
         return -signal.SIGKILL
 
     def _is_readable(self, timeout: float) -> bool:
@@ -148,50 +141,59 @@ def _crash(code: int, log_tail: str) -> WorkerError:
     return kind("crash", f"The process {how}.{hint}\n{log_tail}".strip(), bool(hint))
 
 
-_supervisor: _Supervisor | None = None
+_supervisors: dict[Interpreter, _Supervisor] = {}
 _lock = threading.Lock()
 _kept = threading.local()
 
 
-def _running_supervisor() -> _Supervisor:
-    global _supervisor
+def _running_supervisor(interpreter: Interpreter) -> _Supervisor:
     with _lock:
-        if _supervisor and (_supervisor.settings != _download_settings() or not _supervisor.has_folder):
-            _supervisor.end()
-        if _supervisor is None or not _supervisor.is_running:
-            _supervisor = _Supervisor()
-        return _supervisor
+        supervisor = _supervisors.get(interpreter)
+        if supervisor and (supervisor.settings != _changeable_settings() or not supervisor.has_folder):
+            supervisor.end()
+        if supervisor is None or not supervisor.is_running:
+            supervisor = _supervisors[interpreter] = _Supervisor(interpreter)
+        return supervisor
 
 
-def start() -> None:
-    """Begin importing TensorFlow in the background, and return at once."""
-    _running_supervisor()
+def start(libraries: Libraries = Libraries.PASS_RUNNER) -> None:
+    """Begins to import the `libraries` in the background, if the engine is at hand, and returns at once."""
+    if selection.is_at_hand():
+        # The first call reports whatever goes wrong here.
+        with suppress(WorkerError, InputError, OSError):
+            _running_supervisor(selection.require()).ask(wire.Load(libraries))
 
 
 def stop() -> None:
-    """End the worker processes. The next call starts new ones."""
-    global _supervisor
+    """Ends the worker processes. The next call starts new ones."""
     with _lock:
-        if _supervisor is not None:
-            _supervisor.end()
-        _supervisor = None
+        while _supervisors:
+            _supervisors.popitem()[1].end()
 
 
-def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bool = False) -> Any:
-    """Run `module:function` in a worker, and give its result as the type `returns`.
+def call(
+    function: str,
+    *arguments: Any,
+    returns: Any,
+    timeout: float,
+    needs: Libraries = Libraries.TENSORFLOW,
+    interpreter: Interpreter | None = None,
+) -> Any:
+    """Runs `module:function` in a worker that has loaded what it `needs`, and gives its result as `returns`.
 
     Arguments are decoded by the function's annotations, so they may be dataclasses, paths and NumPy
-    arrays. A worker can be replaced between calls, so nothing may rely on state left in it. `fresh`
-    takes a worker that ends with the call, which gives its memory back. Threads may call in parallel.
+    arrays. A worker can be replaced between calls, so nothing may rely on state left in it. It belongs to
+    the engine, which is installed first if need be, or else to `interpreter`. Threads may call in parallel.
     """
+    interpreter = interpreter or selection.require()
     request = wire.Call(
         function, [msgspec.Raw(wire.encode(argument)) for argument in arguments], str(Path.cwd())
     )
     try:
-        reply = _exchange(request, timeout, fresh)
+        reply = _exchange(interpreter, needs, request, timeout)
     except _Killed:
         # The worker was killed from outside, which may have nothing to do with this call, so retry once.
-        reply = _exchange(request, timeout, fresh)
+        reply = _exchange(interpreter, needs, request, timeout)
     if reply.outcome == "unknown name":
         what, name, *choices = wire.decode(reply.value, list[str])
         raise UnknownName(what, name, choices)
@@ -205,18 +207,16 @@ def call(function: str, *arguments: Any, returns: Any, timeout: float, fresh: bo
     return wire.decode(reply.value, returns)
 
 
-def _exchange(request: wire.Call, timeout: float, fresh: bool) -> wire.Reply:
-    supervisor = _running_supervisor()
-    is_kept = not fresh and hasattr(_kept, "workers")
-    worker = _kept.workers.pop() if is_kept and _kept.workers else None
-    worker = worker or (None if fresh else _take_idle(supervisor)) or _Worker(supervisor)
+def _exchange(interpreter: Interpreter, needs: Libraries, request: wire.Call, timeout: float) -> wire.Reply:
+    supervisor = _running_supervisor(interpreter)
+    kept: list[_Worker] | None = getattr(_kept, "workers", None)
+    worker = _take(kept or [], supervisor, needs) or _take(supervisor.idle, supervisor, needs)
+    worker = worker or _Worker(supervisor, needs)
     reply = worker.exchange(request, timeout)
-    if is_kept:
-        _kept.workers.append(worker)
-    elif fresh:
-        worker.end()
-    else:
+    if kept is None:
         worker.release()
+    else:
+        kept.append(worker)
     return reply
 
 
@@ -231,17 +231,20 @@ def same_worker() -> Iterator[None]:
             worker.release()
 
 
-def _take_idle(supervisor: _Supervisor) -> _Worker | None:
+def _take(workers: list[_Worker], supervisor: _Supervisor, needs: Libraries) -> _Worker | None:
+    """Removes a suitable worker from `workers` and returns it. It ends the unsuitable ones that it meets."""
     with suppress(IndexError):
-        while not (worker := supervisor.idle.pop()).is_alive():
+        while True:
+            worker = workers.pop()
+            if worker.supervisor is supervisor and worker.libraries >= needs and worker.is_alive():
+                return worker
             worker.end()
-        return worker
     return None
 
 
 def _forget_after_fork() -> None:
-    global _supervisor, _lock
-    _supervisor, _lock = None, threading.Lock()
+    global _supervisors, _lock
+    _supervisors, _lock = {}, threading.Lock()
 
 
 atexit.register(stop)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfviz import limits
 from tfviz.engine import client, tools
+from tfviz.engine.libraries import Libraries
 from tfviz.errors import PassFailure, WorkerError
 from tfviz.ir import blobs
 from tfviz.ir.signatures import for_other_tools
@@ -39,12 +40,13 @@ class Compiler:
     def _in_wheel(self, text: str, passes: list[Pass]) -> str:
         try:
             has_succeeded, result = client.call(
-                "tfviz.engine.private:run_pipeline",
+                "tfviz.engine.pass_runner:run_pipeline",
                 blobs.hide(text),
                 pipeline_text(passes),
                 self.blobs,
                 returns=tuple[bool, str],
                 timeout=self.seconds or limits.pass_seconds(),
+                needs=Libraries.PASS_RUNNER,
             )
         except WorkerError as error:
             if error.kind == "error":

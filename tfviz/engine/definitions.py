@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from tfviz import engine, limits
+from tfviz.engine.op_registry import op_definition
 from tfviz.ir.attributes import encode
 
 _READERS: dict[str, Callable[[Any], object]] = {
@@ -34,13 +35,17 @@ class Definition:
 @lru_cache(maxsize=1024)
 def definition(op_name: str) -> Definition:
     name = op_name.removeprefix("tf.")
-    return engine.call(f"{__name__}:look_up", name, returns=Definition, timeout=limits.pass_seconds())
+    return engine.call(
+        f"{__name__}:look_up",
+        name,
+        returns=Definition,
+        timeout=limits.pass_seconds(),
+        needs=engine.Libraries.PASS_RUNNER,
+    )
 
 
 def look_up(name: str) -> Definition:
     """Reads an op's definition from TensorFlow's registry. Runs in the worker."""
-    from tfviz.engine.private import op_definition
-
     found = op_definition(name)
     if found is None:
         return Definition()

@@ -15,6 +15,10 @@ from typing import NoReturn
 import psutil
 
 from tfviz import scratch
+from tfviz.engine.interpreter import Interpreter
+from tfviz.errors import InputError
+
+START_METHOD = "TFVIZ_START_METHOD"
 
 _PARENT_POLL_SECONDS = 0.2
 
@@ -22,20 +26,24 @@ _PARENT_POLL_SECONDS = 0.2
 class Child:
     """The parent's handle on a child process that runs `module`. That module must call `attach`."""
 
-    def __init__(self, module: str, settings: Mapping[str, str]) -> None:
+    def __init__(
+        self, interpreter: Interpreter, module: str, settings: Mapping[str, str], needs_api: bool = False
+    ) -> None:
         # A killed process cannot tidy up, so its temporary files go where they can be found.
         self._scratch = scratch.folder()
-        places = {"TMPDIR": self._scratch.name, "PYTHONPATH": str(Path(__file__).parents[2])}
+        # An import must not depend on the user's keras.json, which could change every layer's dtype.
+        places = dict.fromkeys(("TMPDIR", "KERAS_HOME"), self._scratch.name)
         self.connection, theirs = socket.socketpair()
         with theirs:
             self.process = psutil.Popen(
-                # -P: a file in the user's folder must not shadow a library.
-                [sys.executable, "-P", "-m", module, str(theirs.fileno()), str(os.getpid())],
+                interpreter.tfviz_command(
+                    module, str(theirs.fileno()), str(os.getpid()), needs_api=needs_api
+                ),
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, **settings, **places},
+                env={**interpreter.environment(), **settings, **places},
                 # Its own process group: Ctrl-C reaches the parent alone, and one signal ends the group.
                 start_new_session=True,
             )
@@ -68,6 +76,16 @@ class Child:
         self.process.wait()
         self.connection.close()
         self._scratch.cleanup()
+
+
+def start_method() -> str:
+    """Returns how workers are started: `fork` or `spawn`. On macOS, a download after a fork may crash."""
+    method = os.environ.get(START_METHOD, "").strip().lower() or (
+        "spawn" if sys.platform == "darwin" else "fork"
+    )
+    if method not in ("fork", "spawn"):
+        raise InputError(f"{START_METHOD} is {method!r}. Set it to fork or spawn.")
+    return method
 
 
 def process_tree(pid: int) -> list[psutil.Process]:

@@ -1,4 +1,4 @@
-"""Which of TensorFlow's ops do nothing but compute. Importing this imports TensorFlow.
+"""Which of TensorFlow's ops do nothing but compute.
 
 TensorFlow calls some ops stateless that read files, write them, look at the clock or draw random numbers.
 An op can name a file, an address or a program only by a string. So one that takes a string, or has an
@@ -10,8 +10,10 @@ import re
 from functools import cache
 from typing import Any
 
-from tfviz.engine.private import DataType, op_definition
+from tfviz.engine.op_registry import op_definition
 
+# The number of the dtype `string` in TensorFlow's protocol buffers.
+_STRING = 7
 # These take strings as data.
 _ON_TEXT = re.compile(
     r"String.*|(Static)?Regex.*|Unicode.*|Substr|.*Join|Parse.*|.*Summary(V2)?|Fingerprint|SparseCrossV2"
@@ -86,7 +88,7 @@ def _may_reach_out(definition: Any) -> bool:
         return not _HARMLESS_WITHOUT_OPERANDS.fullmatch(definition.name)
     if _ON_TEXT.fullmatch(definition.name):
         return False
-    return any(operand.type == DataType.DT_STRING for operand in definition.input_arg) or any(
+    return any(operand.type == _STRING for operand in definition.input_arg) or any(
         "string" in attribute.type and not attribute.allowed_values.list.s
         for attribute in definition.attr
         if not _SETTINGS.fullmatch(attribute.name)

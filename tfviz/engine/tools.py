@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -110,10 +110,19 @@ def as_bytecode(text: str) -> bytes:
     return written([program, "--allow-unregistered-dialect", "--emit-bytecode", "-o", WRITTEN], text)
 
 
-def written(command: list[str], text: str, name: str = "") -> bytes:
+def written(
+    command: list[str], text: str, name: str = "", environment: Mapping[str, str] = os.environ
+) -> bytes:
     """Runs `command` on `text`, and returns the file `WRITTEN` that it writes."""
     with scratch.folder() as folder:
-        _output([str(Path(command[0]).absolute()), *command[1:]], text, limits.IMPORT_SECONDS, folder, name)
+        _output(
+            [str(Path(command[0]).absolute()), *command[1:]],
+            text,
+            limits.IMPORT_SECONDS,
+            folder,
+            name,
+            environment,
+        )
         return Path(folder, WRITTEN).read_bytes()
 
 
@@ -129,7 +138,14 @@ def _listing(program: str, arguments: tuple[str, ...], modified: tuple[int, ...]
     return ProgramHelp(frozenset(_LISTED_PASS.findall(shown)), frozenset(options), valued)
 
 
-def _output(command: list[str], text: str, timeout: float, folder: str | None = None, name: str = "") -> str:
+def _output(
+    command: list[str],
+    text: str,
+    timeout: float,
+    folder: str | None = None,
+    name: str = "",
+    environment: Mapping[str, str] = os.environ,
+) -> str:
     name = name or Path(command[0]).name
     try:
         finished = subprocess.run(
@@ -141,7 +157,7 @@ def _output(command: list[str], text: str, timeout: float, folder: str | None = 
             timeout=timeout,
             cwd=folder,
             # Naming the frames of a crash takes longer than most passes.
-            env=os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"},
+            env={**environment, "LLVM_DISABLE_SYMBOLIZATION": "1"},
         )
     except subprocess.TimeoutExpired:
         raise PassFailure("timeout", f"{name} ran past the time limit of {timeout:g} s.") from None

@@ -1,32 +1,34 @@
-"""The library versions that tfviz works with, read without importing the libraries."""
+"""The versions of the engine's libraries, read without importing the libraries."""
 
 from functools import cache
-from importlib import metadata
 
-from tfviz.errors import InputError
+from tfviz.engine import selection
+from tfviz.engine.interpreter import Interpreter
+from tfviz.version import __version__
 
-_REQUIRED = {
-    "tensorflow": ("2.18", "later wheels have no TOSA legalizer"),
-    "tf-keras": ("2.18", "it must match TensorFlow"),
-    "transformers": ("4.57", "transformers 5 has no TensorFlow models"),
-}
+_LIBRARIES = (
+    "tensorflow",
+    "tf-keras",
+    "keras",
+    "transformers",
+    "tosa-tools",
+    "tosa-converter-for-tflite",
+    "numpy",
+)
 
 
-@cache
 def installed(package: str) -> str:
-    """Returns the installed version of `package`, or "" if it is not installed."""
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return ""
+    """Returns the engine's version of `package`, or "" if the engine lacks it."""
+    return _version(selection.require(), package)
 
 
-def require(package: str) -> None:
-    series, reason = _REQUIRED[package]
-    version = installed(package)
-    if not version.startswith(f"{series}."):
-        found = f"{version} is installed" if version else "it is not installed"
-        raise InputError(
-            f"tfviz needs {package} {series}.x ({reason}), but {found}. "
-            f"Run: pip install '{package}=={series}.*'"
-        )
+def of_engine() -> dict[str, str]:
+    """Returns the versions of all that an import or a lowering depends on."""
+    return {"tfviz": __version__} | of(*_LIBRARIES)
+
+
+def of(*packages: str) -> dict[str, str]:
+    return {package: installed(package) for package in packages}
+
+
+_version = cache(Interpreter.version)

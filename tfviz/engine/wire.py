@@ -7,7 +7,27 @@ from typing import Any, Literal
 
 import msgspec
 
+from tfviz.engine.libraries import Libraries
+
 _LENGTH = struct.Struct("!Q")
+
+
+class Load(msgspec.Struct, tag=True):
+    """Tells the supervisor to import libraries. It has no reply."""
+
+    libraries: Libraries
+
+
+class Start(msgspec.Struct, tag=True):
+    """Asks the supervisor for a worker. The worker's connection and log follow, and the reply is its pid."""
+
+    libraries: Libraries
+
+
+class End(msgspec.Struct, tag=True):
+    """Tells the supervisor to end a worker. The reply is its exit code."""
+
+    pid: int
 
 
 class Call(msgspec.Struct):

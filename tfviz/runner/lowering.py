@@ -75,7 +75,7 @@ def _fitted(
 def _record(job: Job, source: Source, planned: PlannedJob, compilation: Compilation) -> Record:
     program, plan = source.program, planned.plan
     libraries = ["tensorflow"]
-    if program.kind == "transformers":
+    if program.kind == "transformers" and not source.can_change:
         libraries.append("transformers")
     if plan.converter:
         libraries.append(plan.converter.name)
@@ -99,5 +99,5 @@ def _record(job: Job, source: Source, planned: PlannedJob, compilation: Compilat
         declined=tuple(compilation.declined),
         validation=compilation.validation,
         backend=plan.target.backend,
-        versions={"tfviz": __version__, **{name: versions.installed(name) for name in libraries}},
+        versions={"tfviz": __version__, **versions.of(*libraries), **program.traced_with},
     )

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tfviz import checks, engine, files
+from tfviz import checks, files
 from tfviz.bisection import StepSearch
 from tfviz.compilation.artifact import Artifact
 from tfviz.compilation.driver import Progress, no_progress
 from tfviz.compilation.plan import Plan
 from tfviz.diagnosis import diagnose, diagnose_realized
-from tfviz.engine import versions
+from tfviz.engine import installation, selection
 from tfviz.errors import InputError, TfvizError
 from tfviz.ir.elision import is_elided, with_stand_ins
 from tfviz.probing.faults import Fault
@@ -36,11 +36,16 @@ from tfviz.runner.lowering import lowered, lowered_at_once
 from tfviz.runner.source_files import files_of_job, files_of_model, files_of_opened, files_of_options
 from tfviz.sources import logs
 from tfviz.targets import TARGETS, TargetChoice, target_named
+from tfviz.targets.formats.model import Means
 from tfviz.targets.lacking import with_backend
 from tfviz.wording import code
 
 _NO_WEIGHTS = "The source has no weights, so the constants in their place are stand-ins."
 _NO_SOURCE = "A saved lowering has no weights, so the constants in their place are stand-ins."
+_NOT_VALIDATED = (
+    "Arm's validator did not run, as there is no engine, so neither the forms of the ops nor their profiles "
+    "were checked. Run `tfviz engine install`, and open the file again."
+)
 _ELIDED = "A saved lowering has no weights, variables or large constants, so those here are stand-ins."
 
 
@@ -126,7 +131,7 @@ class Run:
             check = replace(check, method=f"{check.method} An earlier check on other inputs was a mismatch.")
         origin = replace(self._origin, mismatches=mismatches | ({key: found} if found else {}))
         record = _with_appended_failure(artifact, _with_verdict_of(artifact.record, record))
-        used = record.versions | {name: versions.installed(name) for name in settings.runner.libraries}
+        used = record.versions | settings.runner.packages()
         record = replace(record, check=check, findings=origin.all_findings(record.findings), versions=used)
         return replace(self, record=record, _origin=origin)
 
@@ -206,10 +211,10 @@ def run(job: Job, progress: Progress | None = None) -> Run:
     """Lowers the source of `job` with a snapshot after each step, and explains what is left."""
     started = time.perf_counter()
     progress, job = progress or no_progress, with_pasted_command(job)
-    planned, sources = plan(job), files_of_job(job)
-    progress("import", 0, len(planned.plan.passes) + 2)
-    engine.start()
-    source = source_of(job)
+    with installation.reporting_to(progress):
+        planned, sources = plan(job), files_of_job(job)
+        progress("import", 0, len(planned.plan.passes) + 2)
+        source = source_of(job)
     record, used, was_interrupted = lowered(job, source, for_source(job, planned, source), progress, started)
     return Run(record, job, was_interrupted, _Origin(Artifact(source, used), record.findings), sources)
 
@@ -223,7 +228,7 @@ def run_for_check(job: Job) -> Run:
 
 
 def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
-    """Opens a saved lowering, a dump log, a folder of dumps or one module, without TensorFlow."""
+    """Opens a saved lowering, a dump log, a folder of dumps or one module. It never installs the engine."""
     chosen = target_named(target) if target else None
     sources = (*files_of_opened(path), *files_of_options([chosen] if chosen else [], None))
     if saved.is_saved(path):
@@ -246,8 +251,11 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     chosen, last = chosen or TARGETS[record.target], record.steps[-1]
     record = replace(record, backend=chosen.backend)
     if last.outcome != "failed" and record.has_target:
-        validation = chosen.validate(last.ir, has_tensorflow=False)
-        record = replace(record, validation=with_backend(chosen, last.ir, validation))
+        means = Means.PROGRAMS if selection.is_at_hand() else Means.NONE
+        validation = with_backend(chosen, last.ir, chosen.validate(last.ir, means), means)
+        record = replace(record, validation=validation)
+        if means == Means.NONE and chosen.specification.outside_profiles:
+            record = replace(record, notes=(*record.notes, _NOT_VALIDATED))
     return Run(replace(record, findings=diagnose(record, None)), sources=sources)
 
 

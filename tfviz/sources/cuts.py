@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tfviz.engine.private import run_pipeline
+from tfviz.engine.pass_runner import run_pipeline
 from tfviz.errors import InputError, nearest, unknown
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.rewriter import Rewriter

@@ -2,23 +2,27 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfviz.engine import private
 from tfviz.errors import InputError, unknown
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.frozen import FrozenGraph, GraphEndpoints
-from tfviz.sources.graphs.nodes import Body, Content, Node, shape_from
+from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, shape_from
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.inputs import InputSpec, plain_name
 from tfviz.sources.request import Choices
+from tfviz.sources.structures import leaves_with_paths
 from tfviz.sources.traced import Traced, trace_python
 
 _DEFAULT_SIGNATURE = "serving_default"
+_VARIABLE_DTYPES = dict.fromkeys(
+    [tf.float32, *(x for x in vars(tf.dtypes).values() if isinstance(x, tf.DType))]
+)
 
 
 def from_traced(
@@ -34,13 +38,13 @@ def from_traced(
     captures = function.captured_inputs
     placeholders = [graph.nodes[tensor.op.name] for tensor in function.inputs]
     arguments = placeholders[: len(placeholders) - len(captures)]
-    variable_names = {id(variable.handle): plain_name(variable.name) for variable in _variables(function)}
+    variables = {id(variable.handle): variable for variable in _variables(function)}
     for node, captured in zip(placeholders[len(arguments) :], captures, strict=True):
-        node.name = variable_names.get(id(captured), node.name)
-        _capture(node, captured, with_values)
-    for node, tensor in zip(arguments, function.inputs, strict=False):
-        if value_type := private.variable_type(tensor):
-            node.attributes["_handle_shapes"] = tf.compat.v1.AttrValue(list={"shape": [value_type.shape]})
+        _capture(node, captured, variables.get(id(captured)), with_values)
+    handles = [node for node in arguments if node.attribute("dtype").type == RESOURCE]
+    if len(specs_of_variables := _variable_arguments(function)) == len(handles):
+        for node, spec in zip(handles, specs_of_variables, strict=True):
+            node.attributes["_handle_shapes"] = AttrValue(list={"shape": [spec.shape.as_proto()]})
 
     chosen = select_outputs(traced.output_names, outputs)
     results = [function.outputs[index] for index in chosen]
@@ -64,8 +68,10 @@ def from_traced(
         tensors = [
             tf.constant(array, tensor.dtype) for array, tensor in zip(arrays, function.inputs, strict=False)
         ]
-        returned = private.call_flat(traced.function, tensors)
-        flat = [part for part in tf.nest.flatten(returned, expand_composites=True) if part is not None]
+        # Calling the function itself would need the tensors nested as they were traced.
+        flat = tf.raw_ops.StatefulPartitionedCall(
+            args=[*tensors, *captures], Tout=[tensor.dtype for tensor in function.outputs], f=traced.function
+        )
         return [flat[index].numpy() for index in chosen]
 
     return FrozenGraph(
@@ -104,7 +110,7 @@ def trace(name: str, function: Callable[..., Any], *arguments: Any, **keywords: 
 def result_names(results: Any) -> tuple[str, ...]:
     """Names the results by dictionary key or field name, or else `output`, `output_0` and so on."""
     names = []
-    for path, result in private.flatten_with_tuple_paths(results, True):
+    for path, result in leaves_with_paths(results, expands_composites=True):
         if result is not None:
             is_named = path and isinstance(path[0], str)
             names.append(".".join(map(str, path)) if is_named else "_".join(["output", *map(str, path)]))
@@ -136,7 +142,7 @@ def _concrete(function: Any, specs: tuple[InputSpec, ...]) -> tuple[Any, tuple[I
         function = function.__call__
     if getattr(function, "input_signature", None) is not None:
         return trace(name, function), specs
-    traces = private.traces(function)
+    traces = _traces(function)
     if len(traces) == 1 and not specs:
         return traces[0], specs
 
@@ -158,6 +164,41 @@ def _concrete(function: Any, specs: tuple[InputSpec, ...]) -> tuple[Any, tuple[I
     return trace(name, function, **given), None
 
 
+def _traces(function: Any) -> list[Any]:
+    """Returns the concrete functions that a `tf.function` has made so far."""
+    if not hasattr(function, "get_concrete_function"):
+        return []
+    saved = tf.train.TrackableView.children(function, "savedmodel").values()
+    distinct = {repr(trace.structured_input_signature): trace for trace in saved}
+    return [_as_called(function, trace) for trace in distinct.values()]
+
+
+def _as_called(function: Any, trace: Any) -> Any:
+    """Returns the trace that calls use. For saving, TensorFlow makes another, whose specs have names."""
+    arguments, keywords = trace.structured_input_signature
+    given = inspect.signature(function.python_function).bind_partial(*arguments, **keywords).arguments
+    specs = [
+        (key, leaf) for key in given for leaf in tf.nest.flatten(given[key]) if type(leaf) is tf.TensorSpec
+    ]
+    if not all((spec.name or key).startswith(key) for key, spec in specs):
+        # The user named them, so this is the only trace.
+        return trace
+    arguments, keywords = tf.nest.map_structure(
+        lambda leaf: tf.TensorSpec(leaf.shape, leaf.dtype) if type(leaf) is tf.TensorSpec else leaf,
+        (arguments, keywords),
+    )
+    return function.get_concrete_function(*arguments, **keywords)
+
+
+def _variable_arguments(function: Any) -> list[Any]:
+    """Returns the specs of the variables that a concrete function takes, each variable once."""
+    specs = (
+        leaf for leaf in tf.nest.flatten(function.structured_input_signature) if isinstance(leaf, tf.TypeSpec)
+    )
+    found = [spec for spec in specs if issubclass(spec.value_type, tf.Variable)]
+    return list({id(spec) if spec.alias_id is None else spec.alias_id: spec for spec in found}.values())
+
+
 def _variables(function: Any) -> list[Any]:
     try:
         return list(function.variables)
@@ -166,7 +207,8 @@ def _variables(function: Any) -> list[Any]:
         return []
 
 
-def _capture(node: Node, captured: Any, with_values: bool) -> None:
+def _capture(node: Node, captured: Any, variable: Any, with_values: bool) -> None:
+    """Gives `node` the value of the tensor `captured`. `variable` is the one behind it, if that is known."""
     if not hasattr(captured, "numpy") or captured.dtype == tf.variant:
         raise InputError(
             f"The function captures {node.name!r}, which has no value that a constant can hold. "
@@ -175,13 +217,24 @@ def _capture(node: Node, captured: Any, with_values: bool) -> None:
     if captured.dtype != tf.resource:
         node.become("Const", dtype=node.attribute("dtype"))
         node.content = Content(tuple(captured.shape), captured.dtype.as_datatype_enum, captured.numpy)
-    elif value_type := private.variable_type(captured):
-        is_read = with_values or not tf.as_dtype(value_type.dtype).is_floating
-        read = partial(_read_variable, captured, value_type.dtype) if is_read else None
-        node.content = Content(shape_from(value_type.shape), value_type.dtype, read)
-    else:
+        return
+    if variable is not None:
+        node.name = plain_name(variable.name)
+    if (value := _stored_value(captured) if variable is None else variable) is None:
         node.handle = captured
+        return
+    dtype = value.dtype.base_dtype
+    read = partial(_read_variable, captured, dtype) if with_values or not dtype.is_floating else None
+    node.content = Content(shape_from(value.shape.as_proto()), dtype.as_datatype_enum, read)
 
 
-def _read_variable(handle: Any, dtype: int) -> np.ndarray:
+def _stored_value(handle: Any) -> Any:
+    """Returns the value behind a handle, or None if it is not a variable's. Only a read tells the dtype."""
+    for dtype in _VARIABLE_DTYPES:
+        with suppress(tf.errors.OpError):
+            return tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+    return None
+
+
+def _read_variable(handle: Any, dtype: Any) -> np.ndarray:
     return tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype).numpy()

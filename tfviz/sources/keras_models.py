@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfviz.engine import private
 from tfviz.errors import InputError
 from tfviz.record.model import Tensor
 from tfviz.sources import functions
 from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.inputs import InputSpec, with_batch_size
 from tfviz.sources.request import Choices
+from tfviz.sources.structures import leaves_with_paths
 from tfviz.sources.traced import Traced
 
 _Arrange = Callable[[list[Any]], dict[str, Any]]
@@ -24,8 +24,11 @@ def from_model(model: Any, choices: Choices) -> FrozenGraph:
     parameters = list(inspect.signature(model.call).parameters)
     first = parameters[0]
     if getattr(model, "inputs", None):
-        # A Sequential model of Keras 3 keeps its inputs in a functional one.
-        declared, arrange = _flatten({first: (getattr(model, "_functional", None) or model).input})
+        # A Sequential model of Keras 3 has no `input` of its own.
+        structure = (
+            model.inputs[0] if _base_class(model, "Sequential") and len(model.inputs) == 1 else model.input
+        )
+        declared, arrange = _flatten({first: structure}, _input_layer_names(model))
         # Keras leaves the batch size open unless told otherwise, so here an open one is not a choice.
         inputs, notes = with_batch_size(declared, choices.inputs)
     else:
@@ -64,17 +67,33 @@ def _first_call(model: Any, parameters: list[str]) -> dict[str, Any]:
     if hasattr(model, "save_spec") and (saved := model.save_spec(dynamic_batch=False)):
         return dict(zip(parameters, saved[0], strict=False))
     # Keras 3 remembers shapes alone, and without a `build` method only that of the first argument.
-    shapes = getattr(model, "_build_shapes_dict", None) or {}
+    config = (_base_class(model, "Layer").get_build_config(model) if model.built else None) or {}
+    shapes = config.get("shapes_dict", config)
     keys = parameters[:1] if len(shapes) == 1 else [key.removesuffix("_shape") for key in shapes]
     return {
         key: _specs_of(shape) for key, shape in zip(keys, shapes.values(), strict=True) if shape is not None
     }
 
 
-def _flatten(structure: dict[str, Any]) -> tuple[list[Tensor], _Arrange]:
-    leaves = private.flatten_with_tuple_paths(structure)
+def _base_class(model: Any, name: str) -> Any:
+    """Returns the class `name` of the model's own Keras, or None if the model does not inherit from it."""
+    bases = (base for base in type(model).__mro__ if base.__module__.startswith(("keras.", "tf_keras.")))
+    return next((base for base in bases if base.__name__ == name), None)
+
+
+def _input_layer_names(model: Any) -> dict[int, str]:
+    """Returns the name of each input's layer, by the id of its tensor."""
+    if _base_class(model, "Sequential"):
+        # It leaves its input layer out of `layers`.
+        model = _base_class(model, "Model")(model.inputs, model.outputs, name=model.name)
+    return {id(layer.output): layer.name for layer in model.layers if type(layer).__name__ == "InputLayer"}
+
+
+def _flatten(structure: dict[str, Any], layer_names: dict[int, str]) -> tuple[list[Tensor], _Arrange]:
+    leaves = leaves_with_paths(structure)
     tensors = [
-        Tensor(_name(path, leaf), tuple(leaf.shape), tf.as_dtype(leaf.dtype).name) for path, leaf in leaves
+        Tensor(_name(path, layer_names.get(id(leaf))), tuple(leaf.shape), tf.as_dtype(leaf.dtype).name)
+        for path, leaf in leaves
     ]
     return tensors, lambda flat: tf.nest.pack_sequence_as(structure, flat)
 
@@ -87,11 +106,10 @@ def _specs_of(shapes: Any) -> Any:
     return [_specs_of(shape) for shape in shapes]
 
 
-def _name(path: tuple[Any, ...], leaf: Any) -> str:
+def _name(path: tuple[Any, ...], layer_name: str | None) -> str:
     if len(path) > 1 and isinstance(path[-1], str):
         return path[-1]
-    history = getattr(leaf, "_keras_history", None)
-    return history[0].name if history else "_".join(map(str, path))
+    return layer_name or "_".join(map(str, path))
 
 
 def _inputs_of_subclass(
@@ -100,7 +118,7 @@ def _inputs_of_subclass(
     signature = inspect.signature(model.call).parameters.values()
     required = [p.name for p in signature if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD]
     called_with = _first_call(model, parameters)
-    remembered, arrange = _flatten(called_with)
+    remembered, arrange = _flatten(called_with, {})
     given = {spec.name: spec for spec in specs}
     if remembered and set(required) <= set(called_with) and set(given) <= {t.name for t in remembered}:
         return tuple(_overridden(t, given.get(t.name, InputSpec(t.name))) for t in remembered), arrange

@@ -1,13 +1,17 @@
-"""Traces live models in the caller's own process. The worker still does the import."""
+"""Traces live models with the user's own TensorFlow, through its public interface."""
 
 import inspect
+import sys
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
+from tfviz.engine.op_registry import op_definition
 from tfviz.errors import InputError
 from tfviz.sources import functions, graphdefs, huggingface, keras_models
 from tfviz.sources.graphs.frozen import FrozenGraph
+from tfviz.sources.graphs.transfer import GraphImport, Maker
 from tfviz.sources.request import Choices
 
 
@@ -40,6 +44,24 @@ def load(source: Any, choices: Choices) -> tuple[str, str, FrozenGraph]:
         )
     name = getattr(source, "__name__", None) or getattr(getattr(source, "graph", source), "name", "function")
     return name, "function", functions.from_callable(source, choices)
+
+
+def for_engine(graph: GraphImport) -> GraphImport:
+    """Returns `graph` with what the engine must know of this process's TensorFlow."""
+    graph_def = tf.compat.v1.GraphDef.FromString(graph.graph_def)
+    inner = (node for function in graph_def.library.function for node in function.node_def)
+    defaults = {
+        op: {
+            attribute.name: attribute.default_value.SerializeToString()
+            for attribute in op_definition(op).attr
+            if attribute.HasField("default_value")
+        }
+        for op in {node.op for node in (*graph_def.node, *inner)}
+    }
+    libraries = ["tensorflow", *(["transformers"] if graph.program.kind == "transformers" else [])]
+    traced_with = {f"your {name}": sys.modules[name].__version__ for name in libraries}
+    program = replace(graph.program, traced_with=traced_with)
+    return replace(graph, program=program, maker=Maker(tf.__version__, defaults))
 
 
 def _traced_methods(module: Any) -> list[str]:

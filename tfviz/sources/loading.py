@@ -1,4 +1,4 @@
-"""Runs in the worker: loads the sources that are named by a path, an id or a text."""
+"""Runs in the worker: loads the files and Hub models whose import needs all of TensorFlow."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -6,20 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tfviz import files
 from tfviz.sources import functions, graphdefs, huggingface, keras_files, keras_models, saved_models
 from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.graphs.importer import import_graph
-from tfviz.sources.mlir.reading import read_program
 from tfviz.sources.program import Program
 from tfviz.sources.request import Request
 
 
 def load_program(request: Request, blob_folder: Path | None, seed: int, loads_floats: bool) -> Program:
     """Loads a source as a program, with stand-ins, or with real weights if `blob_folder` is given."""
-    if request.format.startswith("mlir"):
-        text = request.location if request.format == "mlir-text" else files.read_text(request.location)
-        return read_program(request.name, text, request.choices, blob_folder, seed)
     request = replace(request, model=request.model and huggingface.pinned(request.model))
     model = _load_with_values(request, seed) if loads_floats else _load(request, False, seed)
     program = import_graph(model.for_import(request.name, request.format.removesuffix("-text"), blob_folder))

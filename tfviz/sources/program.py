@@ -84,3 +84,5 @@ class Program:
     """The allowed values of those inputs for which the source knows more than the IR shows."""
     revision: str | None = None
     """The commit of a model from the Hub."""
+    traced_with: dict[str, str] = field(default_factory=dict)
+    """For a live model, the versions of the user's libraries, under names such as `your tensorflow`."""

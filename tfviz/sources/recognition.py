@@ -147,9 +147,16 @@ def _format_of(name: str, path: Path) -> Format:
     raise InputError(f"Cannot tell the format of {name}. Give {SOURCES}.")
 
 
-def _stamp(path: Path) -> str:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
+def files_of(path: Path) -> list[Path]:
+    """Returns the files that the import of a request's location may read."""
+    found = [path]
+    if path.is_dir():
+        found = sorted(path.rglob("*") if is_keras_folder(path) else path.iterdir())
     if path.name in _SAVED_MODEL_FILES:
-        files += sorted(path.parent.glob("variables/*"))
-    states = [(file.name, file.stat()) for file in files if file.is_file()]
+        found += sorted(path.parent.glob("variables/*"))
+    return [file for file in found if file.is_file()]
+
+
+def _stamp(path: Path) -> str:
+    states = [(file.name, file.stat()) for file in files_of(path)]
     return "".join(f"{name}:{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns};" for name, s in states)

@@ -12,8 +12,10 @@ import numpy as np
 import psutil
 
 from tfviz import engine, limits, scratch
+from tfviz.engine import Libraries
 from tfviz.errors import InputError, UnknownName, WorkerError
 from tfviz.ir import blobs, parse
+from tfviz.sources.cached_imports import CachedImport
 from tfviz.sources.decisions import deciding_ops, weights_behind
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Converter, Program
@@ -26,6 +28,7 @@ from tfviz.targets.runners.references import reference_for
 from tfviz.targets.runners.tensorflow_kernels import TENSORFLOW
 
 _CACHED_SOURCES = 8
+_OLDEST_TRACING_VERSION = (2, 16)
 _Arrays = dict[str, np.ndarray]
 
 
@@ -86,11 +89,15 @@ class Source(ABC):
 class _LoadedInWorker(Source):
     def __init__(self, request: Request) -> None:
         self._request = request
-        program = self._import(None, 0)
+        cached = CachedImport(request)
+        kept = cached.read()
+        program = kept or self._import(None, 0)
         self._request = replace(
             request, model=request.model and replace(request.model, revision=program.revision)
         )
-        self.program = self._with_decisions_folded(program)
+        self.program = kept or self._with_decisions_folded(program)
+        if kept is None:
+            cached.write(self.program)
 
     def materialize(self, folder: Path, seed: int = 0) -> str:
         if self.program.weights == "none":
@@ -111,6 +118,11 @@ class _LoadedInWorker(Source):
         return self._import(folder, 0, loads_floats=False).ir
 
     def _import(self, blob_folder: Path | None, seed: int, loads_floats: bool = True) -> Program:
+        if self._request.format.startswith("mlir"):
+            function, name = "mlir.reading:load_program", self._request.name
+            return _call(
+                name, function, Program, self._request, blob_folder, seed, needs=Libraries.PASS_RUNNER
+            )
         arguments = self._request, blob_folder, seed, loads_floats and blob_folder is not None
         return _call(self._request.name, "loading:load_program", Program, *arguments)
 
@@ -123,8 +135,9 @@ class _Live(Source):
             raise InputError(
                 f"Cannot lower a {type(source).__name__}. Give a TensorFlow model, or {SOURCES}."
             )
+        _require_own_tensorflow()
         # The worker imports TensorFlow while this process traces.
-        engine.start()
+        engine.start(Libraries.TENSORFLOW)
         from tfviz.sources import live
 
         self._name, self._kind, self._model = live.load(source, choices)
@@ -139,7 +152,9 @@ class _Live(Source):
         return self._model.run(inputs)
 
     def _import(self, blob_folder: Path | None) -> Program:
-        graph = self._model.for_import(self._name, self._kind, blob_folder)
+        from tfviz.sources import live
+
+        graph = live.for_engine(self._model.for_import(self._name, self._kind, blob_folder))
         return _call(self._name, "graphs.importer:import_graph", Program, graph)
 
 
@@ -150,7 +165,15 @@ class TfliteSource(Source):
         tflite_converter.require()
         self._folder = scratch.folder()
         self._file = Path(self._folder.name, "model.tflite")
-        self.program = _call(request.name, "tflite.importing:import_file", Program, request, self._file)
+        cached = CachedImport(request)
+        if kept := cached.read():
+            function = "tflite.selecting:write_selection"
+            _call(request.name, function, None, request, self._file, needs=Libraries.PASS_RUNNER)
+        self.program = kept or _call(
+            request.name, "tflite.importing:import_file", Program, request, self._file
+        )
+        if kept is None:
+            cached.write(self.program)
         self.converter = Converter(tflite_converter.PACKAGE, self._convert, tflite_converter.custom_ops)
         self._converted = ""
 
@@ -194,7 +217,8 @@ class _Part(Source):
 
     def _cut(self, text: str, folder: Path | None) -> Program:
         whole = self._whole.program
-        return _call(whole.name, "cuts:cut", Program, replace(whole, ir=""), text, self._where, folder)
+        arguments = replace(whole, ir=""), text, self._where, folder
+        return _call(whole.name, "cuts:cut", Program, *arguments, needs=Libraries.PASS_RUNNER)
 
 
 def open_source(
@@ -253,6 +277,22 @@ _open_request = lru_cache(maxsize=_CACHED_SOURCES)(_LoadedInWorker)
 _open_tflite = lru_cache(maxsize=1)(TfliteSource)
 
 
+def _require_own_tensorflow() -> None:
+    advice = "Or save the model as a .keras file or a SavedModel, and give its path."
+    try:
+        import tensorflow as tf
+    except ImportError as error:
+        raise InputError(
+            f"A live model is traced with your own TensorFlow, which cannot be imported ({error}). "
+            f"Run: pip install tensorflow. {advice}"
+        ) from None
+    if tuple(map(int, tf.__version__.split(".")[:2])) < _OLDEST_TRACING_VERSION:
+        raise InputError(
+            f"A live model needs TensorFlow {'.'.join(map(str, _OLDEST_TRACING_VERSION))} or later, and "
+            f"yours is {tf.__version__}. Upgrade it. {advice}"
+        )
+
+
 def _require_room(program: Program, folder: Path) -> None:
     """Raises `InputError` unless the weights fit both in memory and on the disk of `folder`."""
     for room, what, advice in (
@@ -270,10 +310,16 @@ def _require_room(program: Program, folder: Path) -> None:
             )
 
 
-def _call(name: str, function: str, returns: Any, *arguments: Any) -> Any:
+def _call(
+    name: str, function: str, returns: Any, *arguments: Any, needs: Libraries = Libraries.TENSORFLOW
+) -> Any:
     try:
         return engine.call(
-            f"tfviz.sources.{function}", *arguments, returns=returns, timeout=limits.IMPORT_SECONDS
+            f"tfviz.sources.{function}",
+            *arguments,
+            returns=returns,
+            timeout=limits.IMPORT_SECONDS,
+            needs=needs,
         )
     except WorkerError as error:
         reason = str(error).partition("\n")[0][:400].rstrip(".")

@@ -9,7 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
 
-from tfviz.engine import wire
+from tfviz.engine import selection, wire
+from tfviz.engine.interpreter import OWN
 from tfviz.engine.process import Child
 from tfviz.errors import TfvizError
 from tfviz.record.model import Cause
@@ -27,11 +28,14 @@ class TaskLimits:
     """The time limit for each stage of a task."""
     memory_bytes: int | None
     """The memory limit, or None for all that the machine can spare."""
+    cache_settings: dict[str, str] = field(default_factory=dict)
+    """The variables that say where imports may be kept."""
 
 
 class _SurveyWorker(Child):
-    def __init__(self) -> None:
-        super().__init__("tfviz.survey.worker", {})
+    def __init__(self, settings: dict[str, str]) -> None:
+        # The user's own repairs need the user's libraries, and tfviz's public names.
+        super().__init__(OWN, "tfviz.survey.worker", settings, needs_api=True)
         self._spare_bytes = machine.spare_memory()
         self._last_used = time.monotonic()
 
@@ -81,6 +85,8 @@ _lock = threading.Lock()
 
 def run(survey_id: str, tasks: tuple[Task, ...], task_limits: TaskLimits) -> list[Result]:
     """Runs one model's tasks in one worker, so that they share its import. An executor calls this."""
+    # On another machine this may install the engine, which must not count against a task's time.
+    selection.require()
     results: list[Result] = []
     worker = None
     try:
@@ -88,7 +94,7 @@ def run(survey_id: str, tasks: tuple[Task, ...], task_limits: TaskLimits) -> lis
             if results and not results[-1].imported:
                 results.append(replace(results[-1], seconds=0.0))
                 continue
-            worker = _ready_worker(survey_id, worker)
+            worker = _ready_worker(survey_id, worker, task_limits)
             results.append(worker.run(task, task_limits))
     finally:
         if worker is not None:
@@ -107,7 +113,7 @@ def close(survey_id: str) -> None:
             pool.idle.pop().end()
 
 
-def _ready_worker(survey_id: str, current: _SurveyWorker | None) -> _SurveyWorker:
+def _ready_worker(survey_id: str, current: _SurveyWorker | None, task_limits: TaskLimits) -> _SurveyWorker:
     with _lock:
         pool = _pools[survey_id]
         if pool.is_closed:
@@ -117,7 +123,7 @@ def _ready_worker(survey_id: str, current: _SurveyWorker | None) -> _SurveyWorke
             pool.busy.discard(worker)
             worker.end()
             worker = None
-        worker = worker or _SurveyWorker()
+        worker = worker or _SurveyWorker(task_limits.cache_settings)
         pool.busy.add(worker)
         return worker
 

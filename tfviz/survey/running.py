@@ -1,6 +1,7 @@
 """Runs a survey: it reads the cached results, and hands the other tasks to an executor."""
 
 import math
+import os
 import secrets
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
@@ -9,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from tfviz import files
+from tfviz import files, limits
+from tfviz.cache import FOLDER_SETTING
+from tfviz.engine import selection, versions
 from tfviz.errors import InputError
 from tfviz.pipelines import Pass
 from tfviz.record.model import Cause
@@ -17,7 +20,7 @@ from tfviz.repairs import Repair, built_in
 from tfviz.runner.job import Job, RepairChoice, own_repairs_of, plan
 from tfviz.runner.source_files import files_of_options
 from tfviz.survey import kept, machine, own_code, pool
-from tfviz.survey.cache import Cache, versions
+from tfviz.survey.cache import ResultCache
 from tfviz.survey.listing import as_items, files_of_models, read_models
 from tfviz.survey.model import Model, OwnCode, Result, Row, SurveyRecord, Task
 from tfviz.targets import Target, TargetChoice, target_named
@@ -33,7 +36,7 @@ class Surveyed:
     record: SurveyRecord
     own_code: dict[str, OwnCode | None] = field(default_factory=dict)
     """The user's own repairs and rule, by target."""
-    cache: Cache | None = None
+    cache: ResultCache | None = None
     sources: files.Sources = ()
     """The files that it was made from, which no output may overwrite."""
 
@@ -62,8 +65,10 @@ def run_survey(
     items = as_items(models)
     listed, notes = read_models(items, inputs)
     sources = (*files_of_models(items), *files_of_options(chosen, added))
-    store = Cache(None if cache is True else cache) if cache else None
-    task_limits = pool.TaskLimits(timeout, None if memory is None else math.ceil(memory * machine.GB))
+    store = ResultCache(None if cache is True else cache) if cache else None
+    selection.require()
+    memory_bytes = None if memory is None else math.ceil(memory * machine.GB)
+    task_limits = pool.TaskLimits(timeout, memory_bytes, _cache_settings(cache, is_local=executor is None))
     rows = _rows(listed, templates, store, _RunOptions(workers, executor, task_limits, progress))
     record = SurveyRecord(
         tuple(rows),
@@ -71,7 +76,7 @@ def run_survey(
         pipeline,
         added is not None,
         bool(check),
-        versions(),
+        versions.of_engine(),
         str(date.today()),
         {target.label: target.backend for target in chosen if target.backend},
         tuple(extra.name for extra in added or ()),
@@ -79,6 +84,13 @@ def run_survey(
         has_shareable_results=True,
     )
     return Surveyed(record, {label: tasks[0].own_code for label, tasks in templates.items()}, store, sources)
+
+
+def _cache_settings(cache: bool | files.PathLike, is_local: bool) -> dict[str, str]:
+    """Returns the variables that give the workers' imports the survey's own cache, or none."""
+    if cache is True:
+        return {}
+    return {FOLDER_SETTING: os.fspath(cache)} if cache and is_local else {limits.CACHE_SETTING: "0"}
 
 
 def _tasks_for(
@@ -103,7 +115,7 @@ class _RunOptions:
 
 
 def _rows(
-    models: Sequence[Model], templates: dict[str, _Batch], store: Cache | None, options: _RunOptions
+    models: Sequence[Model], templates: dict[str, _Batch], store: ResultCache | None, options: _RunOptions
 ) -> list[Row]:
     from tqdm.auto import tqdm
 
@@ -150,7 +162,7 @@ def _rows(
     return sorted(rows, key=lambda row: places[row.model])
 
 
-def _known(task: Task, store: Cache | None) -> Result | None:
+def _known(task: Task, store: ResultCache | None) -> Result | None:
     if task.model.problem:
         return Result().stopped(Cause.BAD_INPUT, task.model.problem)
     return store.get(task) if store else None
@@ -196,7 +208,7 @@ def _locally(workers: int | None, batches: list[_Batch], task_limits: pool.TaskL
     if count <= 1 or task_limits.memory_bytes:
         yield from _on_threads(max(count, 1), batches, task_limits)
         return
-    share = pool.TaskLimits(task_limits.seconds, machine.spare_memory() // count)
+    share = replace(task_limits, memory_bytes=machine.spare_memory() // count)
     out_of_memory = []
     with closing(_on_threads(count, batches, share)) as work:
         for finished in work:

@@ -8,21 +8,25 @@ from tfviz.ir import Op, Value, parse
 from tfviz.ir.isolation import isolate
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import DTYPE_OF_ELEMENT
-from tfviz.targets.formats.model import Rejection, Validation, returned_inputs
+from tfviz.targets.formats.model import Means, Rejection, Validation, returned_inputs
 from tfviz.targets.model import Target
 
 _Needs = dict[str, str]
 """The reason in words for each of `Rejection.needs`, or "" if another need's reason covers it."""
 
 
-def with_backend(target: Target, text: str, validation: Validation | None) -> Validation | None:
+def with_backend(
+    target: Target, text: str, validation: Validation | None, means: Means = Means.TENSORFLOW
+) -> Validation | None:
     """Returns the `validation` of the module `text`, with the rejections of the target's backend added."""
     if validation is None:
         return None
-    return replace(validation, rejections=(*validation.rejections, *_refused(target, text, validation)))
+    return replace(
+        validation, rejections=(*validation.rejections, *_refused(target, text, validation, means))
+    )
 
 
-def _refused(target: Target, text: str, validation: Validation) -> tuple[Rejection, ...]:
+def _refused(target: Target, text: str, validation: Validation, means: Means) -> tuple[Rejection, ...]:
     """Returns the ops that the backend does not take, each with every reason.
 
     An op that the validator refused has to change its form, so it counts only if the backend has none.
@@ -32,7 +36,7 @@ def _refused(target: Target, text: str, validation: Validation) -> tuple[Rejecti
         return ()
     module = parse(text)
     invalid = {rejection.op for rejection in validation.rejections}
-    profiled = outside(text, backend) if backend and outside else ()
+    profiled = outside(text, backend) if backend and outside and means else ()
     by_profiles = {rejection.op: rejection.reason for rejection in profiled}
     lacking = []
     for op in module.ops:

@@ -9,7 +9,7 @@ from tfviz.errors import unknown
 from tfviz.ir import Op
 from tfviz.ir.signatures import for_other_tools, named
 from tfviz.pipelines import Pass, resolve
-from tfviz.targets.formats.model import Description, Rejection, Validation, Writer
+from tfviz.targets.formats.model import Description, Means, Rejection, Validation, Writer
 from tfviz.targets.legalizers import LEGALIZERS, Legalizer
 from tfviz.targets.runners.model import Runner
 
@@ -22,8 +22,8 @@ class Specification:
     dialects: frozenset[str]
     private_calls: tuple[str, ...] = ()
     """The legal ops that can call functions which only some compilers have."""
-    validate: Callable[[str, bool, Description | None], Validation] | None = None
-    """Validates a module, given its text, whether TensorFlow may be started, and the backend."""
+    validate: Callable[[str, Means, Description | None], Validation] | None = None
+    """Validates a module, given its text, what it may use, and the backend."""
     name_key: str = ""
     """The attribute that names an input or an output."""
     has_unknown_sizes: bool = True
@@ -105,9 +105,9 @@ class Target:
             raise unknown(f"runner of {self.name}", str(name), runners)
         return runner
 
-    def validate(self, text: str, has_tensorflow: bool = True) -> Validation | None:
+    def validate(self, text: str, means: Means = Means.TENSORFLOW) -> Validation | None:
         judge = self.specification.validate
-        return judge(text, has_tensorflow, self.backend) if judge else None
+        return judge(text, means, self.backend) if judge else None
 
     def handed_over(self, text: str, inputs: Sequence[str], outputs: Sequence[str]) -> str:
         """Returns a legal module in the form that other tools get, with its inputs and outputs named."""

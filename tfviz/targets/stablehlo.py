@@ -25,7 +25,7 @@ STABLEHLO = Specification(
     "StableHLO",
     frozenset({"stablehlo", "func", *portable.HELPER_DIALECTS}),
     private_calls=("stablehlo.custom_call", "mhlo.custom_call"),
-    validate=lambda text, has_tensorflow, _: portable.validate(text, has_tensorflow),
+    validate=lambda text, means, _: portable.validate(text, means),
     name_key=portable.NAME_KEY,
     ops=frozenset(f"stablehlo.{name}" for name in _OPS.split()),
     counterparts={

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tfviz.targets.formats import tosa_files
 from tfviz.targets.formats.tosa_spelling import respell
-from tfviz.targets.formats.tosa_validation import outside_profiles, validate
+from tfviz.targets.formats.tosa_validation import outside_profiles, validate, validate_without_tools
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 from tfviz.targets.model import Respelling, Specification, Target
 from tfviz.targets.runners.iree import IREE
@@ -27,7 +27,7 @@ _DATA_OPERANDS = {
 TOSA = Specification(
     "TOSA",
     frozenset({"tosa", "func"}),
-    validate=lambda text, _, backend: validate(text, backend),
+    validate=lambda text, means, backend: validate(text, backend) if means else validate_without_tools(text),
     name_key=tosa_files.NAME_KEY,
     has_unknown_sizes=False,
     highest_rank=6,

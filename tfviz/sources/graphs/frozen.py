@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfviz.engine.private import DataType
 from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
 from tfviz.ir import blobs
@@ -17,10 +16,10 @@ from tfviz.record.model import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.copies import copies_of
 from tfviz.sources.graphs.freezing import freeze
-from tfviz.sources.graphs.importer import BLOB_ATTRIBUTE, GraphImport
-from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, shape_proto
+from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, dtype_name, shape_proto
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.graphs.tables import freeze_tables
+from tfviz.sources.graphs.transfer import BLOB_ATTRIBUTE, GraphImport
 from tfviz.sources.graphs.writing import Filler, Names, Writer
 from tfviz.sources.inputs import InputSpec, dropped_notes, refine_all, shape_notes, with_batch_size
 from tfviz.sources.program import Domain, Program
@@ -208,5 +207,5 @@ def _feed_type(argument: Node) -> str:
     dtype, content = argument.attribute("dtype").type, argument.content
     if dtype == RESOURCE and content is not None and content.shape is not None:
         sizes = "".join(f"{'?' if size is None else size}," for size in content.shape).rstrip(",")
-        return f"DT_RESOURCE({sizes}:{DataType.Name(content.dtype)})"
-    return DataType.Name(dtype)
+        return f"DT_RESOURCE({sizes}:{dtype_name(content.dtype)})"
+    return dtype_name(dtype)

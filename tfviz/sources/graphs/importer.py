@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import tensorflow as tf
 
@@ -16,32 +16,16 @@ from tfviz.record.model import Tensor
 from tfviz.sources import variables
 from tfviz.sources.complaints import complaint
 from tfviz.sources.decisions import deciding_ops, weights_behind
-from tfviz.sources.graphs import loops, switches
+from tfviz.sources.graphs import loops, switches, versions
+from tfviz.sources.graphs.transfer import BLOB_ATTRIBUTE, GraphImport
 from tfviz.sources.lookups import require_rows_in_range
 from tfviz.sources.mlir.arguments import set_names
 from tfviz.sources.program import Program
 
-# Marks a constant whose values are in a blob, so that they never pass through the importer.
-BLOB_ATTRIBUTE = "_blob"
-
-
-@dataclass(frozen=True)
-class GraphImport:
-    """A program that lacks only its IR, and the frozen GraphDef to make that from."""
-
-    program: Program
-    graph_def: bytes
-    feeds: tuple[str, ...]
-    feed_types: tuple[str, ...]
-    fetches: tuple[str, ...]
-    is_resized: bool
-    """Whether the inputs have more precise shapes than the graph was made for."""
-    states: tuple[int, ...]
-    """The positions, among the inputs, of the variables that the model writes."""
-
 
 def import_graph(graph: GraphImport) -> Program:
-    graph = replace(graph, graph_def=_without_kernels(graph.graph_def))
+    serialized = versions.for_engine(graph.graph_def, graph.maker) if graph.maker else graph.graph_def
+    graph = replace(graph, graph_def=_without_kernels(serialized))
     program = _imported(graph, {})
     module = parse(program.ir)
     if deciding := deciding_ops(module, program.stand_ins):

@@ -4,7 +4,7 @@ A loop that was traced with an open batch size declares that its shapes may vary
 believes it. The declaration is dropped if inference then shows that every shape stays the same.
 """
 
-from tfviz.engine.private import run_pipeline
+from tfviz.engine.pass_runner import run_pipeline
 from tfviz.ir import Module, Op, parse
 from tfviz.ir.rewriter import Rewriter
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfviz.engine.private import op_definition
+from tfviz.engine.op_registry import op_definition
 from tfviz.errors import InputError
 from tfviz.ir.types import Shape
 from tfviz.record.model import Tensor
 
 AttrValue = tf.compat.v1.AttrValue
 RESOURCE = tf.resource.as_datatype_enum
+_DTYPES = AttrValue.DESCRIPTOR.fields_by_name["type"].enum_type.values_by_number
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,11 @@ def placeholder(name: str, shape: Shape | None, dtype: int) -> Node:
 def constant(name: str, value: Any, dtype: Any) -> Node:
     tensor = tf.make_tensor_proto(value, dtype)
     return Node(name, "Const", {"dtype": AttrValue(type=tensor.dtype), "value": AttrValue(tensor=tensor)})
+
+
+def dtype_name(dtype: int) -> str:
+    """Returns a dtype's name in TensorFlow's protocol buffers, such as `DT_FLOAT`."""
+    return _DTYPES[dtype].name
 
 
 def shape_from(proto: Any) -> Shape | None:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfviz import limits
-from tfviz.engine.private import op_definition
+from tfviz.engine.op_registry import op_definition
 from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
 from tfviz.sources.graphs.nodes import AttrValue, Body, Content, Node, Output, placeholder, shape_from

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfviz.engine import private
+from tfviz.engine import pass_runner, private
 from tfviz.errors import PassFailure
 from tfviz.ir import parse
 from tfviz.ir.attributes import decode
@@ -45,7 +45,7 @@ def import_structured(graph_def: bytes, feeds: dict[str, Tensor], fetches: Seque
     header = Header(main)
     rewriter.reorder(main, _order(list(header.arguments.values())), _order(header.results or []))
     passes = "tf-strip-saved-module-metadata,tf-shape-inference"
-    succeeded, text = private.run_pipeline(rewriter.text(), passes, None)
+    succeeded, text = pass_runner.run_pipeline(rewriter.text(), passes, None)
     if not succeeded:
         raise PassFailure("error", text)
     return text

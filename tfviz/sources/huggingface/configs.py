@@ -3,13 +3,10 @@
 import copy
 import gc
 import json
-import os
 import sys
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
-from tfviz.engine import versions
 from tfviz.errors import InputError, nearest, unknown
 from tfviz.sources.huggingface import repository
 from tfviz.sources.huggingface.architectures import ARCHITECTURES, REQUIRED_SETTINGS
@@ -28,8 +25,7 @@ def pinned(model: ModelRef) -> ModelRef:
         return model
     if model.location.lower() in CONFIG_MAPPING:
         raise _no_tensorflow_version(model.name, model.location.lower())
-    commit = repository.fetch_config(model).parents[len(PurePath(model.subfolder).parts)]
-    return replace(model, revision=commit.name)
+    return replace(model, revision=repository.commit_of(model))
 
 
 def load_config(model: ModelRef) -> Any:
@@ -93,10 +89,6 @@ def choose_class(model: ModelRef, config: Any) -> tuple[Any, tuple[str, ...]]:
 def _import_transformers() -> None:
     if "transformers" in sys.modules:
         return
-    versions.require("transformers")
-    versions.require("tf-keras")
-    # By default, transformers imports PyTorch and JAX if they are installed.
-    os.environ.update(USE_TF="1", USE_TORCH="0", USE_FLAX="0", TRANSFORMERS_VERBOSITY="error")
     # The import creates only long-lived objects, so garbage collection would only cost time.
     gc.disable()
     try:

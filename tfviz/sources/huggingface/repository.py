@@ -4,10 +4,10 @@ import json
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
-from tfviz import files, limits
+from tfviz import engine, files, limits
 from tfviz.errors import InputError, nearest
 from tfviz.sources.huggingface.architectures import ARCHITECTURES
 from tfviz.sources.huggingface.rate_limits import HubBusy, waiting_when_asked
@@ -69,6 +69,18 @@ def fetch_config(model: ModelRef) -> Path:
             f"for it. {_suggestion(model.name)}Check the spelling, and that it is a transformers model."
         )
     return path
+
+
+def commit_of(model: ModelRef) -> str:
+    """Returns the commit that a Hub model's name now stands for. Runs in the worker."""
+    # The folder of a download is named for its commit.
+    return fetch_config(model).parents[len(PurePath(model.subfolder).parts)].name
+
+
+def current_commit(model: ModelRef) -> str:
+    """Returns `commit_of`, by way of the engine. Only that has the Hub's client."""
+    function, seconds = f"{__name__}:commit_of", limits.IMPORT_SECONDS
+    return engine.call(function, model, returns=str, timeout=seconds, needs=engine.Libraries.NONE)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from tfviz import limits
-from tfviz.engine.private import run_pipeline
+from tfviz import files, limits
+from tfviz.engine.pass_runner import run_pipeline
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Module, parse
 from tfviz.ir.isolation import called
@@ -17,7 +17,7 @@ from tfviz.sources.mlir.constants import Constants
 from tfviz.sources.mlir.inference import inferable
 from tfviz.sources.mlir.results import add_results
 from tfviz.sources.program import Program
-from tfviz.sources.request import Choices
+from tfviz.sources.request import Choices, Request
 from tfviz.wording import some
 
 _FOREIGN_DIALECT = re.compile(r"unregistered dialect|Dialect `\w+' not found")
@@ -25,6 +25,11 @@ _DUMP_BANNER = re.compile(r"^\W*IR Dump (After|Before)", re.MULTILINE)
 _SECTION_MARK = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _FUNCTION = re.compile(r"^[ \t]*func\.func[ \t]+(?:\w+[ \t]+)?@([\w$.]+)", re.MULTILINE)
 _LONGEST_DIAGNOSTIC = 600
+
+
+def load_program(request: Request, blob_folder: Path | None, seed: int) -> Program:
+    text = request.location if request.format == "mlir-text" else files.read_text(request.location)
+    return read_program(request.name, text, request.choices, blob_folder, seed)
 
 
 def read_program(

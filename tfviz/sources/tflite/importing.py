@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfviz import files
-from tfviz.engine import private
+from tfviz.engine import pass_runner, private
 from tfviz.errors import InputError
 from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.rewriter import Rewriter
@@ -31,13 +31,13 @@ def import_file(request: Request, chosen: Path) -> Program:
         "Copy it again, or convert the model again with that version."
     )
     try:
-        model = private.read_tflite(content)
+        model = pass_runner.read_tflite(content)
         selection = select(model, request.choices)
         inputs, outputs = (
             tuple(as_tensor(name, model.subgraphs[0].tensors[at]) for name, at in ends.items())
             for ends in (selection.inputs, selection.outputs)
         )
-        chosen.write_bytes(private.write_tflite(model))
+        chosen.write_bytes(pass_runner.write_tflite(model))
     except _DAMAGE as error:
         raise (error if isinstance(error, InputError) else damaged) from None
     module = parse(private.import_tflite(chosen))

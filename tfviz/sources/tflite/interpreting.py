@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfviz.engine import private
+from tfviz.engine import pass_runner
 
 
 def interpret(
@@ -14,7 +14,7 @@ def interpret(
     """Returns the outputs and then the tensors that `inner` names, or the reason why the file cannot run."""
     import tensorflow as tf
 
-    model = private.read_tflite(file.read_bytes())
+    model = pass_runner.read_tflite(file.read_bytes())
     # A custom op may be any of TensorFlow's, such as one that writes a file.
     used = {op.opcodeIndex for graph in model.subgraphs for op in graph.operators or ()}
     if any(model.operatorCodes[at].customCode for at in used):

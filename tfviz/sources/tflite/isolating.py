@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfviz import files, limits
-from tfviz.engine import private
+from tfviz.engine import pass_runner, private
 from tfviz.sources.request import Choices
 from tfviz.sources.tflite.selecting import as_tensor, select
 
@@ -32,7 +32,7 @@ def isolate_op(
         The new model in the `tfl` dialect, which is empty if the op cannot stand alone, and how many
         weights kept their values.
     """
-    model = private.read_tflite(files.read_bytes(file))
+    model = pass_runner.read_tflite(files.read_bytes(file))
     select(model, Choices(signature=signature))
     found = (
         (graph, operator)
@@ -71,7 +71,7 @@ def isolate_op(
     graph.name, graph.tensors, graph.operators, graph.outputs = "main", tensors, [operator], operator.outputs
     model.operatorCodes, model.subgraphs = [model.operatorCodes[operator.opcodeIndex]], [graph]
     model.buffers, operator.opcodeIndex, operator.customOptions = buffers, 0, None
-    isolated.write_bytes(private.write_tflite(model))
+    isolated.write_bytes(pass_runner.write_tflite(model))
     return private.import_tflite(isolated), kept
 
 

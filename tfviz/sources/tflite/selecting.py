@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count
+from pathlib import Path
 from typing import Any
 
+from tfviz import files
+from tfviz.engine import pass_runner
 from tfviz.errors import InputError, unknown
 from tfviz.record.model import Tensor
 from tfviz.sources.inputs import InputSpec, dropped_notes, plain_name, with_batch_size
-from tfviz.sources.request import Choices
+from tfviz.sources.request import Choices, Request
 from tfviz.wording import some
 
 _DEFAULT_SIGNATURE = "serving_default"
@@ -147,3 +150,10 @@ def as_tensor(name: str, tensor: Any) -> Tensor:
         (shape for shape in (tensor.shapeSignature, tensor.shape) if shape is not None and len(shape)), ()
     )
     return Tensor(name, tuple(None if size < 0 else int(size) for size in sizes), _DTYPES[tensor.type])
+
+
+def write_selection(request: Request, chosen: Path) -> None:
+    """Writes the part of the model that `request` selects to the file `chosen`."""
+    model = pass_runner.read_tflite(files.read_bytes(request.location))
+    select(model, request.choices)
+    chosen.write_bytes(pass_runner.write_tflite(model))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,15 @@ from tfviz.ir import Op, Value, blobs
 
 Writer = Callable[[str, Path | None], Iterable[bytes]]
 """A function from a module's text and the folder of its blobs to the bytes of a file, in pieces."""
+
+
+class Means(IntEnum):
+    """What a validation may use. Opening a log neither installs the engine nor starts TensorFlow."""
+
+    NONE = 0
+    PROGRAMS = 1
+    """Arm's programs, from an engine that is installed."""
+    TENSORFLOW = 2
 
 
 Rejecter = Literal["validator", "backend"]

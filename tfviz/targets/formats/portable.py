@@ -10,7 +10,7 @@ from tfviz.ir import Module, Op, blobs, bytecode, parse
 from tfviz.ir.form_keys import form_key
 from tfviz.ir.isolation import is_separable, isolate
 from tfviz.ir.signatures import for_other_tools, with_open_sizes_declared
-from tfviz.targets.formats.model import Rejection, Validation
+from tfviz.targets.formats.model import Means, Rejection, Validation
 from tfviz.targets.formats.refinement import unsettled_ops
 
 NAME_KEY = "ml_program.identifier"
@@ -30,11 +30,11 @@ def write_artifact(text: str, folder: Path | None) -> Iterator[bytes]:
     return bytecode.with_weights(with_open_sizes_declared(text), folder, emit)
 
 
-def validate(text: str, has_tensorflow: bool = True) -> Validation:
+def validate(text: str, means: Means = Means.TENSORFLOW) -> Validation:
     """Validates a module. Without TensorFlow, which has the serializer, it checks only dialects and ranks."""
     module = parse(text)
     reasons = {op.index: reason for op in module.ops if (reason := _plain_fault(op))}
-    if not has_tensorflow:
+    if means < Means.TENSORFLOW:
         return Validation("tfviz, for dialects and ranks alone", _sorted(reasons))
     is_pure = all(op.dialect in ("stablehlo", "func", "builtin") for op in module.ops)
     if is_pure and not reasons and (refusal := _serializer_error(text)):
@@ -75,10 +75,11 @@ def _serialized(text: str) -> tuple[bytes, str]:
     """Returns the artifact and "", or else no bytes and the serializer's error."""
     try:
         return engine.call(
-            "tfviz.engine.private:serialize_portable",
+            "tfviz.engine.pass_runner:serialize_portable",
             text,
             returns=tuple[bytes, str],
             timeout=limits.IMPORT_SECONDS,
+            needs=engine.Libraries.PASS_RUNNER,
         )
     except WorkerError as error:
         return b"", str(error).partition("\n")[0].rstrip(".")

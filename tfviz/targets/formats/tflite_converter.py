@@ -3,10 +3,9 @@
 import re
 import sys
 from collections.abc import Mapping
-from importlib import util
 from pathlib import Path
 
-from tfviz.engine import tools
+from tfviz.engine import selection, tools, versions
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Module, blobs
 from tfviz.targets.formats.model import Rejection
@@ -39,20 +38,24 @@ _MODULE = PACKAGE.replace("-", "_")
 
 
 def require() -> None:
-    if util.find_spec(_MODULE) is None:
-        advice = "It has no build for macOS: use Linux, such as Docker" if sys.platform == "darwin" else ""
-        raise InputError(f"A .tflite file needs Arm's {PACKAGE}. {advice or f'Run: pip install {PACKAGE}'}.")
+    if not versions.installed(PACKAGE):
+        advice = f"Run: {selection.require().python} -m pip install {PACKAGE}"
+        if sys.platform == "darwin":
+            advice = "It has no build for macOS: use Linux, such as Docker"
+        raise InputError(f"A .tflite file needs Arm's {PACKAGE} in the engine. {advice}.")
 
 
-def is_known(versions: Mapping[str, str]) -> bool:
-    return versions.get(PACKAGE, "").startswith(f"{KNOWN_VERSION}.")
+def is_known(used: Mapping[str, str]) -> bool:
+    return used.get(PACKAGE, "").startswith(f"{KNOWN_VERSION}.")
 
 
 def convert(file: Path, folder: Path) -> str:
     """Returns `file` in TOSA, with its large constants in `folder`. Raises `PassFailure` if that fails."""
     flags = [str(file), "--text", "--emit-debug-info", "-o", tools.WRITTEN]
+    python = selection.require()
     try:
-        text = tools.written([sys.executable, "-P", "-m", f"{_MODULE}.cli", *flags], "", PACKAGE).decode()
+        command = python.command("-m", f"{_MODULE}.cli", *flags)
+        text = tools.written(command, "", PACKAGE, python.environment()).decode()
     except PassFailure as failure:
         said = _DEBUG_WARNING.sub("", failure.diagnostic.replace(str(file), file.name)).strip()
         raise PassFailure(failure.kind, said, failure.is_overrun) from None

@@ -1,10 +1,9 @@
 """Arm's programs, from the package tosa-tools."""
 
 from collections.abc import Iterable
-from importlib import util
 from pathlib import Path
 
-from tfviz.engine import tools, versions
+from tfviz.engine import selection, tools, versions
 from tfviz.errors import InputError
 
 PACKAGE = "tosa-tools"
@@ -22,12 +21,11 @@ LEVELS = ("8k", "none")
 
 
 def program(name: str) -> str:
-    package = util.find_spec("tosa_tools")
-    if package is not None:
-        for folder in package.submodule_search_locations or ():
-            if (path := Path(folder, "bin", name)).is_file():
-                return str(path)
-    raise InputError(f"Arm's `{name}` is missing. Run: pip install --force-reinstall {PACKAGE}")
+    if package := selection.require().distribution(PACKAGE):
+        path = Path(str(package.locate_file(f"tosa_tools/bin/{name}")))
+        if path.is_file():
+            return str(path)
+    raise InputError(f"The engine lacks Arm's `{name}`. `tfviz engine` says how to renew it.")
 
 
 def identify() -> str:

@@ -78,6 +78,13 @@ def validate(text: str, backend: Description | None = None) -> Validation:
     return Validation(validator, (), profiles, tuple(extensions))
 
 
+def validate_without_tools(text: str) -> Validation:
+    """Returns the faults that can be seen without Arm's validator."""
+    reasons = ((op, _plain_fault(op)) for op in _judged_ops(parse(blobs.elide(text))))
+    rejections = tuple(Rejection(op.index, reason) for op, reason in reasons if reason)
+    return Validation("tfviz, for dialects and sizes alone", rejections)
+
+
 def outside_profiles(text: str, backend: Description) -> tuple[Rejection, ...]:
     if backend.profiles is None and backend.extensions is None:
         return ()
@@ -116,19 +123,27 @@ def _rejections(module: Module, environment: _Environment) -> tuple[Rejection, .
     """Judges each form of op alone, because the validator stops at the first fault."""
     reasons: dict[Op, str] = {}
     forms: dict[Hashable, list[Op]] = {}
-    for op in module.ops:
-        if op.dialect == "tosa" and not op.is_structure and not _is_parameter(op):
-            if has_computed_operand(op):
-                reasons[op] = f"its {FIXED_OPERANDS[op.name]} must be a constant"
-            elif not all(x.tensor is None or x.tensor.is_static for x in (*op.operands, *op.results)):
-                reasons[op] = _UNKNOWN_SIZES
-            elif not op.regions:
-                forms.setdefault(form_key(op, with_sizes=True), []).append(op)
+    for op in _judged_ops(module):
+        if fault := _plain_fault(op):
+            reasons[op] = fault
+        elif not op.regions:
+            forms.setdefault(form_key(op, with_sizes=True), []).append(op)
     for ops, reason in zip(
         forms.values(), _judged([ops[0] for ops in forms.values()], environment), strict=True
     ):
         reasons |= dict.fromkeys(ops if reason else (), reason)
     return tuple(Rejection(op.index, reasons[op]) for op in sorted(reasons, key=lambda op: op.index))
+
+
+def _judged_ops(module: Module) -> list[Op]:
+    return [op for op in module.ops if op.dialect == "tosa" and not op.is_structure and not _is_parameter(op)]
+
+
+def _plain_fault(op: Op) -> str:
+    if has_computed_operand(op):
+        return f"its {FIXED_OPERANDS[op.name]} must be a constant"
+    is_static = all(x.tensor is None or x.tensor.is_static for x in (*op.operands, *op.results))
+    return "" if is_static else _UNKNOWN_SIZES
 
 
 def _is_parameter(op: Op) -> bool:

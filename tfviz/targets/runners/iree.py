@@ -1,17 +1,29 @@
-"""IREE's CPU backend, which the extra `tfviz[iree]` installs."""
+"""IREE's CPU backend, which the extra `tfviz[iree]` installs. It needs no TensorFlow, and so no engine."""
 
-from functools import partial
+from pathlib import Path
 
-from tfviz.engine import versions
+from tfviz.engine import Libraries, selection
+from tfviz.engine.interpreter import OWN, Interpreter
 from tfviz.errors import InputError
-from tfviz.targets.runners.model import Runner, in_worker
+from tfviz.targets.runners.model import Invocation, Results, Runner, in_worker
 
 _PACKAGES = ("iree-base-compiler", "iree-base-runtime")
 _OLDEST = (3, 14)
 
 
+def _host() -> Interpreter:
+    """Returns the interpreter whose IREE is used: the user's own, or else the engine."""
+    if not OWN.version(_PACKAGES[0]) and selection.is_at_hand():
+        return selection.require()
+    return OWN
+
+
+def _packages() -> dict[str, str]:
+    return {package: _host().version(package) for package in _PACKAGES}
+
+
 def _identify() -> str:
-    found = [versions.installed(package) for package in _PACKAGES]
+    found = list(_packages().values())
     if not all(version and tuple(map(int, version.split(".")[:2])) >= _OLDEST for version in found):
         state = f"{found[0]} is installed" if all(found) else "it is not installed"
         raise InputError(
@@ -21,9 +33,9 @@ def _identify() -> str:
     return f"IREE {found[0]}"
 
 
-IREE = Runner(
-    "iree",
-    _identify,
-    partial(in_worker, "IREE", "tfviz.targets.runners.iree_runtime:execute_each"),
-    _PACKAGES,
-)
+def _run_each(invocations: list[Invocation], folder: Path | None) -> list[Results]:
+    function = "tfviz.targets.runners.iree_runtime:execute_each"
+    return in_worker("IREE", function, invocations, folder, needs=Libraries.NONE, interpreter=_host())
+
+
+IREE = Runner("iree", _identify, _run_each, _packages)

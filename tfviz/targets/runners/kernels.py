@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfviz.engine import private, purity
+from tfviz.engine.op_registry import op_definition
 from tfviz.ir import Module, Op
 from tfviz.ir.attributes import decode
 from tfviz.ir.syntax import split_list
@@ -39,7 +40,7 @@ def _kernels_of(module: Module) -> dict[object, _Kernel]:
 
 
 def _kernel(op: Op, dtypes: list[tf.DType]) -> _Kernel:
-    definition = private.op_definition(op.name.removeprefix("tf."))
+    definition = op_definition(op.name.removeprefix("tf."))
     if definition is None or op.dialect != "tf":
         raise NotRun(f"TensorFlow has no kernel for {op.name}, so there is nothing to compare with.")
     if purity.draws_random_numbers(definition.name):

@@ -70,8 +70,8 @@ class Runner:
     """Returns the runner's name with its version. Raises an error if the runner is missing."""
     run_each: Callable[[list[Invocation], Path | None], list[Results]]
     """Runs each invocation. The second argument is the folder of the blobs."""
-    libraries: tuple[str, ...] = ()
-    """The packages that it comes from."""
+    packages: Callable[[], dict[str, str]] = dict
+    """Returns the version of each package that it comes from."""
 
     def run(
         self,
@@ -91,12 +91,19 @@ class Runner:
         return results
 
 
-def in_worker(name: str, function: str, invocations: list[Invocation], folder: Path | None) -> list[Results]:
-    """Runs the invocations by `function`, in the worker. One that crashes it does not cost the others."""
+def in_worker(
+    name: str, function: str, invocations: list[Invocation], folder: Path | None, **where: Any
+) -> list[Results]:
+    """Runs the invocations by `function`, in the worker. One that crashes it does not cost the others.
+
+    `where` has the arguments of `engine.call` that choose the worker.
+    """
     if not invocations:
         return []
     try:
-        outcomes = engine.call(function, invocations, folder, returns=Outcomes, timeout=limits.RUN_SECONDS)
+        outcomes = engine.call(
+            function, invocations, folder, returns=Outcomes, timeout=limits.RUN_SECONDS, **where
+        )
         return [
             (Refused if outcome.is_refusal else NotRun)(outcome.reason)
             if isinstance(outcome, Obstacle)
@@ -107,7 +114,7 @@ def in_worker(name: str, function: str, invocations: list[Invocation], folder: P
         if len(invocations) == 1 or error.kind != "crash":
             return [_unfinished(name, error)] * len(invocations)
     halves = invocations[: len(invocations) // 2], invocations[len(invocations) // 2 :]
-    return [results for half in halves for results in in_worker(name, function, half, folder)]
+    return [results for half in halves for results in in_worker(name, function, half, folder, **where)]
 
 
 def worker_result(name: str, function: str, *arguments: Any, returns: Any) -> Any:

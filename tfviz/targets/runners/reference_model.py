@@ -16,6 +16,7 @@ import numpy as np
 import psutil
 
 from tfviz import limits, scratch
+from tfviz.engine import versions
 from tfviz.errors import TfvizError
 from tfviz.ir import Op, blobs, parse
 from tfviz.ir.rewriter import Rewriter
@@ -182,5 +183,5 @@ REFERENCE_MODEL = Runner(
     "reference-model",
     lambda: f"{_NAME} ({tosa_tools.identify()})",
     partial(one_by_one, _execute),
-    (tosa_tools.PACKAGE,),
+    partial(versions.of, tosa_tools.PACKAGE),
 )

@@ -9,5 +9,5 @@ TENSORFLOW = Runner(
     "TensorFlow",
     lambda: f"TensorFlow {versions.installed('tensorflow')}",
     partial(in_worker, "TensorFlow", "tfviz.checks.worker.interpreter:evaluate_each"),
-    ("tensorflow",),
+    partial(versions.of, "tensorflow"),
 )

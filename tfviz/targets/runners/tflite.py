@@ -16,7 +16,7 @@ def interpreter(file: Path, is_optimized: bool) -> Runner:
         NAME,
         lambda: f"TFLite's interpreter (TensorFlow {versions.installed('tensorflow')}, {kernels} kernels)",
         partial(one_by_one, partial(_execute, file, is_optimized)),
-        ("tensorflow",),
+        partial(versions.of, "tensorflow"),
     )
 
 

@@ -9,5 +9,5 @@ XLA = Runner(
     "xla",
     lambda: f"XLA (TensorFlow {versions.installed('tensorflow')})",
     partial(in_worker, "XLA", "tfviz.targets.runners.xla_runtime:execute_each"),
-    ("tensorflow",),
+    partial(versions.of, "tensorflow"),
 )

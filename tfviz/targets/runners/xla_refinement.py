@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfviz.engine import private
+from tfviz.engine import pass_runner, private
 from tfviz.ir import Module, parse
 from tfviz.ir.identity import stamp_in
 from tfviz.targets.runners.model import entry_of, tensor_types
@@ -20,7 +20,7 @@ def unsettled_lines(text: str, size: int) -> list[int] | None:
     does not accept.
     """
     entry = entry_of(parse(text))
-    artifact, complaint = private.serialize_portable(text)
+    artifact, complaint = pass_runner.serialize_portable(text)
     if complaint:
         return None
     results = tensor_types(entry.terminator.operands)

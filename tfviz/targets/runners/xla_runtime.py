@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfviz.engine import private
+from tfviz.engine import pass_runner, private
 from tfviz.ir import parse
 from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
 from tfviz.targets.runners.model import (
@@ -34,7 +34,7 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder)
     text = with_open_sizes_declared(with_entry(text, entry.symbol))
     try:
-        artifact, complaint = private.serialize_portable(text)
+        artifact, complaint = pass_runner.serialize_portable(text)
     except SystemError:
         # The serializer fails so, with no reason, on text that it cannot parse.
         if not (foreign := [op.name for op in entry.module.ops if op.dialect in ("chlo", "mhlo")]):

@@ -4,12 +4,12 @@ from functools import partial
 
 from tfviz import limits
 from tfviz.survey import kept
-from tfviz.survey.cache import Cache
+from tfviz.survey.cache import ResultCache
 from tfviz.survey.model import Row, SurveyRecord
 from tfviz.views.report import parts_html
 
 
-def explorers(record: SurveyRecord, cache: Cache | None) -> dict[tuple[str, str], str]:
+def explorers(record: SurveyRecord, cache: ResultCache | None) -> dict[tuple[str, str], str]:
     """Returns each explorer's data, by model and target. Drawing takes seconds, so `cache` keeps it."""
     found, room = {}, limits.REPORTED_EXPLORER_BYTES
     for row in kept.by_interest(record.rows):

@@ -12,7 +12,7 @@ from tfviz import limits
 from tfviz.probing.grouping import grouped
 from tfviz.record.verdict import percent
 from tfviz.survey import blockers, comparison, tables
-from tfviz.survey.cache import Cache
+from tfviz.survey.cache import ResultCache
 from tfviz.survey.comparison import Change
 from tfviz.survey.funnel import Funnel, funnels
 from tfviz.survey.model import Result, Row, SurveyRecord, Usage
@@ -46,7 +46,7 @@ class HeatMap:
     rows: dict[str, list[Cell]]
 
 
-def to_html(record: SurveyRecord, earlier: SurveyRecord | None, by: str, cache: Cache | None) -> str:
+def to_html(record: SurveyRecord, earlier: SurveyRecord | None, by: str, cache: ResultCache | None) -> str:
     changes = _shareable_changes(earlier, record) if earlier else []
     record = shareable_survey(record)
     return _render(
