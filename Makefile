@@ -7,13 +7,17 @@ ENGINE_EXTRA = import tomllib; \
 BIN = .venv/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: lab test lint install pins
+.PHONY: lab test test-separate lint install pins
 
 lab: .venv/installed
 	$(BIN)/tfviz lab $(LAB_FLAGS)
 
 test: .venv/installed .venv/browser
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_FLAGS)
+
+# Installs a wheel beside another TensorFlow, and runs it with an engine of its own.
+test-separate: .venv/installed
+	tests/separate/run $(BIN)/uv
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -26,7 +30,7 @@ install: .venv/installed
 
 # Renews the versions in the engine that tfviz installs for itself.
 pins: .venv/installed
-	$(BIN)/python -c '$(ENGINE_EXTRA)' | $(BIN)/uv pip compile - --quiet --python-version 3.11 \
+	$(BIN)/python -c '$(ENGINE_EXTRA)' | grep -v ^pandas | $(BIN)/uv pip compile - --quiet --python-version 3.11 \
 		--no-strip-markers --no-annotate --custom-compile-command 'make pins' $(PIN_FLAGS) \
 		--output-file tfviz/engine/requirements.txt
 

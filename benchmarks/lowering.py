@@ -3,6 +3,7 @@
 import json
 import statistics
 import sys
+import tempfile
 import time
 
 from measure import measure
@@ -64,32 +65,38 @@ def deep(layers: str) -> None:
     print(tfviz.lower(transformers.BertConfig(num_hidden_layers=int(layers)), inputs=INPUTS))
 
 
-def measured(*command: str) -> tuple[float, float, str]:
-    seconds, peak, printed = measure([sys.executable, *command])
+def measured(*command: str, cache: str = "") -> tuple[float, float, str]:
+    seconds, peak, printed = measure([sys.executable, *command], cache)
     return seconds, peak / 1e9, printed
 
 
 def main() -> None:
     lower = ["-m", "tfviz", "lower", MODEL, "--to", "tosa", "--input", "input_ids=3,5"]
+    other_passes = "--passes=tf-standard-pipeline,cse,tf-to-tosa-pipeline"
     # A shared machine's speed drifts, so the rivals take turns.
-    rounds = [
-        (measured(__file__, "by_hand"), measured(*lower), json.loads(measured(__file__, "warm")[2]))
-        for _ in range(REPEATS)
-    ]
-    hand_runs, cold_runs, warm_runs = zip(*rounds, strict=True)
+    rounds = []
+    for _ in range(REPEATS):
+        with tempfile.TemporaryDirectory() as cache:
+            hand, first = measured(__file__, "by_hand"), measured(*lower, cache=cache)
+            second = measured(*lower, other_passes, cache=cache)
+            rounds.append((hand, first, second, json.loads(measured(__file__, "warm")[2])))
+    hand_runs, cold_runs, second_runs, warm_runs = zip(*rounds, strict=True)
+    second_seconds, second_gb, second_printed = statistics.median_low(second_runs)
     hand_seconds, hand_gb, _ = statistics.median_low(hand_runs)
     seconds, gb, printed = statistics.median_low(cold_runs)
-    assert "12 × tf.BatchMatMulV2" in printed
+    assert "12 × tf.BatchMatMulV2" in printed and "12 × tf.BatchMatMulV2" in second_printed
     again = {name: statistics.median(run[name] for run in warm_runs) for name in ("stock", "repaired")}
     small, large = (measured(__file__, "deep", layers) for layers in ("12", "120"))
     print("| BERT-base to TOSA | time | peak memory | ratio |\n| --- | --- | --- | --- |")
     print(f"| by hand | {hand_seconds:.1f} s | {hand_gb:.2f} GB | |")
     ratios = f"{hand_seconds / seconds:.1f} times faster than by hand, in 1/{hand_gb / gb:.1f} of the memory"
-    print(f"| cold `tfviz lower` | {seconds:.1f} s | {gb:.2f} GB | {ratios} |")
+    print(f"| first `tfviz lower` | {seconds:.1f} s | {gb:.2f} GB | {ratios} |")
+    ratios = f"{hand_seconds / second_seconds:.0f} times faster than by hand"
+    print(f"| second, with other passes | {second_seconds:.1f} s | {second_gb:.2f} GB | {ratios} |")
     ratios = f"{hand_seconds / again['stock']:.0f} times faster than by hand"
-    print(f"| again, with other passes | {again['stock']:.2f} s | | {ratios} |")
+    print(f"| in a kernel, with other passes | {again['stock']:.2f} s | | {ratios} |")
     ratios = f"{again['repaired'] / again['stock']:.2f} times the row above"
-    print(f"| again, with repairs | {again['repaired']:.2f} s | | {ratios} |")
+    print(f"| in a kernel, with repairs | {again['repaired']:.2f} s | | {ratios} |")
     print(f"| cold, 12 layers from a config | {small[0]:.1f} s | {small[1]:.2f} GB | |")
     ratios = f"{large[0] / small[0]:.1f} times the time, {large[1] / small[1]:.1f} times the memory"
     print(f"| cold, 120 layers | {large[0]:.1f} s | {large[1]:.2f} GB | {ratios} |")

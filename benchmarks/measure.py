@@ -1,5 +1,6 @@
 """Time and peak memory of a command, with all its processes counted."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -22,9 +23,13 @@ def tree_memory(root: psutil.Process) -> int:
     return total
 
 
-def measure(command: Sequence[str], **options: Any) -> tuple[float, int, str]:
-    """Seconds, peak bytes and standard output. Status 1 is a result in tfviz, so only others raise."""
-    with tempfile.TemporaryFile("w+") as output:
+def measure(command: Sequence[str], cache: str = "", **options: Any) -> tuple[float, int, str]:
+    """Seconds, peak bytes and standard output. Status 1 is a result in tfviz, so only others raise.
+
+    tfviz's cache is the folder `cache`, or else an empty one.
+    """
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryDirectory() as empty:
+        options["env"] = {**options.get("env", os.environ), "TFVIZ_CACHE": cache or empty}
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, **options)
         root = psutil.Process(process.pid)

@@ -98,11 +98,15 @@ def _remove_abandoned(parent: Path) -> None:
                 os.close(descriptor)
 
 
-def _remove(root: Path) -> None:
+def _remove(root: Path) -> list[Path]:
+    """Removes `root` and the drafts that it has links to, and returns the paths of those."""
+    drafts = []
     for link in root.glob(f"*/{_DRAFT_LINK}"):
         with suppress(OSError):
-            _remove_draft(link.readlink())
+            drafts.append(link.readlink())
+            _remove_draft(drafts[-1])
     shutil.rmtree(root, ignore_errors=True)
+    return drafts
 
 
 def _remove_draft(path: Path) -> None:
@@ -116,8 +120,10 @@ def _remove_once_input_closes(root: Path) -> None:
     if os.fork() == 0:
         sys.stdin.read()
         if root.exists():
-            _remove(root)
+            drafts = _remove(root)
             time.sleep(_LAST_WRITE_SECONDS)
+            for path in drafts:
+                _remove_draft(path)
             _remove(root)
 
 

@@ -67,7 +67,7 @@ def test_a_model_past_a_limit_is_a_row_and_is_not_cached(tmp_path, limit, cause)
     table = tfviz.survey(["bert", "t5"], ["tosa", "stablehlo"], cache=tmp_path, **limit).table()
     assert list(table.causes) == [cause] * 4
     assert table.error[0].startswith("Stopped")
-    assert not list(tmp_path.iterdir()) and not workers()
+    assert not list(tmp_path.glob("*/*")) and not workers()
 
 
 def test_a_model_that_outgrows_its_share_runs_again_with_all_the_memory(monkeypatch):
@@ -118,7 +118,7 @@ def test_the_cache_is_keyed_on_all_that_affects_a_result(tmp_path, monkeypatch):
 def test_a_damaged_entry_is_a_miss(tmp_path):
     cache, task = ResultCache(tmp_path), Task(read_models("bert")[0][0], "tosa")
     cache.put(task, Result("complete", 1.0))
-    (entry,) = tmp_path.iterdir()
+    (entry,) = tmp_path.glob("*/*")
     whole = entry.read_bytes()
     for damaged in (b"", whole[:-9], whole[:40] + bytes([whole[40] ^ 1]) + whole[41:]):
         entry.write_bytes(damaged)

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from functools import cache
-from importlib import util
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +16,7 @@ import tensorflow as tf
 import tfviz
 from tfviz import Backend, InputError
 from tfviz.cli import main
+from tfviz.engine import versions
 from tfviz.targets.formats import tosa_tools
 from tfviz.views.parts import Parts
 
@@ -156,7 +156,7 @@ def test_what_cannot_apply_says_so(monkeypatch, capsys):
         with pytest.raises(InputError, match=message):
             tfviz.lower(convnet(), **options)
     monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setattr(util, "find_spec", lambda name: None)
+    monkeypatch.setattr(versions, "installed", lambda package: "")
     with pytest.raises(InputError, match="no build for macOS"):
         tfviz.lower(shutil.copy(convnet(), Path(FOLDER.name, "copy.tflite")))
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, astuple, fields
 from typing import TYPE_CHECKING
 
 from tfviz import files
+from tfviz.api.frames import pandas
 from tfviz.api.lowering import Lowering, written_or_returned
 from tfviz.api.steps import Step
 from tfviz.errors import InputError
@@ -67,9 +68,7 @@ class Comparison:
 
     def table(self) -> "pd.DataFrame":
         """Returns a row for each op type: how many each last module has, and how many are left."""
-        import pandas as pd
-
-        return pd.DataFrame(
+        return pandas().DataFrame(
             map(astuple, self._pair.rows), columns=[field.name for field in fields(ComparedOp)]
         )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from tfviz import files
+from tfviz.api.frames import pandas
 from tfviz.api.steps import Step, Steps
 from tfviz.errors import InputError
 from tfviz.ir.diff import Diff
@@ -193,8 +194,6 @@ class Lowering:
 
     def table(self) -> pd.DataFrame:
         """Returns a row for each op type: how many entered, lowered and are left, and why."""
-        import pandas as pd
-
         harmless = (Cause.EDGE_CASE, Cause.STILL_FLOAT)
         stopping = [finding for finding in self._record.findings if finding.cause not in harmless]
         rows = []
@@ -203,7 +202,7 @@ class Lowering:
             rows.append(
                 (row.op, row.entered, row.lowered, row.left, ", ".join(row.became), ", ".join(causes))
             )
-        return pd.DataFrame(rows, columns=["op", "entered", "lowered", "left", "became", "cause"])
+        return pandas().DataFrame(rows, columns=["op", "entered", "lowered", "left", "became", "cause"])
 
     def check(
         self, inputs: Any = None, *, seed: int = 0, on: str | None = None, tolerance: float | None = None

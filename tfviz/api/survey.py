@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfviz import files
+from tfviz.api.frames import pandas
 from tfviz.api.lowering import Lowering, written_or_returned
 from tfviz.errors import InputError, unknown
 from tfviz.record.folders import shared_path
@@ -40,9 +41,7 @@ class Survey:
 
     def table(self) -> "pd.DataFrame":
         """Returns a row for each model and target."""
-        import pandas as pd
-
-        frame = pd.DataFrame(tables.model_rows(self.record, Path.cwd()))
+        frame = pandas().DataFrame(tables.model_rows(self.record, Path.cwd()))
         types = {"max_error": "float64", "mac_coverage": "float64", "crossings": "Int64"}
         return frame.astype(
             {name: types[own] for name in frame if (own := str(name).removeprefix("stock_")) in types}
@@ -54,12 +53,10 @@ class Survey:
         Args:
             stock: After a survey with repairs, True describes the lowerings without them.
         """
-        import pandas as pd
-
         ops, rows = tables.leftover_by_op(self.record, stock)
         keys = [(row.model.name, row.target) for row in self.record.rows]
-        index = pd.MultiIndex.from_tuples(keys, names=["model", "target"])
-        return pd.DataFrame(rows, index=index, columns=ops).astype("Int64")
+        index = pandas().MultiIndex.from_tuples(keys, names=["model", "target"])
+        return pandas().DataFrame(rows, index=index, columns=ops).astype("Int64")
 
     def blockers(self, stock: bool = False, by: str = "models") -> "pd.DataFrame":
         """Returns, for each target, the ops that stop models.
@@ -68,11 +65,11 @@ class Survey:
             stock: After a survey with repairs, True describes the lowerings without them.
             by: What ranks them: "models", "ops", "macs" or "crossings".
         """
-        import pandas as pd
-
         rows = tables.blocker_rows(self.record, stock, require_ranking(by))
-        return pd.DataFrame(rows, columns=tables.BLOCKER_COLUMNS).astype(
-            {"macs": "Int64", "crossings": "Int64"}
+        return (
+            pandas()
+            .DataFrame(rows, columns=tables.BLOCKER_COLUMNS)
+            .astype({"macs": "Int64", "crossings": "Int64"})
         )
 
     def ops(self, stock: bool = False) -> "pd.DataFrame":
@@ -81,10 +78,8 @@ class Survey:
         Args:
             stock: After a survey with repairs, True describes the lowerings without them.
         """
-        import pandas as pd
-
         rows = tables.usage_rows(self.record, stock)
-        return pd.DataFrame(rows, columns=tables.USAGE_COLUMNS).astype({"macs": "Int64"})
+        return pandas().DataFrame(rows, columns=tables.USAGE_COLUMNS).astype({"macs": "Int64"})
 
     def compare(self, earlier: "Survey | files.PathLike") -> "pd.DataFrame":
         """Returns the rows that differ from those of an earlier survey, the worse ones first.
@@ -92,10 +87,8 @@ class Survey:
         Args:
             earlier: A survey, or the path of a saved one.
         """
-        import pandas as pd
-
         changes = comparison.compare(_as_survey(earlier).record, self.record)
-        return pd.DataFrame(map(tables.change_row, changes), columns=tables.CHANGE_COLUMNS)
+        return pandas().DataFrame(map(tables.change_row, changes), columns=tables.CHANGE_COLUMNS)
 
     def lowering(self, model: str, target: TargetChoice | None = None) -> Lowering:
         """Lowers one of the models again as the survey did, this time with every snapshot.

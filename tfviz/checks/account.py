@@ -89,6 +89,8 @@ def method(check: Check, record: Record) -> str:
         f"{check.runner.title} ran the {record.target} module on the CPU, and "
         f"{check.reference.title} ran the source{_WEIGHTS.get(check.weights or '', '')}."
     ]
+    if check.own_tensorflow:
+        sentences.append(f"Your own TensorFlow {check.own_tensorflow} ran the model on the first inputs too.")
     if check.is_unchanged:
         sentences.append("No pass changed the module, so it was compared only with itself.")
     if check.unchecked_steps:

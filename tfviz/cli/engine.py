@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 
 from tfviz.engine import installation, selection, versions
-from tfviz.engine.interpreter import OWN, Interpreter
+from tfviz.engine.interpreter import OWN, PythonInterpreter
 from tfviz.errors import InputError
 from tfviz.views.progress import progress_bar
 from tfviz.views.summary import printable
@@ -27,7 +27,7 @@ def engine(arguments: Namespace) -> int:
     return 0 if found else 1
 
 
-def _describe(found: Interpreter) -> list[tuple[str, str]]:
+def _describe(found: PythonInterpreter) -> list[tuple[str, str]]:
     install_pins = shlex.join([str(found.python), "-m", "pip", "install", "-r", str(installation.PINS)])
     if os.environ.get(selection.SETTING, "").strip():
         reason, renewal = f"{selection.SETTING} names it", install_pins
@@ -54,7 +54,7 @@ def _describe_absence() -> list[tuple[str, str]]:
         ),
         (
             "Size",
-            f"About {installation.DOWNLOAD_MB:,} MB to download, and {installation.INSTALLED_MB:,} MB on disk.",
+            f"About {installation.DOWNLOAD_MB:,} MB to download, {installation.INSTALLED_MB:,} MB on disk.",
         ),
     ]
 

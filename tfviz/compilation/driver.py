@@ -135,7 +135,7 @@ class Compilation:
         self._forget_harmless_declines()
 
     def _forget_harmless_declines(self) -> None:
-        """Drops what repairs said about ops that they left and that lowered all the same."""
+        """Drops what built-in repairs said about ops that they left and that lowered all the same."""
         target = self._plan.target
         is_refused = self.validation is not None and self.validation.rejections
         if (
@@ -145,7 +145,8 @@ class Compilation:
         ):
             harmful = {op for defect in repairs.defects() if defect.concerns(target) for op in defect.ops}
             kept = {"", *harmful, *target.specification.private_calls}
-            self.declined = [declined for declined in self.declined if declined.op in kept]
+            own = {repair.name for repair in self._plan.own_repairs or () if not repair.is_lossy}
+            self.declined = [entry for entry in self.declined if entry.op in kept or entry.repair in own]
 
     def _fold(self, step: Folding) -> None:
         folder, before = self._compiler.blobs, self._stepper.text

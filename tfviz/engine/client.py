@@ -18,7 +18,7 @@ import psutil
 
 from tfviz import limits
 from tfviz.engine import selection, wire
-from tfviz.engine.interpreter import Interpreter
+from tfviz.engine.interpreter import PythonInterpreter
 from tfviz.engine.libraries import SETTINGS, Libraries
 from tfviz.engine.process import START_METHOD, Child, kill_all, process_tree, start_method
 from tfviz.errors import InputError, UnknownName, WorkerError
@@ -41,7 +41,7 @@ def _changeable_settings() -> dict[str, str]:
 class _Supervisor(Child):
     """The caller's end of `tfviz.engine.supervisor`."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: PythonInterpreter) -> None:
         self.settings = _changeable_settings()
         super().__init__(interpreter, "tfviz.engine.supervisor", SETTINGS | self.settings)
         self.idle: list[_Worker] = []
@@ -79,7 +79,7 @@ class _Worker:
         # The time that a worker takes to start does not count against a call's limit.
         with self._ending_on_error():
             if problem := wire.receive(self._connection, str):
-                raise InputError(problem)
+                raise InputError(f"The engine is broken: {problem}. `tfviz engine` says how to renew it.")
 
     def exchange(self, call: wire.Call, timeout: float) -> wire.Reply:
         self._log.truncate(0)
@@ -141,12 +141,12 @@ def _crash(code: int, log_tail: str) -> WorkerError:
     return kind("crash", f"The process {how}.{hint}\n{log_tail}".strip(), bool(hint))
 
 
-_supervisors: dict[Interpreter, _Supervisor] = {}
+_supervisors: dict[PythonInterpreter, _Supervisor] = {}
 _lock = threading.Lock()
 _kept = threading.local()
 
 
-def _running_supervisor(interpreter: Interpreter) -> _Supervisor:
+def _running_supervisor(interpreter: PythonInterpreter) -> _Supervisor:
     with _lock:
         supervisor = _supervisors.get(interpreter)
         if supervisor and (supervisor.settings != _changeable_settings() or not supervisor.has_folder):
@@ -177,7 +177,7 @@ def call(
     returns: Any,
     timeout: float,
     needs: Libraries = Libraries.TENSORFLOW,
-    interpreter: Interpreter | None = None,
+    interpreter: PythonInterpreter | None = None,
 ) -> Any:
     """Runs `module:function` in a worker that has loaded what it `needs`, and gives its result as `returns`.
 
@@ -207,7 +207,9 @@ def call(
     return wire.decode(reply.value, returns)
 
 
-def _exchange(interpreter: Interpreter, needs: Libraries, request: wire.Call, timeout: float) -> wire.Reply:
+def _exchange(
+    interpreter: PythonInterpreter, needs: Libraries, request: wire.Call, timeout: float
+) -> wire.Reply:
     supervisor = _running_supervisor(interpreter)
     kept: list[_Worker] | None = getattr(_kept, "workers", None)
     worker = _take(kept or [], supervisor, needs) or _take(supervisor.idle, supervisor, needs)

@@ -5,6 +5,7 @@ import hashlib
 import platform
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from tfviz import limits, scratch
-from tfviz.engine.interpreter import Interpreter
+from tfviz.engine.interpreter import PythonInterpreter
 from tfviz.engine.uv import Uv, UvFailure
 from tfviz.errors import InputError, out_of_space
 
@@ -22,7 +23,7 @@ PYTHONS = ("3.11", "3.12")
 """The versions of Python that both tfviz and TensorFlow 2.18 support."""
 PINS = Path(__file__).with_name("requirements.txt")
 DOWNLOAD_MB = 800
-INSTALLED_MB = 2_600
+INSTALLED_MB = 2_500
 
 _CONTENT = "TensorFlow 2.18, transformers 4.57 and Arm's TOSA tools"
 _DRAFT = "draft-"
@@ -43,12 +44,14 @@ def folder() -> Path:
     return home() / _key()
 
 
-def installed() -> Interpreter | None:
+def installed() -> PythonInterpreter | None:
     """Returns the engine, or None if it is not installed or has lost the Python that it was made from."""
     place = folder()
     if not (python := place / "bin" / "python").exists():
         return None
-    return Interpreter(python, tuple(map(str, place.glob("lib/python*/site-packages"))), place / "bytecode")
+    return PythonInterpreter(
+        python, tuple(map(str, place.glob("lib/python*/site-packages"))), place / "bytecode"
+    )
 
 
 def all_folders() -> list[Path]:
@@ -66,7 +69,7 @@ def reporting_to(progress: _Progress) -> Iterator[None]:
         _progress.reset(token)
 
 
-def install() -> Interpreter:
+def install() -> PythonInterpreter:
     """Returns the engine, and makes it first unless it exists or another process is making it."""
     try:
         with _locked():
@@ -123,7 +126,7 @@ def _discard(place: Path) -> None:
         place.rename(draft)
 
 
-def _make() -> Interpreter:
+def _make() -> PythonInterpreter:
     place, uv = folder(), Uv(home())
     python = uv.find_python(PYTHONS)
     _say(
@@ -150,7 +153,15 @@ def _make() -> Interpreter:
     engine = installed()
     assert engine is not None
     _show("starting the engine for the first time", INSTALLED_MB)
-    # This also compiles the modules that a worker imports.
+    if problem := _try_to_start(engine):
+        _discard(place)
+        raise InputError(f"The engine does not start on this machine: {problem.rstrip('.')}. {_OTHER_WAY}.")
+    _say("The engine is installed. `tfviz engine` shows it, and `tfviz engine remove` removes it.")
+    return engine
+
+
+def _try_to_start(engine: PythonInterpreter) -> str:
+    """Returns why the engine cannot import its libraries, or "". It compiles their modules on the way."""
     trial = subprocess.run(
         engine.tfviz_command("tfviz.engine.libraries"),
         stdin=subprocess.DEVNULL,
@@ -158,12 +169,9 @@ def _make() -> Interpreter:
         env=engine.environment(),
         errors="replace",
     )
-    if trial.returncode:
-        _discard(place)
-        said = trial.stderr.strip().rpartition("\n")[2] or f"it ended with status {trial.returncode}"
-        raise InputError(f"The engine does not start on this machine: {said.rstrip('.')}. {_OTHER_WAY}.")
-    _say("The engine is installed. `tfviz engine` shows it, and `tfviz engine remove` removes it.")
-    return engine
+    if trial.returncode < 0:
+        return f"it crashed with {signal.Signals(-trial.returncode).name}"
+    return (trial.stderr.strip().rpartition("\n")[2] or "it gave no reason") if trial.returncode else ""
 
 
 def _failure(reason: str, is_full: bool) -> InputError:

@@ -12,7 +12,7 @@ _CALLERS_PATHS = ("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPLATLIBDI
 
 
 @dataclass(frozen=True)
-class Interpreter:
+class PythonInterpreter:
     python: Path
     search_path: tuple[str, ...] | None = None
     """The interpreter's `sys.path`, or None if it is the one that runs this process."""
@@ -45,4 +45,4 @@ class Interpreter:
         return variables
 
 
-OWN = Interpreter(Path(sys.executable))
+OWN = PythonInterpreter(Path(sys.executable))

@@ -52,10 +52,7 @@ def load(libraries: Libraries) -> str:
     try:
         (_load_pass_runner if libraries == Libraries.PASS_RUNNER else _load_the_rest)()
     except Exception as error:
-        return (
-            f"The engine, {sys.executable}, cannot import TensorFlow ({error}). "
-            "`tfviz engine` says how to renew it."
-        )
+        return f"{sys.executable} cannot import TensorFlow ({error})"
     finally:
         gc.freeze()
         gc.enable()

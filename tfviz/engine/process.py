@@ -15,7 +15,7 @@ from typing import NoReturn
 import psutil
 
 from tfviz import scratch
-from tfviz.engine.interpreter import Interpreter
+from tfviz.engine.interpreter import OWN, PythonInterpreter
 from tfviz.errors import InputError
 
 START_METHOD = "TFVIZ_START_METHOD"
@@ -27,7 +27,11 @@ class Child:
     """The parent's handle on a child process that runs `module`. That module must call `attach`."""
 
     def __init__(
-        self, interpreter: Interpreter, module: str, settings: Mapping[str, str], needs_api: bool = False
+        self,
+        interpreter: PythonInterpreter,
+        module: str,
+        settings: Mapping[str, str],
+        needs_api: bool = False,
     ) -> None:
         # A killed process cannot tidy up, so its temporary files go where they can be found.
         self._scratch = scratch.folder()
@@ -107,14 +111,22 @@ def attach() -> socket.socket:
     """Returns the child's end of the connection, and makes its process group end when the parent does."""
     descriptor, parent = map(int, sys.argv[1:])
     scratch.adopt()
+    end_with(parent)
+    return socket.socket(fileno=descriptor)
 
+
+def tethered(command: list[str]) -> list[str]:
+    """Returns a command that runs `command`, and ends it if this process dies. Start it in a new session."""
+    return OWN.tfviz_command("tfviz.engine.tether", str(os.getpid()), *command)
+
+
+def end_with(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(_PARENT_POLL_SECONDS)
         end_group()
 
     threading.Thread(target=watch, daemon=True).start()
-    return socket.socket(fileno=descriptor)
 
 
 def end_group() -> NoReturn:

@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from tfviz.engine import installation
-from tfviz.engine.interpreter import OWN, Interpreter
+from tfviz.engine.interpreter import OWN, PythonInterpreter
 from tfviz.errors import InputError
 
 SETTING = "TFVIZ_ENGINE"
@@ -31,14 +31,14 @@ _DESCRIBE = "import json, sys; print(json.dumps([sys.version_info[:2], sys.path]
 _DESCRIBE_SECONDS = 60
 
 
-def find() -> Interpreter | None:
+def find() -> PythonInterpreter | None:
     """Returns the engine, or None if it has yet to be installed. Raises `InputError` for a bad setting."""
     if setting := os.environ.get(SETTING, "").strip():
         return _named(setting)
     return OWN if _is_own_suitable() else installation.installed()
 
 
-def require() -> Interpreter:
+def require() -> PythonInterpreter:
     """Returns the engine, and installs it first if there is none."""
     return find() or installation.install()
 
@@ -50,7 +50,7 @@ def is_at_hand() -> bool:
     return False
 
 
-def shortcomings(interpreter: Interpreter) -> list[str]:
+def shortcomings(interpreter: PythonInterpreter) -> list[str]:
     """Returns what keeps `interpreter` from being the engine, such as `tensorflow 2.22.1`."""
     versions = {package: interpreter.version(package) for package in REQUIRED}
     return [
@@ -66,7 +66,7 @@ def _is_own_suitable() -> bool:
 
 
 @cache
-def _named(setting: str) -> Interpreter:
+def _named(setting: str) -> PythonInterpreter:
     def refusal(reason: str, advice: str = "Give the path of an environment's `python`") -> InputError:
         return InputError(
             f"{SETTING} is `{setting}`, which {reason}. {advice}, or unset {SETTING} so that tfviz "
@@ -77,7 +77,7 @@ def _named(setting: str) -> Interpreter:
     if (found := shutil.which(place) or shutil.which(str(Path(place, "bin", "python")))) is None:
         raise refusal("is not a program that can be run")
     # A link is not followed, because an environment's `python` is one.
-    bare = Interpreter(Path(found).absolute(), ())
+    bare = PythonInterpreter(Path(found).absolute(), ())
     try:
         printed = subprocess.check_output(
             [bare.python, "-c", _DESCRIBE],
@@ -93,7 +93,7 @@ def _named(setting: str) -> Interpreter:
     if f"{major}.{minor}" not in installation.PYTHONS:
         wanted = " or ".join(installation.PYTHONS)
         raise refusal(f"is Python {major}.{minor}", f"Give a Python {wanted}, as TensorFlow 2.18 needs")
-    interpreter = Interpreter(bare.python, tuple(filter(None, search_path)))
+    interpreter = PythonInterpreter(bare.python, tuple(filter(None, search_path)))
     if lacking := shortcomings(interpreter):
         command = shlex.join([str(bare.python), "-m", "pip", "install", "-r", str(installation.PINS)])
         raise refusal(f"has {', '.join(lacking)}", f"Run `{command}`")

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from tfviz import files
+from tfviz.engine.process import kill_all, process_tree, tethered
 
 Report = Callable[[str, int], None]
 """Takes a new line of uv's, or "" if there is none, and the number of bytes that uv has written."""
@@ -34,7 +35,7 @@ _VARIABLES_OF_PIP_SETTING = {
 # These describe the user's own environment, and would change the engine's.
 _NOT_FOR_THE_ENGINE = re.compile(
     r"UV_(PYTHON|(PIP_)?SYSTEM_PYTHON|(BUILD_)?CONSTRAINT|OVERRIDE|EXCLUDE|PROJECT\w*|WORKING_DIR\w*|VENV_\w+"
-    r"|COMPILE_BYTECODE|REQUIRE_HASHES)|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME)"
+    r"|COMPILE_BYTECODE|REQUIRE_HASHES)|VIRTUAL_ENV|CONDA_PREFIX"
 )
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _MILESTONE = re.compile(r"(Download(ing|ed)|Prepared|Installed) ")
@@ -45,7 +46,11 @@ class UvFailure(Exception):
 
     @property
     def is_disk_full(self) -> bool:
-        return bool(re.search("No space left|quota exceeded|File too large", " ".join(str(self).split())))
+        return bool(
+            re.search(
+                "No space left|quota exceeded|File too large|File size limit", " ".join(str(self).split())
+            )
+        )
 
 
 class Uv:
@@ -99,13 +104,14 @@ class Uv:
         from uv import find_uv_bin
 
         process = psutil.Popen(
-            [find_uv_bin(), "--color=never", *arguments],
+            tethered([find_uv_bin(), "--color=never", *arguments]),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
             cwd=self._folder,
             env=self._variables,
+            start_new_session=True,
         )
         lines: list[str] = []
         written = 0
@@ -118,12 +124,13 @@ class Uv:
                     lines.append(line := _CREDENTIALS.sub("", read.decode(errors="replace").strip()))
                 # macOS does not count a process's writes.
                 with suppress(psutil.Error, AttributeError):
-                    written = process.io_counters().write_chars
+                    written = max(written, sum(each.io_counters().write_chars for each in process.children()))
                 report(line if _MILESTONE.match(line) else "", written)
             process.wait()
         finally:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+            if process.returncode is None:
+                kill_all(running := process_tree(process.pid))
+                psutil.wait_procs(running, _POLL_SECONDS)
             process.wait()
             process.stdout.close()
         if process.returncode:

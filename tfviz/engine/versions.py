@@ -3,7 +3,7 @@
 from functools import cache
 
 from tfviz.engine import selection
-from tfviz.engine.interpreter import Interpreter
+from tfviz.engine.interpreter import PythonInterpreter
 from tfviz.version import __version__
 
 _LIBRARIES = (
@@ -31,4 +31,4 @@ def of(*packages: str) -> dict[str, str]:
     return {package: installed(package) for package in packages}
 
 
-_version = cache(Interpreter.version)
+_version = cache(PythonInterpreter.version)

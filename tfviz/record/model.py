@@ -271,6 +271,8 @@ class Check:
     """What ran the lowered module. None if the check did not run, or if an earlier release saved it."""
     reference: RunnerUsed | None = None
     """What ran the source."""
+    own_tensorflow: str = ""
+    """For a live model, the version of the user's own TensorFlow, if that ran the first set of inputs too."""
     weights: Literal["real", "random", "none"] | None = None
     """`random` if the source lacks its weights, and `none` if no weight of it has a stand-in."""
     seed: int | None = None

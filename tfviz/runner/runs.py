@@ -35,6 +35,8 @@ from tfviz.runner.job import (
 from tfviz.runner.lowering import lowered, lowered_at_once
 from tfviz.runner.source_files import files_of_job, files_of_model, files_of_opened, files_of_options
 from tfviz.sources import logs
+from tfviz.sources.recognition import as_request
+from tfviz.sources.request import Choices
 from tfviz.targets import TARGETS, TargetChoice, target_named
 from tfviz.targets.formats.model import Means
 from tfviz.targets.lacking import with_backend
@@ -211,6 +213,9 @@ def run(job: Job, progress: Progress | None = None) -> Run:
     """Lowers the source of `job` with a snapshot after each step, and explains what is left."""
     started = time.perf_counter()
     progress, job = progress or no_progress, with_pasted_command(job)
+    if not selection.is_at_hand():
+        # A misspelt path must not cost a download.
+        as_request(job.source, Choices())
     with installation.reporting_to(progress):
         planned, sources = plan(job), files_of_job(job)
         progress("import", 0, len(planned.plan.passes) + 2)

@@ -12,6 +12,7 @@ from tfviz.errors import InputError
 from tfviz.sources import functions, graphdefs, huggingface, keras_models
 from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.graphs.transfer import GraphImport, Maker
+from tfviz.sources.program import OWN_TENSORFLOW
 from tfviz.sources.request import Choices
 
 
@@ -58,8 +59,9 @@ def for_engine(graph: GraphImport) -> GraphImport:
         }
         for op in {node.op for node in (*graph_def.node, *inner)}
     }
-    libraries = ["tensorflow", *(["transformers"] if graph.program.kind == "transformers" else [])]
-    traced_with = {f"your {name}": sys.modules[name].__version__ for name in libraries}
+    traced_with = {OWN_TENSORFLOW: tf.__version__}
+    if graph.program.kind == "transformers":
+        traced_with["your transformers"] = sys.modules["transformers"].__version__
     program = replace(graph.program, traced_with=traced_with)
     return replace(graph, program=program, maker=Maker(tf.__version__, defaults))
 

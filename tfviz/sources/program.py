@@ -10,6 +10,8 @@ from tfviz.ir.types import Shape
 from tfviz.record.model import Tensor
 from tfviz.targets.formats.model import Rejection
 
+OWN_TENSORFLOW = "your tensorflow"
+
 
 @dataclass(frozen=True)
 class Tokens:

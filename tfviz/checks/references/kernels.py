@@ -17,12 +17,14 @@ from tfviz.checks.references.outputs import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.errors import InputError
 from tfviz.ir import Value, parse
-from tfviz.record.model import Cause, Finding, FunctionCheck, OutputCheck, Unexercised
+from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Unexercised
+from tfviz.sources.program import OWN_TENSORFLOW
 from tfviz.targets.runners.model import Arrays, NotRun, Runner, worker_result
 
 
 class KernelComparison(OutputComparison):
     title = "TensorFlow"
+    _own_tensorflow = ""
 
     def trials(self, function: FunctionUnderTest) -> list[Trial]:
         given, op_by_op = self.given(function), partial(self._trace_op_by_op, function)
@@ -54,6 +56,7 @@ class KernelComparison(OutputComparison):
         # With oneDNN, as in the user's own process, some kernels give an empty result another shape.
         if original is None or not any(array.size for array in (*original, *imported)):
             return None
+        self._own_tensorflow = self.program.traced_with.get(OWN_TENSORFLOW, "")
         outputs = compare_all(imported, original, None, function.output_names)
         wrong = [at for at, output in enumerate(outputs) if not output.matches]
         if wrong and [array.shape for array in original] == [array.shape for array in imported]:
@@ -61,15 +64,26 @@ class KernelComparison(OutputComparison):
             wrong = [at for at in find_faults(query, self.artifact.folder).outputs if at in wrong]
         if not wrong:
             return None
+        evidence = [
+            describe_difference([replace(x, matches=at not in wrong) for at, x in enumerate(outputs)])
+        ]
+        if self._own_tensorflow:
+            engine = self.reference.identify()
+            evidence.append(
+                f"Your TensorFlow {self._own_tensorflow} ran the source, and {engine} the module."
+            )
         return Finding(
             Cause.WRONG_VALUES,
             "",
             0,
             "import",
             "The imported module gives other values than the source, before any pass.",
-            (describe_difference([replace(x, matches=at not in wrong) for at, x in enumerate(outputs)]),),
+            tuple(evidence),
             "Report it with the model, or export the model in another format.",
         )
+
+    def with_rules(self, check: Check) -> Check:
+        return replace(super().with_rules(check), own_tensorflow=self._own_tensorflow)
 
     def judgements(
         self, function: FunctionUnderTest, lowered: str, runner: Runner, trials: list[Trial]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfviz.engine import Libraries, selection
-from tfviz.engine.interpreter import OWN, Interpreter
+from tfviz.engine.interpreter import OWN, PythonInterpreter
 from tfviz.errors import InputError
 from tfviz.targets.runners.model import Invocation, Results, Runner, in_worker
 
@@ -11,7 +11,7 @@ _PACKAGES = ("iree-base-compiler", "iree-base-runtime")
 _OLDEST = (3, 14)
 
 
-def _host() -> Interpreter:
+def _host() -> PythonInterpreter:
     """Returns the interpreter whose IREE is used: the user's own, or else the engine."""
     if not OWN.version(_PACKAGES[0]) and selection.is_at_hand():
         return selection.require()
