@@ -132,3 +132,9 @@ def test_a_slip_in_a_built_in_repair_is_reported(monkeypatch):
     with pytest.warns(RuntimeWarning, match="internal error: TypeError"):
         repaired = apply("main", MODULE.replace("Tanh", "Sqrt"), TARGETS["tosa"], Compiler())
     assert [(one.repair, one.op, one.count) for one in repaired.declined] == [("sqrt", "tf.Sqrt", 2)]
+
+
+def test_an_own_repair_that_raises_is_reported_though_a_built_in_one_takes_the_op():
+    broken = tfviz.repair("tf.Sqrt", name="broken")(lambda op, build: 1 / 0)
+    run = tfviz.lower(tf.sqrt, inputs={"x": (2,)}, repair=[broken])
+    assert run.status == "complete" and "ZeroDivisionError" in " ".join(run.notes)
