@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from repair_cases import Case, Draw, assert_repaired, lower
 
+import tfviz
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError
 from tfviz.ir import blobs, parse
