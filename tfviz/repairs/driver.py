@@ -55,8 +55,10 @@ def apply(
     declined: dict[Repair, list[Declined]] = {}
     while pending:
         repair = pending.pop(0)
-        declined[repair] = []
         if repair.ops and not any(present[name] for name in repair.ops):
+            # A user must hear that their repair failed, even where a built-in one has taken its ops since.
+            if repair.order != Order.USER:
+                declined.pop(repair, None)
             continue
         try:
             step, declined[repair] = _attempt(repair, new_patch(module))
