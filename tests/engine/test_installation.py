@@ -157,6 +157,17 @@ def test_an_engine_that_does_not_start_is_not_kept(index):
     assert left() == []
 
 
+def test_an_engine_is_not_in_use_until_it_has_been_tried(index, monkeypatch):
+    def interrupt(engine):
+        assert engine.python.exists() and installation.installed() is None
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(installation, "_try_to_start", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        installation.install()
+    assert left() == []
+
+
 def test_no_network(index, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -111,6 +111,7 @@ def test_opening_and_bad_input_never_install_an_engine(tmp_path, monkeypatch):
     for file in (tmp_path / "saved.tfviz", GELU, *saved, *sorted(CASES.glob("*.log"))):
         assert main(["show", str(file), "--html", str(tmp_path / "report.html")]) == 0
     assert main(["lower", str(tmp_path / "missing.pb"), "--passes=canonicalize{max-iterations=1}"]) == 2
+    assert main(["survey", str(tmp_path / "missing.pb")]) == 2
     log = tfviz.load(tmp_path / "tosa.mlir", tmp_path / "npu.toml")
     assert log.leftover == {"tosa.abs": 1, "tosa.exp": 1} and "validator did not run" in log.notes[-1]
     assert not (tmp_path / "data").exists()

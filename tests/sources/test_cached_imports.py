@@ -38,6 +38,7 @@ def opened(monkeypatch):
 def test_a_file_is_imported_again_only_if_something_has_changed(opened, tmp_path, monkeypatch):
     (file := tmp_path / "model.mlir").write_text(GELU)
     first, _ = opened(file)
+    file.touch()
     assert opened(file) == (first, False)
 
     before = file.stat()

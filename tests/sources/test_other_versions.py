@@ -84,8 +84,8 @@ def test_paths_are_tensorflows_own():
 
 def test_a_function_that_was_called_is_lowered_as_it_was_traced():
     factors = [2.0]
-    scale = tf.function(lambda parts: parts["a"] * factors[0] + parts["b"], autograph=False)
-    scale({"a": tf.ones(3), "b": tf.ones(3)})
+    scale = tf.function(lambda Parts, act: act(Parts["a"] * factors[0] + Parts["b"]), autograph=False)
+    scale({"a": tf.ones(3), "b": tf.ones(3)}, tf.identity)
     factors[0] = 5.0
     for _ in range(2):
         assert_computes(scale, lambda a, b: a * 2 + b)

@@ -27,6 +27,7 @@ INSTALLED_MB = 2_500
 
 _CONTENT = "TensorFlow 2.18, transformers 4.57 and Arm's TOSA tools"
 _DRAFT = "draft-"
+_BYTECODE = "bytecode"
 _OTHER_WAY = "Or set TFVIZ_ENGINE to a Python that has the packages of " + str(PINS)
 
 _Progress = Callable[[str, int, int], None]
@@ -46,17 +47,17 @@ def folder() -> Path:
 
 def installed() -> PythonInterpreter | None:
     """Returns the engine, or None if it is not installed or has lost the Python that it was made from."""
-    place = folder()
-    if not (python := place / "bin" / "python").exists():
-        return None
-    return PythonInterpreter(
-        python, tuple(map(str, place.glob("lib/python*/site-packages"))), place / "bytecode"
-    )
+    engine = _interpreter_in(folder())
+    return engine if engine.python.exists() else None
 
 
 def all_folders() -> list[Path]:
     """Returns the engine's folder, and those that other releases of tfviz have made."""
-    return sorted(place for place in home().glob("*") if (place / "pyvenv.cfg").is_file())
+    return sorted(
+        place
+        for place in home().glob("*")
+        if (place / "pyvenv.cfg").is_file() and not place.name.startswith(_DRAFT)
+    )
 
 
 @contextmanager
@@ -147,17 +148,25 @@ def _make() -> PythonInterpreter:
     with scratch.draft(draft := _new_draft()):
         uv.make_environment(draft, python or PYTHONS[-1], report)
         uv.install(draft, PINS, report)
+        _show("starting the engine for the first time", INSTALLED_MB)
+        if problem := _try_to_start(_interpreter_in(draft)):
+            raise InputError(
+                f"The engine does not start on this machine: {problem.rstrip('.')}. {_OTHER_WAY}."
+            )
+        # Compiled modules are kept under the path of their source, which is about to change.
+        compiled = draft / _BYTECODE / draft.relative_to(draft.anchor)
+        if compiled.is_dir():
+            compiled.rename(compiled.with_name(place.name))
         if place.exists():
             _discard(place)
         draft.rename(place)
-    engine = installed()
-    assert engine is not None
-    _show("starting the engine for the first time", INSTALLED_MB)
-    if problem := _try_to_start(engine):
-        _discard(place)
-        raise InputError(f"The engine does not start on this machine: {problem.rstrip('.')}. {_OTHER_WAY}.")
     _say("The engine is installed. `tfviz engine` shows it, and `tfviz engine remove` removes it.")
-    return engine
+    return _interpreter_in(place)
+
+
+def _interpreter_in(place: Path) -> PythonInterpreter:
+    libraries = tuple(map(str, place.glob("lib/python*/site-packages")))
+    return PythonInterpreter(place / "bin" / "python", libraries, place / _BYTECODE)
 
 
 def _try_to_start(engine: PythonInterpreter) -> str:

@@ -5,7 +5,6 @@ import os
 import shlex
 import shutil
 import subprocess
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -45,9 +44,15 @@ def require() -> PythonInterpreter:
 
 def is_at_hand() -> bool:
     """Whether the engine can be used without installing anything or correcting a setting."""
-    with suppress(InputError):
-        return find() is not None
-    return False
+    return not obstacle()
+
+
+def obstacle() -> str:
+    """Returns why the engine is not at hand and what to do about it, or "" if it is."""
+    try:
+        return "" if find() else "There is no engine yet. Run `tfviz engine install`."
+    except InputError as error:
+        return str(error)
 
 
 def shortcomings(interpreter: PythonInterpreter) -> list[str]:

@@ -19,7 +19,9 @@ _LIBRARIES = (
 
 def installed(package: str) -> str:
     """Returns the engine's version of `package`, or "" if the engine lacks it."""
-    return _version(selection.require(), package)
+    engine = selection.require()
+    # A miss is asked again, since the user may have followed the advice to install the package.
+    return _version(engine, package) or engine.version(package)
 
 
 def of_engine() -> dict[str, str]:

@@ -45,8 +45,7 @@ from tfviz.wording import code
 _NO_WEIGHTS = "The source has no weights, so the constants in their place are stand-ins."
 _NO_SOURCE = "A saved lowering has no weights, so the constants in their place are stand-ins."
 _NOT_VALIDATED = (
-    "Arm's validator did not run, as there is no engine, so neither the forms of the ops nor their profiles "
-    "were checked. Run `tfviz engine install`, and open the file again."
+    "Arm's validator did not run, so neither the forms of the ops nor their profiles were checked."
 )
 _ELIDED = "A saved lowering has no weights, variables or large constants, so those here are stand-ins."
 
@@ -260,7 +259,7 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
         validation = with_backend(chosen, last.ir, chosen.validate(last.ir, means), means)
         record = replace(record, validation=validation)
         if means == Means.NONE and chosen.specification.outside_profiles:
-            record = replace(record, notes=(*record.notes, _NOT_VALIDATED))
+            record = replace(record, notes=(*record.notes, f"{_NOT_VALIDATED} {selection.obstacle()}"))
     return Run(replace(record, findings=diagnose(record, None)), sources=sources)
 
 

@@ -1,10 +1,11 @@
 """Keeps imported programs in the cache, so that a second command on a model does not load the model."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tfviz import limits
-from tfviz.cache import Cache, fingerprints, key_of
+from tfviz.cache import Cache, fingerprint, key_of
 from tfviz.engine import versions
 from tfviz.errors import InputError, TfvizError
 from tfviz.sources.huggingface import current_commit
@@ -22,7 +23,10 @@ class CachedImport:
             engine_versions = versions.of_engine()
             with suppress(InputError, OSError, UnicodeError):
                 self._content = self._read_content()
-                self._key, self._cache = key_of(request, self._content, engine_versions), Cache()
+                self._key, self._cache = (
+                    key_of(replace(request, stamp=""), self._content, engine_versions),
+                    Cache(),
+                )
 
     def read(self) -> Program | None:
         """Returns the program, if the model is the same as when it was kept."""
@@ -44,4 +48,5 @@ class CachedImport:
                 self._cache.write(self._key, program)
 
     def _read_content(self) -> list[object]:
-        return fingerprints(files_of(Path(self._request.location))) if self._request.location else []
+        found = files_of(Path(self._request.location)) if self._request.location else []
+        return [(str(file), fingerprint(file)) for file in found]

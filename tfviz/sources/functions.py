@@ -165,29 +165,12 @@ def _concrete(function: Any, specs: tuple[InputSpec, ...]) -> tuple[Any, tuple[I
 
 
 def _traces(function: Any) -> list[Any]:
-    """Returns the concrete functions that a `tf.function` has made so far."""
-    if not hasattr(function, "get_concrete_function"):
-        return []
-    saved = tf.train.TrackableView.children(function, "savedmodel").values()
-    distinct = {repr(trace.structured_input_signature): trace for trace in saved}
-    return [_as_called(function, trace) for trace in distinct.values()]
+    """Returns the concrete functions that a `tf.function` has made so far.
 
-
-def _as_called(function: Any, trace: Any) -> Any:
-    """Returns the trace that calls use. For saving, TensorFlow makes another, whose specs have names."""
-    arguments, keywords = trace.structured_input_signature
-    given = inspect.signature(function.python_function).bind_partial(*arguments, **keywords).arguments
-    specs = [
-        (key, leaf) for key in given for leaf in tf.nest.flatten(given[key]) if type(leaf) is tf.TensorSpec
-    ]
-    if not all((spec.name or key).startswith(key) for key, spec in specs):
-        # The user named them, so this is the only trace.
-        return trace
-    arguments, keywords = tf.nest.map_structure(
-        lambda leaf: tf.TensorSpec(leaf.shape, leaf.dtype) if type(leaf) is tf.TensorSpec else leaf,
-        (arguments, keywords),
-    )
-    return function.get_concrete_function(*arguments, **keywords)
+    The public way, by a SavedModel's view, traces again and so may give another function. Should this name
+    go, the user is asked for the inputs instead.
+    """
+    return getattr(function, "_list_all_concrete_functions", list)()
 
 
 def _variable_arguments(function: Any) -> list[Any]:

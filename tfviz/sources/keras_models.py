@@ -67,7 +67,8 @@ def _first_call(model: Any, parameters: list[str]) -> dict[str, Any]:
     if hasattr(model, "save_spec") and (saved := model.save_spec(dynamic_batch=False)):
         return dict(zip(parameters, saved[0], strict=False))
     # Keras 3 remembers shapes alone, and without a `build` method only that of the first argument.
-    config = (_base_class(model, "Layer").get_build_config(model) if model.built else None) or {}
+    layer = _base_class(model, "Layer")
+    config = (layer.get_build_config(model) if layer.__module__.startswith("keras.") else None) or {}
     shapes = config.get("shapes_dict", config)
     keys = parameters[:1] if len(shapes) == 1 else [key.removesuffix("_shape") for key in shapes]
     return {

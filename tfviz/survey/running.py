@@ -8,17 +8,20 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_complete
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import takewhile
 from typing import Any
 
 from tfviz import files, limits
 from tfviz.cache import FOLDER_SETTING
-from tfviz.engine import selection, versions
+from tfviz.engine import installation, selection, versions
 from tfviz.errors import InputError
 from tfviz.pipelines import Pass
 from tfviz.record.model import Cause
 from tfviz.repairs import Repair, built_in
 from tfviz.runner.job import Job, RepairChoice, own_repairs_of, plan
 from tfviz.runner.source_files import files_of_options
+from tfviz.sources.recognition import as_request
+from tfviz.sources.request import Choices
 from tfviz.survey import kept, machine, own_code, pool
 from tfviz.survey.cache import ResultCache
 from tfviz.survey.listing import as_items, files_of_models, read_models
@@ -66,7 +69,8 @@ def run_survey(
     listed, notes = read_models(items, inputs)
     sources = (*files_of_models(items), *files_of_options(chosen, added))
     store = ResultCache(None if cache is True else cache) if cache else None
-    selection.require()
+    if not selection.is_at_hand():
+        _install_engine(listed, progress)
     memory_bytes = None if memory is None else math.ceil(memory * machine.GB)
     task_limits = pool.TaskLimits(timeout, memory_bytes, _cache_settings(cache, is_local=executor is None))
     rows = _rows(listed, templates, store, _RunOptions(workers, executor, task_limits, progress))
@@ -84,6 +88,31 @@ def run_survey(
         has_shareable_results=True,
     )
     return Surveyed(record, {label: tasks[0].own_code for label, tasks in templates.items()}, store, sources)
+
+
+def _install_engine(models: Sequence[Model], shows_progress: bool) -> None:
+    """Installs the engine, unless no model could be imported. Then it raises the error of the first."""
+    from tqdm import tqdm
+
+    problems = list(takewhile(bool, map(_problem_of, models)))
+    if models and len(problems) == len(models):
+        raise InputError(problems[0])
+    with tqdm(disable=not shows_progress, leave=False, bar_format="{bar:20} {desc}") as bar:
+
+        def show(what: str, done: int, total: int) -> None:
+            bar.n, bar.total = done, total
+            bar.set_description_str(what)
+
+        with installation.reporting_to(show):
+            selection.require()
+
+
+def _problem_of(model: Model) -> str:
+    try:
+        as_request(model.source, Choices())
+    except InputError as error:
+        return model.problem or str(error)
+    return model.problem
 
 
 def _cache_settings(cache: bool | files.PathLike, is_local: bool) -> dict[str, str]:
