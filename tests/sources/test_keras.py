@@ -139,7 +139,7 @@ def test_the_bytecode_of_a_lambda_layer_is_never_run(library, suffix, tmp_path):
             {"class_name": "TFOpLambda", "config": {"function": "io.write_file"}},
             "the function tf.io.write_file",
         ),
-        ({"module": None, "class_name": "Mine", "config": {}}, "Keras cannot load .* load it in Python"),
+        ({"module": None, "class_name": "Mine", "config": {}}, "Keras .* cannot load .* load it in Python"),
     ],
 )
 def test_a_file_that_needs_outside_code_is_refused(tmp_path, layer, message):

@@ -5,9 +5,11 @@ import dataclasses
 import gc
 import random
 
+import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from importing import assert_computes
 from tensorflow.python.util.nest import flatten_with_tuple_paths
 
@@ -18,7 +20,7 @@ from tfviz.sources.graphs.versions import for_engine
 from tfviz.sources.structures import leaves_with_paths
 
 Pair = collections.namedtuple("Pair", "right left")
-MAKER = Maker("2.22.1", {"Abs": {"mode": tf.compat.v1.AttrValue(i=1).SerializeToString()}})
+MAKER = Maker("2.22.1", {"Abs": {"mode": tf.compat.v1.AttrValue(i=1).SerializeToString()}}, {77: "DT_NEXT"})
 
 
 @dataclasses.dataclass
@@ -54,7 +56,7 @@ def test_a_new_attribute_is_dropped_where_it_has_its_default():
     [
         ({"op": "Next"}, "has the op 'Next'"),
         ({"mode": 2}, "sets the attribute 'mode'"),
-        ({"dtype": 77}, ".* a dtype"),
+        ({"dtype": 77}, "has the dtype DT_NEXT"),
     ],
 )
 def test_whatever_else_is_new_is_named_with_its_version(changes, what):
@@ -105,3 +107,13 @@ def test_a_variable_whose_object_is_gone_keeps_its_value():
         assert tfviz.lower(function).status != "complete"
     else:
         assert_computes(function, lambda x: x + np.array([1, 2, 3]))
+
+
+def test_a_file_of_a_later_tf_keras_loads(tmp_path):
+    model = tf_keras.Sequential([tf_keras.Input((4,)), tf_keras.layers.Dense(2)])
+    model.save(tmp_path / "model.h5")
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace(
+            '"sparse":', '"optional": false, "sparse":'
+        )
+    assert_computes(tmp_path / "model.h5", model)

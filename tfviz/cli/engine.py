@@ -36,7 +36,9 @@ def _describe(found: PythonInterpreter) -> list[tuple[str, str]]:
     else:
         reason = f"tfviz keeps it, as your own environment has {_own_shortcomings()}"
         renewal = "tfviz engine remove && tfviz engine install"
-    packages = (f"{name} {version}" for name, version in versions.of_engine().items() if version)
+    packages = (
+        f"{name} {version}" for name, version in versions.of_engine().items() if version and name != "tfviz"
+    )
     return [
         ("Engine", str(found.python)),
         ("Why", f"{reason}."),

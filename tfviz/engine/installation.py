@@ -16,6 +16,7 @@ from pathlib import Path
 
 from tfviz import limits, scratch
 from tfviz.engine.interpreter import PythonInterpreter
+from tfviz.engine.process import start_method
 from tfviz.engine.uv import Uv, UvFailure
 from tfviz.errors import InputError, out_of_space
 
@@ -72,6 +73,8 @@ def reporting_to(progress: _Progress) -> Iterator[None]:
 
 def install() -> PythonInterpreter:
     """Returns the engine, and makes it first unless it exists or another process is making it."""
+    # A bad setting must not cost a download.
+    start_method()
     try:
         with _locked():
             return installed() or _make()
@@ -143,7 +146,11 @@ def _make() -> PythonInterpreter:
         if line:
             _say(f"  {line}")
         done = min(round(written / limits.MB), INSTALLED_MB)
-        _show(f"installing the engine, {done:,} of about {INSTALLED_MB:,} MB ({_CONTENT}) in {place}", done)
+        _show(
+            f"installing the engine, once: {done:,} of about {INSTALLED_MB:,} MB unpacked. It downloads "
+            f"{DOWNLOAD_MB:,} MB ({_CONTENT}) from {uv.index} to {place}",
+            done,
+        )
 
     with scratch.draft(draft := _new_draft()):
         uv.make_environment(draft, python or PYTHONS[-1], report)

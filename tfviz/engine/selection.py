@@ -101,5 +101,5 @@ def _named(setting: str) -> PythonInterpreter:
     interpreter = PythonInterpreter(bare.python, tuple(filter(None, search_path)))
     if lacking := shortcomings(interpreter):
         command = shlex.join([str(bare.python), "-m", "pip", "install", "-r", str(installation.PINS)])
-        raise refusal(f"has {', '.join(lacking)}", f"Run `{command}`")
+        raise refusal(f"has {', '.join(lacking)}", f"To replace its packages, run `{command}`")
     return interpreter

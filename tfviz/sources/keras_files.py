@@ -7,6 +7,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,8 @@ def _load_file(file: str, path: str) -> Any:
             'Save the model with activation="gelu" in place of tf.nn.gelu.'
         )
     keras = importlib.import_module("keras" if is_keras_3 else "tf_keras")
+    if not is_keras_3:
+        _accept_later_input_layers(keras)
     with tempfile.TemporaryDirectory(prefix="tfviz-") as folder:
         # Keras picks the format by the file's suffix, which must be in lower case.
         link = Path(folder, "model.h5" if h5py.is_hdf5(file) else "model.keras")
@@ -80,7 +83,20 @@ def _load_file(file: str, path: str) -> Any:
                 return _load_with_names(keras, config, functions, str(link))
             return keras.models.load_model(str(link), functions, compile=False, safe_mode=True)
         except Exception as error:
-            raise InputError(f"Keras cannot load {path}: {complaint(error)} {_LOAD_IT_YOURSELF}") from None
+            raise InputError(
+                f"The engine's Keras {keras.__version__} cannot load {path}, which Keras {version} wrote: "
+                f"{complaint(error)} {_LOAD_IT_YOURSELF}"
+            ) from None
+
+
+@cache
+def _accept_later_input_layers(keras: Any) -> None:
+    """Lets tf-keras 2.18 pass over `optional`, which later releases write and no trace needs."""
+
+    def from_config(layer_class: Any, config: dict[str, Any]) -> Any:
+        return layer_class(**{key: value for key, value in config.items() if key != "optional"})
+
+    keras.layers.InputLayer.from_config = classmethod(from_config)
 
 
 def _load_with_names(keras: Any, config: Any, functions: dict[str, Any], file: str) -> Any:

@@ -11,6 +11,7 @@ from tfviz.engine.op_registry import op_definition
 from tfviz.errors import InputError
 from tfviz.sources import functions, graphdefs, huggingface, keras_models
 from tfviz.sources.graphs.frozen import FrozenGraph
+from tfviz.sources.graphs.nodes import DTYPE_NAMES
 from tfviz.sources.graphs.transfer import GraphImport, Maker
 from tfviz.sources.program import OWN_TENSORFLOW
 from tfviz.sources.request import Choices
@@ -63,7 +64,7 @@ def for_engine(graph: GraphImport) -> GraphImport:
     if graph.program.kind == "transformers":
         traced_with["your transformers"] = sys.modules["transformers"].__version__
     program = replace(graph.program, traced_with=traced_with)
-    return replace(graph, program=program, maker=Maker(tf.__version__, defaults))
+    return replace(graph, program=program, maker=Maker(tf.__version__, defaults, DTYPE_NAMES))
 
 
 def _traced_methods(module: Any) -> list[str]:

@@ -16,7 +16,7 @@ from tfviz.record.model import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.copies import copies_of
 from tfviz.sources.graphs.freezing import freeze
-from tfviz.sources.graphs.nodes import RESOURCE, AttrValue, Body, Content, Node, dtype_name, shape_proto
+from tfviz.sources.graphs.nodes import DTYPE_NAMES, RESOURCE, AttrValue, Body, Content, Node, shape_proto
 from tfviz.sources.graphs.reading import Graph
 from tfviz.sources.graphs.tables import freeze_tables
 from tfviz.sources.graphs.transfer import BLOB_ATTRIBUTE, GraphImport
@@ -207,5 +207,5 @@ def _feed_type(argument: Node) -> str:
     dtype, content = argument.attribute("dtype").type, argument.content
     if dtype == RESOURCE and content is not None and content.shape is not None:
         sizes = "".join(f"{'?' if size is None else size}," for size in content.shape).rstrip(",")
-        return f"DT_RESOURCE({sizes}:{dtype_name(content.dtype)})"
-    return dtype_name(dtype)
+        return f"DT_RESOURCE({sizes}:{DTYPE_NAMES[content.dtype]})"
+    return DTYPE_NAMES[dtype]

@@ -16,7 +16,8 @@ from tfviz.record.model import Tensor
 
 AttrValue = tf.compat.v1.AttrValue
 RESOURCE = tf.resource.as_datatype_enum
-_DTYPES = AttrValue.DESCRIPTOR.fields_by_name["type"].enum_type.values_by_number
+DTYPE_NAMES = {x.number: x.name for x in AttrValue.DESCRIPTOR.fields_by_name["type"].enum_type.values}
+"""Each dtype's name in TensorFlow's protocol buffers, such as `DT_FLOAT`, by its number."""
 
 
 @dataclass(frozen=True)
@@ -158,11 +159,6 @@ def placeholder(name: str, shape: Shape | None, dtype: int) -> Node:
 def constant(name: str, value: Any, dtype: Any) -> Node:
     tensor = tf.make_tensor_proto(value, dtype)
     return Node(name, "Const", {"dtype": AttrValue(type=tensor.dtype), "value": AttrValue(tensor=tensor)})
-
-
-def dtype_name(dtype: int) -> str:
-    """Returns a dtype's name in TensorFlow's protocol buffers, such as `DT_FLOAT`."""
-    return _DTYPES[dtype].name
 
 
 def shape_from(proto: Any) -> Shape | None:

@@ -1,6 +1,6 @@
 """A frozen graph as plain data, in which form it crosses from the user's TensorFlow to the engine's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfviz.sources.program import Program
 
@@ -15,6 +15,8 @@ class Maker:
     version: str
     defaults: dict[str, dict[str, bytes]]
     """For each op of the graph, the default of each attribute, as a serialized `AttrValue`."""
+    dtypes: dict[int, str] = field(default_factory=dict)
+    """The name of each of its dtypes, by number."""
 
 
 @dataclass(frozen=True)

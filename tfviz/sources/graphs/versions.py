@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfviz.engine.op_registry import op_definition
 from tfviz.errors import InputError
+from tfviz.sources.graphs.nodes import DTYPE_NAMES
 from tfviz.sources.graphs.transfer import Maker
 
 
@@ -25,17 +26,14 @@ def for_engine(serialized: bytes, maker: Maker) -> bytes:
             if default is None or node.attr[name] != tf.compat.v1.AttrValue.FromString(default):
                 raise _unknown(node, maker, f"sets the attribute {name!r} of the op {node.op!r}")
             del node.attr[name]
-        if not all(map(_is_known_dtype, (dtype for value in node.attr.values() for dtype in _dtypes(value)))):
-            raise _unknown(node, maker, f"gives the op {node.op!r} a dtype")
+        for dtype in (dtype for value in node.attr.values() for dtype in _dtypes(value)):
+            if dtype not in DTYPE_NAMES:
+                raise _unknown(node, maker, f"has the dtype {maker.dtypes.get(dtype, dtype)}")
     return graph_def.SerializeToString()
 
 
 def _dtypes(value: Any) -> list[int]:
     return [value.type] if value.HasField("type") else list(value.list.type)
-
-
-def _is_known_dtype(number: int) -> bool:
-    return number in tf.compat.v1.AttrValue.DESCRIPTOR.fields_by_name["type"].enum_type.values_by_number
 
 
 def _unknown(node: Any, maker: Maker, what: str) -> InputError:
