@@ -12,7 +12,7 @@ from tfviz.targets import TARGETS
 
 # A part imports only from the floors below its own.
 FLOORS = [
-    {"cache", "errors", "limits", "files", "scratch", "version", "wording"},
+    {"cache", "errors", "limits", "files", "progress", "scratch", "version", "wording"},
     {"ir", "pipelines"},
     {"engine"},
     {"targets", "startup"},

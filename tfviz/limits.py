@@ -43,11 +43,7 @@ _DEFAULT_CACHE_MB = 2_000
 def pass_seconds() -> float:
     """Returns the time that one pass may take: `TFVIZ_PASS_TIMEOUT`, or two minutes."""
     setting = os.environ.get("TFVIZ_PASS_TIMEOUT") or _DEFAULT_PASS_SECONDS
-    try:
-        seconds = float(setting)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
+    if not 0 < (seconds := _number(setting)) < math.inf:
         raise InputError(f"TFVIZ_PASS_TIMEOUT is {setting!r}. Set it to a positive number of seconds.")
     return seconds
 
@@ -55,10 +51,14 @@ def pass_seconds() -> float:
 def cache_bytes() -> int:
     """Returns the size that the cache may have: `TFVIZ_CACHE_MB`, or 2 GB. With 0, it is off."""
     setting = os.environ.get(CACHE_SETTING) or _DEFAULT_CACHE_MB
-    try:
-        megabytes = float(setting)
-    except ValueError:
-        megabytes = math.nan
-    if not 0 <= megabytes < math.inf:
+    if not 0 <= (megabytes := _number(setting)) < math.inf:
         raise InputError(f"{CACHE_SETTING} is {setting!r}. Set it to a number of MB, or to 0 for no cache.")
     return int(megabytes * MB)
+
+
+def _number(setting: str | float) -> float:
+    """Returns the setting as a number, or NaN if it is none."""
+    try:
+        return float(setting)
+    except ValueError:
+        return math.nan

@@ -14,6 +14,7 @@ from tfviz.api.frames import pandas
 from tfviz.api.steps import Step, Steps
 from tfviz.errors import InputError
 from tfviz.ir.diff import Diff
+from tfviz.progress import progress_bar
 from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Finding, Record, Status, Tensor
 from tfviz.record.sharing import shareable
@@ -21,7 +22,6 @@ from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Progress, Run
 from tfviz.runner.writing import require_writable
 from tfviz.views import summary
-from tfviz.views.progress import progress_bar
 
 if TYPE_CHECKING:
     import numpy as np

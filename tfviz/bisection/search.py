@@ -9,11 +9,12 @@ from tfviz.bisection.reduction import ValueFault
 from tfviz.bisection.runners import runner_for
 from tfviz.checks import Baseline, Settings, describe_difference, method
 from tfviz.compilation.artifact import Artifact
-from tfviz.compilation.driver import Compilation, Progress
+from tfviz.compilation.driver import Compilation
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.pipelines import Pass
 from tfviz.probing.prober import reading
+from tfviz.progress import Progress
 from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, StepRecord
 from tfviz.targets.legalizers import legalizer_of
 from tfviz.targets.runners.model import Invocation, NotRun, Undefined

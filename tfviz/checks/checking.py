@@ -15,8 +15,8 @@ from tfviz.checks.references import OutputComparison, comparison_for
 from tfviz.checks.settings import Settings
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.compilation.artifact import Artifact
-from tfviz.compilation.driver import Progress
 from tfviz.ir.types import ELEMENT_OF_DTYPE
+from tfviz.progress import Progress
 from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, Tensor
 from tfviz.targets.runners.model import NotRun, Refused, Runner
 from tfviz.wording import code, joined

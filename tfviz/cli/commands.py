@@ -11,6 +11,7 @@ from tfviz.api import functions
 from tfviz.api.lowering import Lowering
 from tfviz.api.survey import Survey, opened_survey
 from tfviz.errors import InputError
+from tfviz.progress import progress_bar
 from tfviz.record.sharing import shareable
 from tfviz.repairs import Repair
 from tfviz.runner.job import RepairChoice
@@ -21,7 +22,6 @@ from tfviz.survey import comparison
 from tfviz.survey.listing import files_of_models
 from tfviz.survey.running import chosen_targets
 from tfviz.targets import DEFAULT, target_named
-from tfviz.views.progress import progress_bar
 from tfviz.views.summary import printable
 from tfviz.views.survey import text
 

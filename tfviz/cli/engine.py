@@ -8,7 +8,7 @@ from argparse import Namespace
 from tfviz.engine import installation, selection, versions
 from tfviz.engine.interpreter import OWN, PythonInterpreter
 from tfviz.errors import InputError
-from tfviz.views.progress import progress_bar
+from tfviz.progress import progress_bar
 from tfviz.views.summary import printable
 
 

@@ -16,15 +16,13 @@ from tfviz.errors import PassFailure
 from tfviz.ir import parse
 from tfviz.ir.identity import stamped, unstamped
 from tfviz.pipelines import Pass
+from tfviz.progress import Progress
 from tfviz.record.model import Declined, Record, SetAside, StepRecord
 from tfviz.repairs.definition import Stage
 from tfviz.sources.program import Converter
 from tfviz.targets.formats.model import Rejecter, Rejection, Validation
 from tfviz.targets.lacking import with_backend
 from tfviz.targets.model import Respelling
-
-Progress = Callable[[str, int, int], None]
-"""Told what is starting, how many steps are done, and how many there are."""
 
 
 def no_progress(what: str, done: int, total: int) -> None:

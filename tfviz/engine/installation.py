@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -19,6 +19,7 @@ from tfviz.engine.interpreter import PythonInterpreter
 from tfviz.engine.process import start_method
 from tfviz.engine.uv import Uv, UvFailure
 from tfviz.errors import InputError, out_of_space
+from tfviz.progress import Progress
 
 PYTHONS = ("3.11", "3.12")
 """The versions of Python that both tfviz and TensorFlow 2.18 support."""
@@ -31,8 +32,7 @@ _DRAFT = "draft-"
 _BYTECODE = "bytecode"
 _OTHER_WAY = "Or set TFVIZ_ENGINE to a Python that has the packages of " + str(PINS)
 
-_Progress = Callable[[str, int, int], None]
-_progress: ContextVar[_Progress | None] = ContextVar("progress", default=None)
+_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
 def home() -> Path:
@@ -62,7 +62,7 @@ def all_folders() -> list[Path]:
 
 
 @contextmanager
-def reporting_to(progress: _Progress) -> Iterator[None]:
+def reporting_to(progress: Progress) -> Iterator[None]:
     """Makes an installation within the block report to `progress`, as well as on standard error."""
     token = _progress.set(progress)
     try:

@@ -1,6 +1,6 @@
 """Source in, record out: import, compile, diagnose, check and write."""
 
-from tfviz.compilation.driver import Progress
+from tfviz.progress import Progress
 from tfviz.runner.job import Job
 from tfviz.runner.runs import Run, opened, run, run_for_check
 

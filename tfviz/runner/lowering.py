@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from tfviz.compilation.driver import Compilation, Progress
+from tfviz.compilation.driver import Compilation
 from tfviz.compilation.fitting import fitted
 from tfviz.compilation.plan import Plan
 from tfviz.diagnosis import diagnose, explain_failed_pass
 from tfviz.engine import versions
 from tfviz.engine.compiler import Compiler
+from tfviz.progress import Progress
 from tfviz.record.model import Cause, Finding, Record
 from tfviz.repairs.catalogue import refuse_misspelt
 from tfviz.runner.job import Job, PlannedJob

@@ -12,13 +12,14 @@ import numpy as np
 from tfviz import checks, files
 from tfviz.bisection import StepSearch
 from tfviz.compilation.artifact import Artifact
-from tfviz.compilation.driver import Progress, no_progress
+from tfviz.compilation.driver import no_progress
 from tfviz.compilation.plan import Plan
 from tfviz.diagnosis import diagnose, diagnose_realized
 from tfviz.engine import installation, selection
 from tfviz.errors import InputError, TfvizError
 from tfviz.ir.elision import is_elided, with_stand_ins
 from tfviz.probing.faults import Fault
+from tfviz.progress import Progress
 from tfviz.record import saved
 from tfviz.record.model import Cause, Check, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess

@@ -16,6 +16,7 @@ from tfviz.cache import FOLDER_SETTING
 from tfviz.engine import installation, selection, versions
 from tfviz.errors import InputError
 from tfviz.pipelines import Pass
+from tfviz.progress import progress_bar
 from tfviz.record.model import Cause
 from tfviz.repairs import Repair, built_in
 from tfviz.runner.job import Job, RepairChoice, own_repairs_of, plan
@@ -92,19 +93,11 @@ def run_survey(
 
 def _install_engine(models: Sequence[Model], shows_progress: bool) -> None:
     """Installs the engine, unless no model could be imported. Then it raises the error of the first."""
-    from tqdm import tqdm
-
     problems = list(takewhile(bool, map(_problem_of, models)))
     if models and len(problems) == len(models):
         raise InputError(problems[0])
-    with tqdm(disable=not shows_progress, leave=False, bar_format="{bar:20} {desc}") as bar:
-
-        def show(what: str, done: int, total: int) -> None:
-            bar.n, bar.total = done, total
-            bar.set_description_str(what)
-
-        with installation.reporting_to(show):
-            selection.require()
+    with progress_bar(shows_progress) as progress, installation.reporting_to(progress):
+        selection.require()
 
 
 def _problem_of(model: Model) -> str:

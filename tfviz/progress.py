@@ -1,10 +1,11 @@
 """A progress bar on standard error, for work that takes more than a moment."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tfviz.compilation.driver import Progress
+Progress = Callable[[str, int, int], None]
+"""Told what is starting, how many steps are done, and how many there are."""
 
 
 @contextmanager
