@@ -16,7 +16,10 @@ from tfviz.probing.specs import OpSpec
 from tfviz.repairs.catalogue import defects
 from tfviz.repairs.definition import CANONICALIZER, Defect
 from tfviz.targets import TARGETS
-from tfviz.targets.legalizers import first_legalizing
+from tfviz.targets.legalizers import RAISER, after_raising, first_legalizing
+from tfviz.targets.runners.xla import XLA
+from tfviz.sources import open_source
+from conformance.stablehlo.cases import ModuleCase
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Undefined
 
 State = Literal["right", "approximate", "wrong", "undefined", "invalid", "not lowered", "not run"]
@@ -33,7 +36,7 @@ _MODULES_PER_COMPILATION = 40
 
 @dataclass(frozen=True)
 class FunctionUnderTest:
-    case: Case
+    case: Case | ModuleCase
     text: str
     expected: list[Arrays]
 
@@ -69,16 +72,29 @@ def subjects(cases: list[Case]) -> list[FunctionUnderTest]:
     return found
 
 
+def module_subjects(cases: list[ModuleCase]) -> list[FunctionUnderTest]:
+    """Each case as it is imported, with XLA's results."""
+    texts = [open_source(case.module()).program.ir for case in cases]
+    invocations = [Invocation(text, case.calls()) for case, text in zip(cases, texts, strict=True)]
+    found = []
+    for case, text, results in zip(cases, texts, XLA.run_each(invocations, None), strict=True):
+        if isinstance(results, NotRun):
+            raise ValueError(f"{case} is not a valid case: {results}")
+        found.append(FunctionUnderTest(case, text, results))
+    return found
+
+
 def known_forms(subject: FunctionUnderTest, target: str) -> list[str]:
     """The miscompiles that are detected, of those that the case's values can show."""
-    passes, has_edges = TARGETS[target].passes, subject.case.kinds == EDGE_KINDS
+    passes, has_edges = TARGETS[target].passes_for(parse(subject.text)), subject.case.kinds == EDGE_KINDS
     entering = Compiler().attempt(subject.text, passes[: first_legalizing(passes)])
+    raised = Compiler().attempt(subject.text, passes[: after_raising(passes)])
     known = [
         defect
         for defect in defects()
         if defect.concerns(TARGETS[target]) and defect.is_edge_case <= has_edges
     ]
-    seen = ((defect, subject.text if defect.owner is CANONICALIZER else entering) for defect in known)
+    seen = ((defect, {RAISER: subject.text, CANONICALIZER: raised}.get(defect.owner, entering)) for defect in known)
     return [
         defect.name for defect, text in seen if isinstance(text, str) and any(map(defect, parse(text).ops))
     ]
@@ -94,7 +110,7 @@ class Sweep:
     def __init__(self, target: str, tolerance: float | None = None) -> None:
         self._target = TARGETS[target]
         self._tolerance = tolerance
-        self._outcomes: dict[tuple[Case, str], Outcome] = {}
+        self._outcomes: dict[tuple[Case | ModuleCase, str], Outcome] = {}
 
     def outcomes(self, subjects: Iterable[FunctionUnderTest], repair: bool) -> list[Outcome]:
         lowered = [(subject, self._lower(subject.text, repair)) for subject in subjects]
@@ -115,7 +131,7 @@ class Sweep:
 
     def _lower(self, text: str, repair: bool) -> str | Outcome:
         lowered = Compilation(
-            text, Plan(self._target, self._target.passes, () if repair else None), Compiler()
+            text, Plan(self._target, self._target.passes_for(parse(text)), () if repair else None), Compiler()
         ).at_once()
         if reasons := [step.diagnostic for step in lowered.steps if step.diagnostic]:
             return Outcome("not lowered", reasons[0].splitlines()[0])

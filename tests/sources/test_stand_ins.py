@@ -96,10 +96,10 @@ def test_index_tables_keep_their_values_or_their_range():
 def test_a_large_mask_decides_without_the_float_weights_being_loaded(monkeypatch):
     import transformers
 
-    from tfviz.sources import source
+    from tfviz.sources import opening
 
-    monkeypatch.setattr(source, "_require_room", None)
+    monkeypatch.setattr(opening, "require_room", None)
     config = transformers.GPTJConfig(
         n_layer=1, n_embd=16, n_head=2, rotary_dim=4, vocab_size=50, n_positions=512
     )
-    assert any("computed from the real" in note for note in source.open_source(config).program.notes)
+    assert any("computed from the real" in note for note in opening.open_source(config).program.notes)

@@ -11,10 +11,12 @@ from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import parse
 from tfviz.ir.signatures import for_other_tools
+from tfviz.ir.stablehlo import DIALECTS
 from tfviz.targets import TARGETS
 from tfviz.targets.llvm import TARGET as LLVM_TARGET
 from tfviz.targets.runners.iree import IREE
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, entry_of, one_by_one
+from tfviz.targets.runners.tensorflow_kernels import TENSORFLOW_AND_XLA
 from tfviz.wording import listed
 
 # IREE takes these on tensors, also beside TOSA or StableHLO. `mlir-opt` takes them further to LLVM.
@@ -27,8 +29,13 @@ def runner_for(text: str) -> Runner:
     """Returns a runner for the module `text`. Raises `NotRun`, with the reason, where there is none."""
     module = parse(text)
     dialects = module.dialect_counts().keys()
-    if dialects and all(dialect == "tf" or dialect.startswith("tf_") for dialect in dialects - {"func"}):
+    # The raising pass leaves its constants in the `arith` dialect.
+    computing = {op.dialect for op in module.ops if not (op.is_structure or op.name == "arith.constant")}
+    others = {dialect for dialect in computing - {"func"} if dialect.partition("_")[0] != "tf"}
+    if computing and not others:
         return TENSORFLOW
+    if "tf" in computing and others <= set(DIALECTS):
+        return TENSORFLOW_AND_XLA
     for target in TARGETS.values():
         if dialects & {*target.marker_dialects} and not any(map(target.why_illegal, module.ops)):
             return target.runner
@@ -43,7 +50,7 @@ def runner_for(text: str) -> Runner:
         with suppress(InputError):
             IREE.identify()
             return IREE
-    if others := dialects - _UPSTREAM_DIALECTS - LLVM_TARGET.specification.dialects:
+    if others := set(dialects) - _UPSTREAM_DIALECTS - LLVM_TARGET.specification.dialects:
         remedy = " Install IREE, which does." if takes_tensors and others <= readable else ""
         raise NotRun(f"No runner here takes a module with {listed(sorted(dialects))} ops.{remedy}")
     if tools.find(tools.MLIR_OPT) is None:

@@ -15,6 +15,7 @@ from tfviz.checks.references import OutputComparison, comparison_for
 from tfviz.checks.settings import Settings
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.compilation.artifact import Artifact
+from tfviz.ir.census import census
 from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.progress import Progress
 from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, Tensor
@@ -39,6 +40,8 @@ def check(
         if not (references := artifact.source.references):
             raise NotRun("The source is not tf, TOSA or StableHLO, so there are no values to compare with.")
         _require_numbers([*record.inputs, *record.outputs])
+        if "stablehlo.rng" in census(record.steps[0].ir).counts:
+            raise NotRun("The source draws random numbers, so two runs of it cannot be compared.")
         for reference in references[:-1]:
             with suppress(NotRun):
                 if (result := against(reference))[0].outcome == "match":

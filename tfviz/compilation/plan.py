@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 from tfviz.compilation import folding
 from tfviz.engine import tools
@@ -12,7 +13,7 @@ from tfviz.record.model import Declined
 from tfviz.repairs.definition import Repair, Stage
 from tfviz.sources.program import Converter
 from tfviz.targets import Target
-from tfviz.targets.legalizers import first_legalizing, legalizer_of
+from tfviz.targets.legalizers import after_raising, first_legalizing, legalizer_of
 from tfviz.targets.model import Respelling
 
 
@@ -56,6 +57,8 @@ class Plan:
     """The program that takes the source to the target's dialect, in place of any pass."""
     appended: tuple[Pass, ...] = ()
     """The user's own passes, which follow the target's last step."""
+    stages: tuple[Stage, ...] = get_args(Stage)
+    """The stages of repairs that suit the source."""
 
     @property
     def repair_target(self) -> Target:
@@ -90,10 +93,13 @@ class Plan:
         # Repairs need TensorFlow to read the module, which it cannot once mlir-opt has had it.
         upstream = [index for index, each in enumerate(passes) if each.tool == tools.MLIR_OPT]
         split = min([first_legalizing(passes), *upstream])
+        raised = min(after_raising(passes), split)
         steps: list[PlannedStep] = [
+            Repairs("source"),
+            *passes[:raised],
             Repairs("early"),
-            *passes[:split],
-            Folding(folding.fold_tensorflow, repeats=passes[:split]),
+            *passes[raised:split],
+            Folding(folding.fold_tensorflow, repeats=passes[raised:split]),
             Repairs("main"),
             Folding(folding.fold_tensorflow),
             *passes[split:],
@@ -104,6 +110,7 @@ class Plan:
             steps.append(Repairs("late"))
         if self.target.respelling:
             steps.append(self.target.respelling)
+        steps = [step for step in steps if not isinstance(step, Repairs) or step.stage in self.stages]
         return [*steps, Validating(), *(() if missing else self.appended)]
 
     def _reveal_weights(self, text: str, folder: Path) -> str:

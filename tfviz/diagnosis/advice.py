@@ -34,6 +34,16 @@ def helpful_repairs(diagnosis: Diagnosis, found: Reproduction) -> list[str]:
     )
 
 
+def raising_advice(diagnosis: Diagnosis, found: Reproduction | None) -> str:
+    """Does as `repair_advice` for a StableHLO op, which first has to become `tf` ops."""
+    lowered = found and not diagnosis.record.repair and diagnosis.lowered(found.module, True, after=0)
+    if not lowered or lowered.rejections("validator") or lowered.steps[-1].outcome == "failed":
+        return ""
+    names = [step.name for step in lowered.steps if step.kind == "repair"]
+    is_through = names and not any(map(diagnosis.target.why_illegal, parse(lowered.steps[-1].ir).ops))
+    return f"Lower with {REPAIR}: in a probe, {listed(names)} got it through." if is_through else ""
+
+
 def late_repair_advice(diagnosis: Diagnosis, found: Reproduction | None, op_name: str) -> str:
     """Does as `repair_advice` for an op that only appears once the module is lowered."""
     if diagnosis.record.repair or found is None or diagnosis.prober is None:

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.wording import inputs_option
 from tfviz.ir import Op, Value
+from tfviz.ir.stablehlo import DIALECTS
 from tfviz.ir.types import Shape
-from tfviz.targets.legalizers import SOURCE_DIALECTS
+from tfviz.record.verdict import counted_ops, own_dialects
 from tfviz.wording import code
 
 
@@ -57,7 +58,11 @@ def _is_computed(value: Value) -> bool:
 def _advice(diagnosis: Diagnosis, opening: str, kind: str, values: list[Value]) -> str:
     entry = diagnosis.module(0).entry
     known = (
-        {op.origin: op for op in entry.walk() if op.dialect in SOURCE_DIALECTS}
+        {
+            op.origin: op
+            for op in counted_ops(entry.module, own_dialects(diagnosis.record))
+            if op.function is entry
+        }
         if entry and not diagnosis.is_log
         else {}
     )
@@ -69,6 +74,8 @@ def _advice(diagnosis: Diagnosis, opening: str, kind: str, values: list[Value]) 
         if not (source and source.origin and own and own[0].tensor and value.tensor):
             return ""
         if own[0].tensor.element != value.tensor.element or value.holds(""):
+            return ""
+        if source.dialect in DIALECTS and own[0].tensor.shape != value.tensor.shape:
             return ""
         name = f"{source.origin}:{value.position}" if value.position else source.origin
         shapes[name] = value.tensor.shape

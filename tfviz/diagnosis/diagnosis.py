@@ -21,7 +21,15 @@ from tfviz.record.verdict import entry_step, legalizing_steps
 from tfviz.repairs.driver import Repaired
 from tfviz.targets import TARGETS, Target
 from tfviz.targets.formats.tflite_converter import is_known
-from tfviz.targets.legalizers import SOURCE_DIALECTS, TFLITE_CONVERTER, Legalizer, is_fusion, legalizer_of
+from tfviz.targets.legalizers import (
+    RAISER,
+    SOURCE_DIALECTS,
+    TFLITE_CONVERTER,
+    Legalizer,
+    after_raising,
+    is_fusion,
+    legalizer_of,
+)
 
 VALIDATOR_RUNS = 3
 """What one validation counts as in the budget. A module that is refused takes about this many runs."""
@@ -47,6 +55,8 @@ class Diagnosis:
         ran = legalizer_of(self.steps[self.legalizer].name) or self.target.legalizer
         self.source_dialect = ran.source_dialect
         """The dialect that is lowered by the legalizer which ran, or else by the target's own."""
+        self.raising = next((at for at, step in enumerate(self.steps) if step.name == RAISER.name), 0)
+        """The step that raised StableHLO to the `tf` dialect, or 0 if there is none."""
         self.findings: list[Finding] = []
         """The findings so far."""
         self.failed_ops = gather(record, self.lineage, self.entering, self.legalizer)
@@ -101,12 +111,17 @@ class Diagnosis:
             return None
         return repairs.apply("main", self.steps[self.entering].ir, self.target, self.prober.compiler)
 
-    def lowered(self, text: str, has_repairs: bool) -> Compilation | None:
-        """Takes another module through the legalizing passes and the validator. None if no probe can run."""
+    def lowered(self, text: str, has_repairs: bool, after: int | None = None) -> Compilation | None:
+        """Takes another module through the passes and the validator. Returns None if no probe can run.
+
+        The passes are those after the step `after`, or else the legalizing ones.
+        """
         if self.prober is None or self.prober.is_spent:
             return None
         self.prober.charge(text, VALIDATOR_RUNS)
-        plan = Plan(self.target, self.passes(self.entering), () if has_repairs else None)
+        plan = Plan(
+            self.target, self.passes(self.entering if after is None else after), () if has_repairs else None
+        )
         return Compilation(text, plan, self.prober.compiler).at_once()
 
     def passes(self, after: int = 0, through: int | None = None) -> tuple[Pass, ...]:
@@ -124,7 +139,8 @@ class Diagnosis:
 
     @cached_property
     def has_default_passes(self) -> bool:
-        return [pass_.spec for pass_ in self.pipeline] == [pass_.spec for pass_ in self.target.passes]
+        own = self.pipeline[after_raising(self.pipeline) :]
+        return [pass_.spec for pass_ in own] == [pass_.spec for pass_ in self.target.passes]
 
     def probing_passes(self, failed: FailedOp) -> tuple[Pass, ...]:
         """Returns the passes that a probe of one op has to run to show the fault of `failed`."""

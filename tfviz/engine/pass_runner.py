@@ -9,6 +9,7 @@ from typing import Any
 # This import loads the libraries that the others need, so it comes first.
 from tensorflow.python import pywrap_mlir  # isort: skip
 from tensorflow.compiler.mlir.stablehlo import stablehlo
+from tensorflow.python import _pywrap_mlir
 from tensorflow.python.client.pywrap_tf_session import TF_LoadLibrary
 from tensorflow.python.framework.errors_impl import OpError
 from tensorflow.python.framework.op_def_registry import get as registered_op
@@ -40,6 +41,14 @@ def run_pipeline(text: str, pipeline: str, blob_folder: Path | None) -> tuple[bo
     if text == "// error":
         return False, "The pass failed, and TensorFlow gave no diagnostic."
     return True, text if blob_folder is None else blobs.lighten(text, blob_folder)
+
+
+def print_bytecode(content: bytes) -> str:
+    """Returns MLIR bytecode or a portable artifact as text, with its locations. Raises if it cannot."""
+    text = _pywrap_mlir.ExperimentalRunPassPipeline(content, "stablehlo-legalize-vhlo", True)
+    if text == "// error" or "vhlo." in text:
+        raise ValueError("TensorFlow cannot convert it to its own StableHLO")
+    return str(text)
 
 
 def serialize_portable(text: str) -> tuple[bytes, str]:

@@ -15,7 +15,7 @@ from tfviz.pipelines import MLIR_OPT
 from tfviz.pipelines.commands import ProgramHelp
 
 MLIR_OPT_SETTING = "TFVIZ_MLIR_OPT"
-WRITTEN = "written"
+GIVEN, WRITTEN = "given", "written"
 
 _VERSIONED = re.compile(r"mlir-opt(?:-mp)?-(\d+)(?:\.\d+)*")
 # What LLVM prints once it has crashed says nothing about the model.
@@ -111,10 +111,16 @@ def as_bytecode(text: str) -> bytes:
 
 
 def written(
-    command: list[str], text: str, name: str = "", environment: Mapping[str, str] = os.environ
+    command: list[str],
+    text: str,
+    name: str = "",
+    environment: Mapping[str, str] = os.environ,
+    given: Path | None = None,
 ) -> bytes:
-    """Runs `command` on `text`, and returns the file `WRITTEN` that it writes."""
+    """Runs `command` on `text`, and returns the file `WRITTEN` that it writes. It finds `given` as `GIVEN`."""
     with scratch.folder() as folder:
+        if given:
+            Path(folder, GIVEN).symlink_to(given.absolute())
         _output(
             [str(Path(command[0]).absolute()), *command[1:]],
             text,

@@ -82,6 +82,11 @@ def member(enum: str, name: str) -> Attribute:
     return Attribute(f"#{enum}<{name}>")
 
 
+def unknown_shape() -> Attribute:
+    """Returns TensorFlow's attribute for a shape of unknown rank."""
+    return Attribute("#tf_type.shape<*>")
+
+
 def structured(name: str, **fields: int | Iterable[int]) -> Attribute:
     """Returns the attribute `#dialect.name<key = [...], ...>`, leaving out empty lists."""
     values = {key: value if isinstance(value, int) else list(value) for key, value in fields.items()}

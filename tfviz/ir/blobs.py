@@ -26,6 +26,7 @@ _TYPED_BLOB = re.compile(rf"{_BLOB.pattern} : {_TYPE}")
 _WEIGHT = re.compile(
     r'"(?:tf\.Const|\w+\.constant)"\(\) <?\{value = dense<("blob:\w+")> : ' + _TYPE + r"\}>?(?: \{[^{}]*\})?"
 )
+_CUSTOM_WEIGHT = re.compile(r'stablehlo\.constant (?:\{[^{}]*\} )?dense<("blob:\w+")> : ' + _TYPE)
 _PLACEHOLDER = re.compile(
     r'"tf\.Placeholder"\(\) \{[^{}]*tfviz\.weight = ("blob:\w+") : ' + _TYPE + r"[^{}]*\}"
 )
@@ -86,10 +87,12 @@ def hide(text: str) -> str:
     """
 
     def placeholder(weight: re.Match[str]) -> str:
-        is_table = _INDEX_TABLE.search(weight[2])
-        return weight[0] if is_table else f'"tf.Placeholder"() {{tfviz.weight = {weight[1]} : {weight[2]}}}'
+        if _INDEX_TABLE.search(weight[2]):
+            return weight[0]
+        type = f" : () -> {weight[2]}" if weight.re is _CUSTOM_WEIGHT else ""
+        return f'"tf.Placeholder"() {{tfviz.weight = {weight[1]} : {weight[2]}}}{type}'
 
-    return _WEIGHT.sub(placeholder, text) if '"blob:' in text else text
+    return _CUSTOM_WEIGHT.sub(placeholder, _WEIGHT.sub(placeholder, text)) if '"blob:' in text else text
 
 
 def reveal(text: str, fallback: str = "tf") -> str:

@@ -48,9 +48,14 @@ class Header:
 
 
 def _described(old: str, attributes: Attributes) -> str:
-    [type, *_], spans = leading_types(old), location_spans(old)
-    location = old[slice(*spans[-1])] if spans else ""
+    [type, *_], location = leading_types(old), location_in(old)
     return f"{type} {dictionary_text(attributes)}{location}" if attributes else type + location
+
+
+def location_in(described: str) -> str:
+    """Returns the location in the text of one argument of a header, with the space before it."""
+    spans = location_spans(described)
+    return described[slice(*spans[-1])] if spans else ""
 
 
 def attributes_in(described: str) -> dict[str, str]:

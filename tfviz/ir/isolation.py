@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from tfviz.ir.building import VERSIONS, ModuleBuilder
 from tfviz.ir.model import Module, Op, Value, outside_values
+from tfviz.ir.parser import parse
+from tfviz.ir.syntax import VALUE_USE
 
 
 def isolate(ops: Sequence[Op], returns: bool = True) -> str:
@@ -25,9 +27,20 @@ def isolate(ops: Sequence[Op], returns: bool = True) -> str:
     inside = {nested for op in ops for nested in op.walk()}
     for function in called(module, inside):
         builder.add_function(function)
-    results = (value for op in ops for value in op.results)
-    returned = [mapping[value] for value in results if not (value.users and inside.issuperset(value.users))]
+    returned = [mapping[value] for value in results_of_isolated(ops)]
     return module.aliases.expand(builder.text(returned if returns else []))
+
+
+def results_of_isolated(ops: Sequence[Op]) -> list[Value]:
+    """Returns the results of `ops` that `isolate` returns."""
+    inside = {nested for op in ops for nested in op.walk()}
+    return [x for op in ops for x in op.results if not (x.users and inside.issuperset(x.users))]
+
+
+def alone(line: str) -> Module:
+    """Parses one op out of its context. Its operands are counted, but have no types."""
+    used = dict.fromkeys(filter(None, VALUE_USE.findall(line.partition(" = ")[2])))
+    return parse(f"func.func @main({', '.join(f'{name}: none' for name in used)}) {{\n{line}\n}}")
 
 
 def is_separable(op: Op) -> bool:

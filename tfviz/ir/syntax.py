@@ -62,6 +62,16 @@ def quote(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
+def unquote_bytes(literal: str) -> bytes:
+    """Returns the bytes of a string literal that MLIR printed, which may be a whole serialized model."""
+    escaped = literal[1:-1].replace("\\\\", "\\5C").replace("\\", "\\x")
+    return escaped.encode().decode("unicode_escape").encode("latin-1")
+
+
+def quote_bytes(content: bytes) -> str:
+    return '"\\' + content.hex("\\") + '"' if content else '""'
+
+
 def blank_nested(text: str) -> str:
     """Returns `text` with every character inside strings and brackets replaced by NUL, so offsets hold."""
     pieces = []

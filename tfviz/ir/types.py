@@ -149,6 +149,11 @@ def shaped_type(text: str) -> TensorType | None:
     return tensor_type(text)
 
 
+def with_storage_types(text: str) -> str:
+    """Returns the module `text` with each quantized type replaced by the integer type that it stores."""
+    return _UNIFORM.sub(lambda found: found[1].replace("u", "ui"), text)
+
+
 def parse_tensor(text: str) -> TensorType:
     """Parses the part of a tensor type inside the brackets, such as `3x5xf32`."""
     type = tensor_type(f"tensor<{text}>")

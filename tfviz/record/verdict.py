@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, get_args
 
-from tfviz.ir import Module, Op, parse
+from tfviz.ir import Module, Op, parse, stablehlo
 from tfviz.ir.census import census
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import Cause, Record, Status, StepSummary
@@ -34,9 +35,9 @@ class Verdict:
     leftover_ops: tuple[Op, ...]
     """In the target's last snapshot."""
     entry: int
-    """The step whose snapshot enters legalization."""
+    """The step whose ops are counted: the one that enters legalization, or the import of a lowered source."""
     entered: int
-    """How many non-constant `tf` or `tfl` ops that snapshot has."""
+    """How many of the source's own ops that snapshot has, without constants."""
     held: dict[str, int]
     """Those of them, by type, that lowered to an op which the validator or the backend refuses."""
     _record: Record = field(repr=False, compare=False)
@@ -63,7 +64,7 @@ class Verdict:
         if not self._record.has_target:
             return ()
         lineage = Lineage(self._record)
-        entering = counted_ops(lineage.module(self.entry))
+        entering = counted_ops(lineage.module(self.entry), own_dialects(self._record))
         results: dict[str, set[Op]] = defaultdict(set)
         for op in entering:
             results[op.name].update(lineage.descendants(self.entry, op, len(self._record.steps) - 1))
@@ -93,11 +94,21 @@ def assess(record: Record) -> Verdict:
     rejected = rejections(record)
     illegal = TARGETS[record.target].why_illegal
     leftover_ops = tuple(op for op in last.ops if op in rejected or illegal(op))
-    entry = entry_step(record)
-    entering, unlowered = counted_ops(parse(record.steps[entry].ir)), counted_ops(last)
-    origins = {op.origin for op in rejected} - {"", *(op.origin for op in unlowered)}
+    dialects = own_dialects(record)
+    if dialects == SOURCE_DIALECTS:
+        entry, unlowered, stuck = entry_step(record), counted_ops(last), list(rejected)
+    else:
+        # The ops that are left may be of any dialect on the way, so each is traced to the source's op.
+        entry, stuck = 0, [op for op in leftover_ops if not op.is_constant] or list(leftover_ops)
+        own, is_stuck = (
+            {(op.name, op.origin) for op in parse(record.steps[0].ir).ops},
+            set(stuck).__contains__,
+        )
+        unlowered = [op for op in counted_ops(last, dialects) if is_stuck(op) and (op.name, op.origin) in own]
+    entering = counted_ops(parse(record.steps[entry].ir), dialects)
+    origins = {op.origin for op in stuck} - {"", *(op.origin for op in unlowered)}
     held = Counter(op.name for op in entering if op.origin in origins) if origins else Counter()
-    entered, left = len(entering), max(len(unlowered) + held.total(), bool(rejected))
+    entered, left = len(entering), max(len(unlowered) + held.total(), bool(stuck))
     status = _status(record, last, bool(leftover_ops))
     if is_empty(last):
         coverage = 0.0
@@ -218,9 +229,15 @@ def _legalizes(record: Record, index: int) -> bool:
     return has_fewer and bool(after.keys() - before.keys() - {"tf_executor", "tf_device", "tfl"})
 
 
-def counted_ops(module: Module) -> list[Op]:
+def own_dialects(record: Record) -> tuple[str, ...]:
+    """Returns the dialects whose ops coverage counts. A source may be in StableHLO or TOSA already."""
+    found = () if record.source_kind == "log" else census(record.steps[0].ir).dialects
+    return (*SOURCE_DIALECTS, *(dialect for dialect in (*stablehlo.DIALECTS, "tosa") if dialect in found))
+
+
+def counted_ops(module: Module, dialects: Collection[str] = SOURCE_DIALECTS) -> list[Op]:
     return [
         op
         for op in module.ops
-        if op.dialect in SOURCE_DIALECTS and not op.is_constant and not op.is_structure
+        if op.dialect in dialects and not (op.is_constant or op.is_structure or stablehlo.is_in_formula(op))
     ]

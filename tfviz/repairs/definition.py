@@ -11,15 +11,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from tfviz.errors import InputError, unknown
-from tfviz.ir import Op, Value
+from tfviz.ir import Op, Value, stablehlo
 from tfviz.pipelines import Pass
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder
 from tfviz.targets import TARGETS, Backend, Owner, Target, TargetChoice, target_named
 from tfviz.targets.legalizers import Legalizer
 
-Stage = Literal["early", "main", "late"]
-"""When a repair runs: on the import, before legalization, or on the final module."""
+Stage = Literal["source", "early", "main", "late"]
+"""When a repair runs: on StableHLO before it is raised, on the first `tf` module, before legalization, or on the
+final module."""
 OpRewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 
 
@@ -66,8 +67,9 @@ class Defect:
     owner: Culprit
     is_present: Callable[[Op], bool]
     explanation: str
-    examples: tuple[OpSpec | ModelExample, ...]
-    """The tests show that each goes wrong and is recognised, and that it is right after any repair."""
+    examples: tuple[OpSpec | ModelExample | str, ...]
+    """The tests show that each goes wrong and is recognised, and that it is right after any repair. A string
+    is the name of one of the sweep's StableHLO cases."""
     ops: tuple[str, ...]
     """The full names of the ops that can have the form."""
     is_edge_case: bool = False
@@ -114,7 +116,7 @@ def tf_ops(names: str) -> tuple[str, ...]:
 
 
 def defect(
-    owner: Culprit, ops: str, *examples: OpSpec | ModelExample, is_edge_case: bool = False
+    owner: Culprit, ops: str, *examples: OpSpec | ModelExample | str, is_edge_case: bool = False
 ) -> Callable[[Callable[[Op], bool]], Defect]:
     """Makes a defect of the function that recognises it, whose docstring says what goes wrong.
 
@@ -139,7 +141,8 @@ def repair(
     where the op needs no repair, and raises `Decline` where it needs one but cannot have it.
 
     Args:
-        *ops: The full names of the ops to repair, such as "tf.Softplus".
+        *ops: The full names of the ops to repair, such as "tf.Softplus". They may instead be ops of a source
+            in StableHLO, such as "stablehlo.custom_call".
         name: The name of the repair's step. The default is the function's name.
         targets: The targets or backends that it applies to. The default is all.
         **settings: Further options, such as `stage`, which docs/repairs.md lists.
@@ -152,6 +155,8 @@ def repair(
     """
     if not ops or not all(isinstance(op, str) and "." in op for op in ops):
         raise InputError('Name the ops to repair with their dialect, as in @tfviz.repair("tf.Softplus").')
+    if all(op.partition(".")[0] in stablehlo.DIALECTS for op in ops):
+        settings.setdefault("stage", "source")
     for op in ops:
         _require_seen(op, settings.get("stage", "main"))
     chosen = (targets,) if isinstance(targets, str | os.PathLike | Backend) else targets
@@ -166,6 +171,8 @@ def _require_seen(op: str, stage: Stage) -> None:
     dialect, _, rest = op.partition(".")
     if dialect == "tf" and not re.fullmatch(r"[A-Z_][\w>]*", rest):
         raise InputError(f"A repair never sees {op}. Name the op as the explorer shows it, such as tf.AddV2.")
+    if stage == "source" and dialect in stablehlo.DIALECTS:
+        return
     if dialect not in _BEFORE_LEGALIZING and (stage != "late" or dialect == "tfl"):
         sources = {
             made: tf for target in TARGETS.values() for tf, made in target.specification.counterparts.items()

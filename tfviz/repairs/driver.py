@@ -160,14 +160,14 @@ def _agree(old: TensorType | None, new: TensorType | None) -> bool:
 def _verified(repair: Repair, patch: Patch) -> str:
     """Returns the patch's text, after the compiler has verified it if the compiler can read it."""
     text = patch.text()
-    if repair.stage != "late":
-        # cse drops the operands that a rewritten op leaves unused, and merges the builder's constants.
-        return patch.run(text, repair.tidy or ("cse" if repair.stage == "main" and repair.ops else ""))
-    if "tosa" in parse(text).dialect_counts():
+    is_late = repair.stage == "late"
+    if "tosa" in (parse(text) if is_late else patch.module).dialect_counts():
         # TensorFlow cannot read the TOSA that it writes. The validator judges it at the end.
         return text
+    # cse drops the operands that a rewritten op leaves unused, and merges the builder's constants.
+    tidy = repair.tidy or ("cse" if repair.stage in ("source", "main") and repair.ops else "")
     try:
-        patch.run(text)
+        verified = patch.run(text, "" if is_late else tidy)
     except PassFailure as failure:
         try:
             patch.run(patch.module.text)
@@ -175,7 +175,7 @@ def _verified(repair: Repair, patch: Patch) -> str:
             # TensorFlow cannot read MHLO either.
             return text
         raise failure from None
-    return text
+    return text if is_late else verified
 
 
 def _reason(repair: Repair, error: Exception) -> str:

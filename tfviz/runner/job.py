@@ -10,6 +10,7 @@ from tfviz.compilation.plan import Plan
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
+from tfviz.ir import Module, parse, stablehlo
 from tfviz.ir.grafting import EMPTY_MODULE
 from tfviz.pipelines import Pass, Pipeline, pipeline_text, resolve
 from tfviz.pipelines.commands import Commands, as_commands, read_commands
@@ -17,10 +18,12 @@ from tfviz.pipelines.embedded import LONGEST_SECTION, embedded_pipeline, require
 from tfviz.pipelines.flags import is_command, read_any, read_import
 from tfviz.pipelines.textual import read_pipeline
 from tfviz.repairs import Repair, lossy
+from tfviz.repairs.definition import Stage
 from tfviz.sources import Source, open_source
 from tfviz.sources.inputs import as_names, as_specs, parse_translate_flags
 from tfviz.targets import DEFAULT, TARGETS, Target, TargetChoice, target_named
-from tfviz.targets.legalizers import legalizer_of
+from tfviz.targets.formats.tosa_spelling import is_current
+from tfviz.targets.legalizers import RAISING_PASSES, legalizer_of
 from tfviz.wording import listed
 
 RepairChoice = bool | str | Repair | Iterable[str | Repair]
@@ -156,15 +159,46 @@ def for_source(job: Job, planned: PlannedJob, source: Source) -> PlannedJob:
         }
         converting = replace(asked, passes=(), own_repairs=None, converter=source.converter)
         return PlannedJob(converting, arguments, tuple(notes))
+    module = parse(program.ir)
+    if "tfl" in module.dialect_counts() and not planned.arguments.keys() & {"passes", "tool"}:
+        raise InputError(
+            f"{program.name} is text in the `tfl` dialect, which tfviz cannot lower, as Arm's converter reads "
+            "only flatbuffers. Give the .tflite file, or view this text with `tfviz show`."
+        )
     if program.parseable:
-        return planned
+        return _with_raising(planned) if stablehlo.is_in(module) else _without_stablehlo(planned)
     outside = tuple(each for each in asked.passes if each.tool)
     if "passes" in planned.arguments and outside != asked.passes:
         raise InputError(
             f"TensorFlow cannot parse the dialects of {program.name}, so its passes cannot run on it. "
             "Leave the passes out to view it, or run them with another tool, such as --tool mlir-opt."
         )
-    return replace(planned, plan=replace(asked, passes=outside))
+    return replace(planned, plan=replace(asked, passes=outside, stages=_stages_for_lowered(asked, module)))
+
+
+def _with_raising(planned: PlannedJob) -> PlannedJob:
+    """Returns `planned` with the passes that its target needs for StableHLO, unless the user chose passes."""
+    asked = planned.plan
+    if not asked.target.raiser or "passes" in planned.arguments:
+        return planned
+    return replace(planned, plan=replace(asked, passes=(*RAISING_PASSES, *asked.passes)))
+
+
+def _without_stablehlo(planned: PlannedJob) -> PlannedJob:
+    idle = [repair.name for repair in planned.plan.own_repairs or () if repair.stage == "source"]
+    note = f"The source has no StableHLO, so {listed(idle)} had nothing to repair."
+    return replace(planned, notes=(*planned.notes, note)) if idle else planned
+
+
+def _stages_for_lowered(asked: Plan, module: Module) -> tuple[Stage, ...]:
+    """Returns the stages of repairs for a module that has no `tf` ops, and that TensorFlow cannot read.
+
+    The late repairs of TOSA know only the spelling of 0.80, and a valid module needs none of them.
+    """
+    if asked.own_repairs is None or "tosa" not in module.dialect_counts():
+        return "early", "late"
+    validation = None if is_current(module) else asked.target.validate(module.text)
+    return ("early", "late") if validation and validation.rejections else ("early",)
 
 
 def _refuse_beside_converter(job: Job, asked: Plan, name: str) -> None:

@@ -38,6 +38,7 @@ from tfviz.runner.source_files import files_of_job, files_of_model, files_of_ope
 from tfviz.sources import logs
 from tfviz.sources.recognition import as_request
 from tfviz.sources.request import Choices
+from tfviz.sources.viewing import as_text
 from tfviz.targets import TARGETS, TargetChoice, target_named
 from tfviz.targets.formats.model import Means
 from tfviz.targets.lacking import with_backend
@@ -248,8 +249,8 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
                 f"For {chosen.label}, lower the model again."
             )
         return Run(record, sources=(*sources, *files_of_model(record.source if record.is_named else None)))
-    with files.as_plain_file(path) as file:
-        record = logs.read(file, chosen.name if chosen else None)
+    with files.as_plain_file(path) as file, as_text(file) as readable:
+        record = logs.read(readable, chosen.name if chosen else None)
         if pipeline := embedded_pipeline_of(file):
             note = f"The file's `mlir_reproducer` holds the pipeline `{pipeline}`. `tfviz lower` runs it."
             record = replace(record, notes=(*record.notes, note))

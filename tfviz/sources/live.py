@@ -13,14 +13,14 @@ from tfviz.sources import functions, graphdefs, huggingface, keras_models
 from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.graphs.nodes import DTYPE_NAMES
 from tfviz.sources.graphs.transfer import GraphImport, Maker
+from tfviz.sources.keras_inputs import is_keras
 from tfviz.sources.program import OWN_TENSORFLOW
 from tfviz.sources.request import Choices
 
 
 def load(source: Any, choices: Choices) -> tuple[str, str, FrozenGraph]:
     """Returns the source's name, its kind and its frozen graph."""
-    is_keras = any(base.__name__ == "Layer" and "keras" in base.__module__ for base in type(source).__mro__)
-    if getattr(source, "signatures", None) and (choices.signature is not None or not is_keras):
+    if getattr(source, "signatures", None) and (choices.signature is not None or not is_keras(source)):
         name = functions.choose_signature(sorted(source.signatures), choices.signature)
         return (
             name,
@@ -34,7 +34,7 @@ def load(source: Any, choices: Choices) -> tuple[str, str, FrozenGraph]:
     if huggingface.is_model(source):
         traced = huggingface.trace(source, choices.inputs, choices.outputs, True, 0)
         return type(source).__name__, "transformers", functions.from_traced(traced, None)
-    if is_keras:
+    if is_keras(source):
         return source.name, "keras", keras_models.from_model(source, choices)
     if isinstance(source, tf.Graph | tf.compat.v1.GraphDef):
         graph_def = source.as_graph_def(add_shapes=True) if isinstance(source, tf.Graph) else source

@@ -6,17 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from tfviz.errors import InputError, nearest
-from tfviz.sources import huggingface
+from tfviz.sources import binaries, huggingface
 from tfviz.sources.huggingface.references import is_keras_folder
 from tfviz.sources.request import TFLITE, Choices, Format, Request
 
 SOURCES = (
     "a transformers Hub id, folder or architecture name; a SavedModel folder; "
-    "a .keras, .h5, .pb, .pbtxt, .tflite or .mlir file; or MLIR text"
+    "a .keras, .h5, .pb, .pbtxt, .tflite, .tosa, .mlirbc or .mlir file; or MLIR text"
 )
-
-BYTECODE_START = b"ML\xefR"
-BYTECODE_ADVICE = "It is MLIR bytecode: print it as text with the `opt` program of the tool that wrote it."
 
 _TFLITE_IDENTIFIER = b"TFL3"
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -43,7 +40,6 @@ _ADVICE_BY_SUFFIX = {
     ),
 }
 _ADVICE_BY_START = {
-    BYTECODE_START: BYTECODE_ADVICE,
     b"version https://git-lfs": "It is a Git LFS pointer: fetch the file itself with `git lfs pull`.",
 }
 
@@ -56,6 +52,10 @@ def as_request(source: Any, choices: Choices) -> Request | None:
     if request is not None and not request.format.startswith(("saved-model", "mlir", TFLITE)):
         choices.refuse_signature()
     return request
+
+
+def is_tflite(head: bytes) -> bool:
+    return head[4:8] == _TFLITE_IDENTIFIER
 
 
 def is_named(source: Any) -> bool:
@@ -131,8 +131,10 @@ def _format_of(name: str, path: Path) -> Format:
     by_start = (advice for start, advice in _ADVICE_BY_START.items() if head.startswith(start))
     if advice := next(by_start, _ADVICE_BY_SUFFIX.get(suffix)):
         raise InputError(f"Cannot lower {name}. {advice}")
-    if head[4:8] == _TFLITE_IDENTIFIER:
+    if is_tflite(head):
         return TFLITE
+    if binaries.is_binary(head):
+        return "mlir-binary"
     if suffix in (".tflite", ".lite"):
         raise InputError(f"{name} does not start as a TFLite file does. Write or download it again.")
     if path.name in _SAVED_MODEL_FILES:
@@ -144,6 +146,10 @@ def _format_of(name: str, path: Path) -> Format:
         return _FORMAT_OF_SUFFIX[suffix]
     if b"\0" not in head and re.search(rb"\b(func|module)\b", head):
         return "mlir"
+    if suffix in (".tosa", ".mlirbc"):
+        raise InputError(f"{name} does not start as a {suffix} file does. Write or download it again.")
+    if binaries.holds_artifact(path):
+        return "mlir-binary"
     raise InputError(f"Cannot tell the format of {name}. Give {SOURCES}.")
 
 

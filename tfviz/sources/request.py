@@ -8,7 +8,15 @@ from tfviz.sources.huggingface import ModelRef
 from tfviz.sources.inputs import InputSpec
 
 Format = Literal[
-    "transformers", "saved-model", "keras", "graphdef", "graphdef-text", "mlir", "mlir-text", "tflite"
+    "transformers",
+    "saved-model",
+    "keras",
+    "graphdef",
+    "graphdef-text",
+    "mlir",
+    "mlir-text",
+    "mlir-binary",
+    "tflite",
 ]
 TFLITE: Format = "tflite"
 
@@ -19,7 +27,7 @@ class Choices:
     outputs: tuple[str, ...] = ()
     signature: str | None = None
     fixes_batch: bool = False
-    """Whether to choose a batch size for a SavedModel or GraphDef that leaves only that unknown."""
+    """Whether to choose a batch size for a SavedModel, a GraphDef or StableHLO that leaves only that unknown."""
     tags: tuple[str, ...] = ()
 
     def refuse_signature(self) -> None:
@@ -35,6 +43,16 @@ class Choices:
 
 
 @dataclass(frozen=True)
+class Export:
+    """What JAX knows of a StableHLO module, and its text does not say."""
+
+    platform: int = 0
+    """The index of the platform to take, if it was exported for several."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Request:
     name: str
     format: Format
@@ -44,6 +62,7 @@ class Request:
     model: ModelRef | None = None
     stamp: str = ""
     """A fingerprint of the files' sizes and times, so that equal requests give equal programs."""
+    export: Export = Export()
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,9 @@ def is_weight(values: np.ndarray) -> bool:
 class StandIns:
     """Chooses stand-in values: distinct, so that `cse` does not merge weights, and none that would fold."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: int = 0) -> None:
+        """Starts after the values of `earlier` stand-ins that the module has already."""
+        self._earlier = earlier
         self.count = 0
         self.total_bytes = 0
         self.values: list[float] = []
@@ -66,11 +68,12 @@ class StandIns:
         self.total_bytes += math.prod(shape) * dtype.itemsize
         if not is_float(dtype):
             return dtype.type(0)
+        number = self._earlier + self.count
         if dtype.itemsize > 2:
-            value = dtype.type(0.10005 + self.count / 10_000)
+            value = dtype.type(0.10005 + number / 10_000)
         else:
             bits_of_one = int(np.ones((), dtype).view(np.uint16))
-            value = np.array(bits_of_one - 1 - self.count % (bits_of_one - _LEAST_HALF_BITS), np.uint16).view(
+            value = np.array(bits_of_one - 1 - number % (bits_of_one - _LEAST_HALF_BITS), np.uint16).view(
                 dtype
             )[()]
         self.values.append(float(value))

@@ -76,6 +76,23 @@ XLA_LEGALIZER = Legalizer(
 LEGALIZERS = (TOSA_LEGALIZER, XLA_LEGALIZER)
 """The legalizers that are passes of TensorFlow."""
 
+RAISER = Legalizer(
+    "tf-legalize-hlo",
+    dialects=("tf",),
+    pipelines=(),
+    keywords=(),
+    source_dialect="stablehlo",
+    workaround="Write this op in another form, or a repair for it, and confirm with `--check`.",
+)
+"""The pass that raises StableHLO to the `tf` dialect, for a legalizer that takes nothing else."""
+RAISING_PASSES = (
+    Pass("stablehlo-legalize-to-hlo"),
+    Pass("chlo-legalize-to-hlo", anchor="func.func"),
+    Pass(RAISER.name),
+    # TensorFlow can read what is left only as StableHLO.
+    Pass("hlo-legalize-to-stablehlo"),
+)
+
 TFLITE_CONVERTER = Legalizer(
     tflite_converter.PACKAGE,
     dialects=("tosa",),
@@ -100,6 +117,15 @@ def legalizer_of(pass_name: str) -> Legalizer | None:
 
 def first_legalizing(passes: Sequence[Pass]) -> int:
     return next((index for index, pass_ in enumerate(passes) if legalizer_of(pass_.name)), len(passes))
+
+
+def after_raising(passes: Sequence[Pass]) -> int:
+    """Returns the index of the first pass after those that raise StableHLO, or 0 if none does."""
+    names = [pass_.name for pass_ in passes[: first_legalizing(passes)]]
+    if RAISER.name not in names:
+        return 0
+    end = names.index(RAISER.name) + 1
+    return end + (names[end : end + 1] == [RAISING_PASSES[-1].name])
 
 
 def is_fusion(pass_: Pass) -> bool:

@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from tfviz.errors import unknown
-from tfviz.ir import Op
+from tfviz.ir import Module, Op, stablehlo
 from tfviz.ir.signatures import for_other_tools, named
 from tfviz.pipelines import Pass, resolve
 from tfviz.targets.formats.model import Description, Means, Rejection, Validation, Writer
-from tfviz.targets.legalizers import LEGALIZERS, Legalizer
+from tfviz.targets.legalizers import LEGALIZERS, RAISING_PASSES, Legalizer
 from tfviz.targets.runners.model import Runner
 
 
@@ -75,6 +75,8 @@ class Target:
     binary_writers: Mapping[str, Writer] = field(default_factory=dict)
     """The writer of each binary format, by file suffix."""
     takes_tflite: bool = False
+    raiser: Legalizer | None = None
+    """The pass that a source in StableHLO needs first, if the legalizer does not take that dialect."""
     twin: str = ""
     """The name of a target with the same verdicts, whose repairs and surveys also apply to this one."""
     order: int = 100
@@ -84,9 +86,13 @@ class Target:
     def passes(self) -> tuple[Pass, ...]:
         return resolve(self.pipeline, ends_in_mlir_opt=self.ends_in_mlir_opt).passes
 
+    def passes_for(self, module: Module) -> tuple[Pass, ...]:
+        """Returns the target's passes, after those that raise StableHLO if `module` needs that."""
+        return (*RAISING_PASSES, *self.passes) if self.raiser and stablehlo.is_in(module) else self.passes
+
     @property
     def parts(self) -> tuple["Owner", ...]:
-        return self.legalizer, self.specification
+        return self.legalizer, self.specification, *filter(None, [self.raiser])
 
     @property
     def label(self) -> str:

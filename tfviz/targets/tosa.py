@@ -5,7 +5,7 @@ from dataclasses import replace
 from tfviz.targets.formats import tosa_files
 from tfviz.targets.formats.tosa_spelling import respell
 from tfviz.targets.formats.tosa_validation import outside_profiles, validate, validate_without_tools
-from tfviz.targets.legalizers import TOSA_LEGALIZER
+from tfviz.targets.legalizers import RAISER, TOSA_LEGALIZER
 from tfviz.targets.model import Respelling, Specification, Target
 from tfviz.targets.runners.iree import IREE
 from tfviz.targets.runners.reference_model import REFERENCE_MODEL
@@ -58,6 +58,7 @@ TARGET = Target(
     respelling=Respelling("respell-as-tosa-1.0", respell),
     binary_writers={".tosa": tosa_files.write_flatbuffer, ".mlirbc": tosa_files.write_bytecode},
     takes_tflite=True,
+    raiser=RAISER,
     order=0,
 )
 OLD_TARGET = replace(

@@ -25,6 +25,7 @@ _LIVE_SOURCES = {
     "transformers": "the transformers model or config",
     "keras": "the Keras model",
     "function": "the function",
+    "jax": "the jitted or exported function",
     "saved-model": "the model with the signature",
 }
 

@@ -69,8 +69,8 @@ class _Divergence:
 
 
 def can_try_repairs(record: Record) -> bool:
-    """Returns whether the lowering ran without repairs, on a source with `tf` ops for them to rewrite."""
-    return not record.repair and "tf" in parse(record.steps[0].ir).dialect_counts()
+    """Returns whether the lowering ran without repairs, on a source with ops for them to rewrite."""
+    return not record.repair and bool(parse(record.steps[0].ir).dialect_counts().keys() & {"tf", "stablehlo"})
 
 
 def runnable_text(record: Record) -> str:

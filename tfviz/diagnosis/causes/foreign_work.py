@@ -10,8 +10,6 @@ from tfviz.diagnosis.failed_ops import FailedOp, listing_order
 from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
 from tfviz.record.model import Cause, Finding
-from tfviz.targets import stablehlo
-from tfviz.targets.legalizers import XLA_LEGALIZER
 from tfviz.wording import code
 
 _TABLES = (
@@ -104,13 +102,12 @@ def _makes_mask(op: Op) -> bool:
 
 @explanation("tf")
 def explain_wrapped_programs(diagnosis: Diagnosis) -> Iterator[Finding]:
-    if diagnosis.target.legalizer is not XLA_LEGALIZER and (
-        own := diagnosis.take(lambda failed: failed.name == _WRAPPER)
-    ):
+    # An import opens each of these, so only a log has them.
+    if own := diagnosis.take(lambda failed: failed.name == _WRAPPER):
         yield diagnosis.finding(
             Cause.WRAPPED_PROGRAM,
             own,
             f"{code(_WRAPPER)} holds a whole program in StableHLO, as jax2tf writes it.",
-            ["Only TensorFlow's pipeline to StableHLO unpacks it."],
-            f'Lower it with `target="{stablehlo.TARGET.name}"` (`--to {stablehlo.TARGET.name}`).',
+            ["No pass in the log opened it, so none of the ops inside were lowered."],
+            "Give the model to `tfviz lower`, which opens it.",
         )

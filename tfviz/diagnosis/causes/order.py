@@ -9,6 +9,7 @@ from tfviz.diagnosis.causes import (
     foreign_work,
     outside_spec,
     pipeline,
+    raising,
     remaining,
     shapes,
     single_ops,
@@ -36,6 +37,8 @@ _EXPLANATIONS = (
     stops.explain_wrong_tool,
     stops.explain_invalid_output,
     remaining.explain_listed_ops,
+    remaining.explain_older_tosa,
+    raising.explain_symbolic_sizes,
     executor.explain_v1_control_flow,
     entry.explain_entry_name,
     variables.explain_variable_arguments,
@@ -44,6 +47,8 @@ _EXPLANATIONS = (
     tflite.explain_failure,
     stops.set_stalled_aside,
     # These are about ops that have met the pass which should lower them, or never would have.
+    raising.explain_no_raising,
+    raising.explain_unraised,
     executor.explain_islands,
     pipeline.explain_no_legalizer,
     pipeline.explain_other_target,
@@ -65,6 +70,7 @@ _EXPLANATIONS = (
     tflite.explain_left_ops,
     tflite.explain_custom_ops,
     # These are about ops that lowered.
+    wrong_values.explain_wrong_raising,
     wrong_values.explain_miscompiles,
     tflite.explain_wrapping,
     unsettled_sizes.explain_unsettled_sizes,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tfviz.diagnosis.advice import repair_advice
+from tfviz.diagnosis.advice import raising_advice, repair_advice
 from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
@@ -19,7 +19,7 @@ from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding
 from tfviz.repairs import Defect, built_in, defects
 from tfviz.repairs.definition import CANONICALIZER
-from tfviz.targets.legalizers import TFLITE_CONVERTER, Legalizer
+from tfviz.targets.legalizers import RAISER, TFLITE_CONVERTER, Legalizer
 from tfviz.wording import code, listed
 
 _MOST_OPS_TRIED = 3
@@ -53,6 +53,19 @@ def explain_miscompiles(diagnosis: Diagnosis) -> Iterator[Finding]:
             index - 1,
             index,
         )
+
+
+@explanation("tf")
+def explain_wrong_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
+    step = diagnosis.steps[diagnosis.raising]
+    if not diagnosis.raising or step.tool or step.outcome == "failed":
+        return
+    # The pass is given MHLO, and its defects are known by their forms in StableHLO.
+    start = max(at for at in range(diagnosis.raising) if at == 0 or diagnosis.steps[at].kind == "repair")
+    left = {(op.name.partition(".")[2], op.origin) for op in diagnosis.module(diagnosis.raising).ops}
+    raised = [op for op in diagnosis.module(start).ops if (op.name.partition(".")[2], op.origin) not in left]
+    known = [defect for defect in defects() if defect.owner is RAISER]
+    yield from _findings(diagnosis, RAISER, known, raised, start, diagnosis.raising)
 
 
 def _lowered_ops(diagnosis: Diagnosis, legalizer: Legalizer) -> list[Op]:
@@ -131,7 +144,9 @@ def _miscompile(
             "It was found by its form. How far off this model is, `check()` (`--check`) measures.",
             *diagnosis.declined(name),
         ],
-        repair_advice(diagnosis, name, found) or legalizer.workaround,
+        (legalizer is RAISER and raising_advice(diagnosis, found))
+        or repair_advice(diagnosis, name, None if legalizer is RAISER else found)
+        or legalizer.workaround,
         file,
     )
 
@@ -152,9 +167,11 @@ def _alone(diagnosis: Diagnosis, defect: Defect, op: Op) -> Reproduction | None:
 
     def test(text: str, passes: Sequence[Pass]) -> bool:
         result = prober.run(text, passes)
-        return any(map(defect, parse(text).ops)) and isinstance(result, str) and not tf_ops_in(result)
+        if not any(map(defect, parse(text).ops)) or not isinstance(result, str):
+            return False
+        return op.name not in parse(result).counts() if defect.owner is RAISER else not tf_ops_in(result)
 
-    text, passes = isolate([op]), diagnosis.passes(diagnosis.entering)
+    text, passes = isolate([op]), diagnosis.passes(0 if defect.owner is RAISER else diagnosis.entering)
     return Reproduction(text, passes, True, test) if test(text, passes) else None
 
 

@@ -7,13 +7,12 @@ from tfviz import files
 from tfviz.errors import InputError
 from tfviz.ir.grafting import EMPTY_MODULE, Outline
 from tfviz.record.model import Record, StepRecord
+from tfviz.sources import binaries
 from tfviz.sources.logs import history
 from tfviz.sources.logs.banners import BANNER
-from tfviz.sources.logs.destination import likely_target, reaches_target
+from tfviz.sources.logs.destination import likely_target, reaches_target, refusing_target
 from tfviz.sources.logs.dumps import ERROR, Dump, Reader, diagnostics, with_messages_placed
 from tfviz.sources.logs.folders import DumpFile, dump_files
-from tfviz.sources.recognition import BYTECODE_ADVICE, BYTECODE_START
-from tfviz.targets import TARGETS
 
 __all__ = ["is_log", "read"]
 
@@ -35,7 +34,7 @@ def read(path: files.PathLike, target: str | None = None) -> Record:
     elif ERROR.search(text):
         # The tool refused its input, so no pass ran.
         steps = (StepRecord("import", "import", "failed", EMPTY_MODULE, diagnostic=diagnostics(text)),)
-        target = target or next(name for name, known in TARGETS.items() if known.ends_in_mlir_opt)
+        target = target or refusing_target(steps[0].diagnostic)
     else:
         steps = (StepRecord("import", "import", "changed", _module(reader, text, path).document),)
     return Record(
@@ -50,8 +49,8 @@ def read(path: files.PathLike, target: str | None = None) -> Record:
 
 
 def _text_of(path: files.PathLike) -> str:
-    if files.read_start(path, len(BYTECODE_START)) == BYTECODE_START:
-        raise InputError(f"Cannot show {path}. {BYTECODE_ADVICE}")
+    if binaries.is_binary(files.read_start(path, 8)):
+        raise InputError(f"{path} is binary, and a folder of dumps must hold text. Show that file by itself.")
     # Text from a web page, such as that of a CI run, may have no-break spaces.
     return files.read_text(path).replace("\N{NO-BREAK SPACE}", " ")
 

@@ -1,5 +1,6 @@
 """Tells which target a log was heading for, and whether it is one that tfviz knows."""
 
+import re
 from collections.abc import Sequence
 
 from tfviz.ir import grafting
@@ -7,11 +8,20 @@ from tfviz.ir.census import census
 from tfviz.record.model import StepRecord
 from tfviz.targets import DEFAULT, TARGETS, Target
 
+_NAMED_DIALECT = re.compile(r"error: .*?'(\w+)\.\w+'")
+
 
 def likely_target(steps: Sequence[StepRecord]) -> str:
     """Returns the name of the target that is nearest to where `steps` end."""
     target = _by_dialects(steps) or _by_passes(steps)
     return target.name if target else DEFAULT
+
+
+def refusing_target(diagnostic: str) -> str:
+    """Returns the name of the target for a tool that refused its input, by the op that it names."""
+    dialects = set(_NAMED_DIALECT.findall(diagnostic))
+    named = (name for name, target in TARGETS.items() if dialects & {*target.marker_dialects})
+    return next(named, None) or next(name for name, target in TARGETS.items() if target.ends_in_mlir_opt)
 
 
 def reaches_target(steps: Sequence[StepRecord]) -> bool:

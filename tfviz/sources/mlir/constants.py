@@ -18,8 +18,10 @@ class Constants:
     random values from `seed`.
     """
 
-    def __init__(self, text: str, blob_folder: Path | None, seed: int) -> None:
-        self.stand_ins = StandIns()
+    def __init__(
+        self, text: str, blob_folder: Path | None, seed: int, stand_ins: StandIns | None = None
+    ) -> None:
+        self.stand_ins = stand_ins or StandIns()
         self.elided: list[TensorType] = []
         self._blob_folder = blob_folder
         self._generator = np.random.default_rng(seed)

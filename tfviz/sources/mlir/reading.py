@@ -11,39 +11,85 @@ from tfviz.ir import Module, parse
 from tfviz.ir.isolation import called
 from tfviz.ir.old_syntax.upgrade import upgrade
 from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.stablehlo import is_in, without_location_ranges
 from tfviz.sources.inputs import shape_notes
+from tfviz.sources.mlir import tosa
 from tfviz.sources.mlir.arguments import EntryFunction, bind_arguments, without_references
 from tfviz.sources.mlir.constants import Constants
 from tfviz.sources.mlir.inference import inferable
+from tfviz.sources.mlir.rejections import is_foreign, rejection
 from tfviz.sources.mlir.results import add_results
 from tfviz.sources.program import Program
-from tfviz.sources.request import Choices, Request
+from tfviz.sources.request import Choices, Export, Request
+from tfviz.sources.stablehlo import reading as stablehlo
 from tfviz.wording import some
 
-_FOREIGN_DIALECT = re.compile(r"unregistered dialect|Dialect `\w+' not found")
 _DUMP_BANNER = re.compile(r"^\W*IR Dump (After|Before)", re.MULTILINE)
 _SECTION_MARK = re.compile(r"^[ \t]*// -----[ \t]*$", re.MULTILINE)
 _FUNCTION = re.compile(r"^[ \t]*func\.func[ \t]+(?:\w+[ \t]+)?@([\w$.]+)", re.MULTILINE)
-_LONGEST_DIAGNOSTIC = 600
+_UNPARSEABLE = "TensorFlow cannot parse this IR's dialects, so none of its own passes can run on it."
 
 
 def load_program(request: Request, blob_folder: Path | None, seed: int) -> Program:
     text = request.location if request.format == "mlir-text" else files.read_text(request.location)
-    return read_program(request.name, text, request.choices, blob_folder, seed)
+    return read_program(request.name, text, request.choices, blob_folder, seed, request.export)
 
 
 def read_program(
-    name: str, text: str, choices: Choices, blob_folder: Path | None = None, seed: int = 0
+    name: str,
+    text: str,
+    choices: Choices,
+    blob_folder: Path | None = None,
+    seed: int = 0,
+    export: Export | None = None,
 ) -> Program:
     """Returns `text` as a program, with stand-ins, or with real weights if `blob_folder` is given."""
     # Text copied from a web page is often indented with no-break spaces.
     text, notes = upgrade(text.replace("\N{NO-BREAK SPACE}", " "))
     text, choices = _section(name, text, choices)
     constants = Constants(text, blob_folder, seed)
-    text = constants.text
+    text = without_location_ranges(constants.text)
     _require_one_module(name, text)
     if choices.signature is not None:
         text = _with_only(parse(text), choices.signature)
+    entry, is_parseable = _entry(name, text, choices, export or Export(), blob_folder)
+    return Program(
+        name,
+        "mlir",
+        entry.text,
+        entry.inputs,
+        entry.outputs,
+        weights="missing" if constants.elided else "real" if constants.stand_ins.count else "none",
+        weight_bytes=constants.stand_ins.total_bytes,
+        stand_ins=tuple(constants.stand_ins.values),
+        variable_arguments=entry.variables,
+        notes=(*notes, *constants.notes(), *entry.notes),
+        parseable=is_parseable,
+    )
+
+
+def _entry(
+    name: str, text: str, choices: Choices, export: Export, blob_folder: Path | None
+) -> tuple[EntryFunction, bool]:
+    """Returns the module with its inputs and outputs, and whether the wheel can parse it."""
+    module = parse(text)
+    dialects = module.dialect_counts().keys()
+    entry = None
+    if "tosa" in dialects and "tf" not in dialects:
+        entry = tosa.read_entry(name, text, choices.inputs)
+    elif is_in(module) and "tf" not in dialects:
+        entry = stablehlo.read_entry(name, text, choices, export)
+    if entry is None:
+        return _tensorflow_entry(name, text, choices, blob_folder)
+    if choices.outputs:
+        raise unknown("output", choices.outputs[0], [tensor.name for tensor in entry.outputs])
+    return entry, "tosa" not in dialects
+
+
+def _tensorflow_entry(
+    name: str, text: str, choices: Choices, blob_folder: Path | None
+) -> tuple[EntryFunction, bool]:
+    """Does as `_entry` for a `tf` module, or for one whose dialects tfviz knows nothing of."""
     written = parse(without_references(parse(text)))
     printed = _reprinted(name, written.text, blob_folder)
     module = parse(printed or written.text)
@@ -57,7 +103,7 @@ def read_program(
         entry = EntryFunction(module.text)
     if printed and entry.text != printed:
         printed = _reprinted(name, entry.text, blob_folder)
-    notes += (*constants.notes(), *entry.notes, *shape_notes(entry.inputs, choices.inputs))
+    notes = (*entry.notes, *shape_notes(entry.inputs, choices.inputs))
     outputs = entry.outputs
     was_graph_def = "tf.Placeholder" in module.counts()
     if printed and not outputs and (was_graph_def or choices.outputs) and (function := parse(printed).entry):
@@ -69,22 +115,10 @@ def read_program(
     elif choices.outputs:
         raise unknown("output", choices.outputs[0], [tensor.name for tensor in outputs])
     if printed is None:
-        notes += ("TensorFlow cannot parse this IR's dialects, so none of its own passes can run on it.",)
+        notes += (_UNPARSEABLE,)
     elif choices.inputs or _needs_shape_inference(parse(printed)):
         printed = _reprinted(name, inferable(printed), blob_folder)
-    return Program(
-        name,
-        "mlir",
-        printed or entry.text,
-        entry.inputs,
-        outputs,
-        weights="missing" if constants.elided else "real" if constants.stand_ins.count else "none",
-        weight_bytes=constants.stand_ins.total_bytes,
-        stand_ins=tuple(constants.stand_ins.values),
-        variable_arguments=entry.variables,
-        notes=notes,
-        parseable=printed is not None,
-    )
+    return replace(entry, text=printed or entry.text, outputs=outputs, notes=notes), printed is not None
 
 
 def _needs_shape_inference(module: Module) -> bool:
@@ -149,10 +183,6 @@ def _reprinted(name: str, text: str, blob_folder: Path | None) -> str | None:
     succeeded, result = run_pipeline(text, "", blob_folder)
     if succeeded:
         return result
-    if _FOREIGN_DIALECT.search(result):
+    if is_foreign(result):
         return None
-    diagnostic = re.sub(r"^.*?-:(\d+):(\d+): error:", r"line \1, column \2:", result.strip(), count=1)
-    reason = diagnostic.partition("\n")[0][:_LONGEST_DIAGNOSTIC].rstrip(".")
-    raise InputError(
-        f"TensorFlow rejects {name}: {reason}. Correct it, or view it as it is with `tfviz show`."
-    )
+    raise rejection(name, result)

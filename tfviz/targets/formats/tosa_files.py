@@ -1,5 +1,6 @@
 """TOSA's flatbuffer and bytecode. Arm's tools write each without the weights, which are then put in."""
 
+import mmap
 import os
 import re
 import struct
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import flatbuffers
 import numpy as np
+from flatbuffers.number_types import Int32Flags
 from flatbuffers.table import Table
 
 from tfviz import limits
@@ -21,9 +23,10 @@ from tfviz.ir.signatures import named, names_under
 from tfviz.targets.formats import tosa_tools
 
 NAME_KEY = "tosa.tensor_name"
+IDENTIFIER = b"TOSA"
 
 # The places of fields in the tables of TOSA's schema.
-_REGIONS, _BLOCKS, _TENSORS = 1, 1, 2
+_VERSION, _REGIONS, _BLOCKS, _TENSORS = 0, 1, 1, 2
 _NAME, _SHAPE, _TYPE, _DATA, _OFFSET, _SIZE = 0, 1, 2, 3, 7, 8
 _ALIGNMENT = 16
 # The serializer names its own tensors so, whatever names are taken.
@@ -79,6 +82,18 @@ def write_flatbuffer(text: str, folder: Path | None) -> Iterator[bytes]:
         yield struct.pack("<I", size if is_inside else 0).rjust(_ALIGNMENT, b"\0")
         yield file.read_bytes()
         yield bytes(-size % _ALIGNMENT)
+
+
+def version_of(path: Path) -> tuple[int, int] | None:
+    """Returns the major and the minor version that a flatbuffer states, or None if it is damaged."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        try:
+            graph = Table(data, struct.unpack_from("<I", data)[0])
+            version = Table(data, graph.Indirect(_field(graph, _VERSION)))
+            major, minor = (version.GetSlot(4 + 2 * at, 0, Int32Flags) for at in (0, 1))
+        except (struct.error, TypeError):
+            return None
+    return major, minor
 
 
 def tensor_names(text: str) -> tuple[list[str], list[str]]:
@@ -159,9 +174,7 @@ def _data(tensor: Table) -> bytes:
 
 def _shape(tensor: Table) -> tuple[int, ...]:
     offset = tensor.Offset(4 + 2 * _SHAPE)
-    return (
-        tuple(tensor.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, offset).tolist()) if offset else ()
-    )
+    return tuple(tensor.GetVectorAsNumpy(Int32Flags, offset).tolist()) if offset else ()
 
 
 def _pointing_outside(tensor: Table, offset: int, size: int) -> bytes:

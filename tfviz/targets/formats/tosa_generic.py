@@ -7,7 +7,7 @@ from tfviz.ir.model import Value, outside_values
 from tfviz.ir.rewriter import Rewriter
 
 _SIGNLESS = {"ui8": "i8", "ui16": "i16"}
-_ENUMS = {"rounding_mode": "tosa.rounding_mode", "nan_mode": "tosa.nan_mode", "mode": "tosa.resize_mode"}
+ENUMS = {"rounding_mode": "tosa.rounding_mode", "nan_mode": "tosa.nan_mode", "mode": "tosa.resize_mode"}
 
 
 def in_generic_form(text: str) -> str:
@@ -19,11 +19,9 @@ def in_generic_form(text: str) -> str:
         if op.is_structure:
             rewriter.modify(op)
         elif not op.regions and is_plain(op.body):
-            attributes = {key: _spelled(key, value) for key, value in op.attributes.items()}
+            attributes = {key: spelled(key, value) for key, value in op.attributes.items()}
             # The custom form of a constant has no name for its value.
-            rewriter.modify(
-                op, attributes={key: spelled for key, spelled in attributes.items() if key != "value"}
-            )
+            rewriter.modify(op, attributes={key: text for key, text in attributes.items() if key != "value"})
     text = rewriter.text() if custom else text
     while any(op.regions for op in custom) and (innermost := _innermost_custom(text)):
         text = _with_generic_regions(innermost)
@@ -44,8 +42,9 @@ def _signless(text: str) -> str:
     return rewriter.text()
 
 
-def _spelled(key: str, value: str) -> str:
-    return member(_ENUMS[key], value) if key in _ENUMS and value.isidentifier() else value
+def spelled(key: str, value: str) -> str:
+    """Returns an attribute of a custom form as the generic form has it."""
+    return member(ENUMS[key], value) if key in ENUMS and value.isidentifier() else value
 
 
 def _innermost_custom(text: str) -> Op | None:

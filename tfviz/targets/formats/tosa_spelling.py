@@ -1,24 +1,32 @@
-"""TOSA 0.80, as TensorFlow 2.18 prints it, in the spelling of TOSA 1.0. Nothing that it computes changes.
+"""Older TOSA in the spelling of 1.0. Nothing that it computes changes.
 
+MLIR moved to 1.0 one op at a time, so a module may mix spellings, and each op is looked at by itself.
 Every op is in generic form afterwards, since the custom syntax changes from one release to the next.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from tfviz.errors import InputError
 from tfviz.ir import Block, Module, Op, Value, blobs, parse
-from tfviz.ir.attributes import filled, integers, member, parameters, scalar, shape_constant
+from tfviz.ir.attributes import decode, filled, integers, member, parameters, scalar, shape_constant
+from tfviz.ir.building import Attributes
+from tfviz.ir.forms import dictionary
+from tfviz.ir.isolation import alone
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
-from tfviz.targets.formats.tosa_generic import in_generic_form
+from tfviz.targets.formats.tosa_generic import ENUMS, in_generic_form, spelled
 
 _RENAMED = {
     "tosa.int_div": "tosa.intdiv",
     "tosa.div": "tosa.intdiv",
     "tosa.reduce_prod": "tosa.reduce_product",
+    "tosa.reluN": "tosa.clamp",
 }
 _BROADCASTING = {
     f"tosa.{name}"
@@ -28,6 +36,15 @@ _BROADCASTING = {
 }
 _ONLY_IN_1_0 = {"values", "perms", "min_val", "nan_mode"}
 _ACCUMULATORS = {"i8": "i32", "i16": "i48"}
+_OPERAND_COUNTS = {
+    **dict.fromkeys(("reshape", "tile"), 2),
+    **dict.fromkeys(("slice", "mul", "avg_pool2d", "negate", "pad"), 3),
+    **dict.fromkeys(("matmul", "resize"), 4),
+    **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d", "rescale"), 5),
+}
+_NEEDED_ATTRIBUTES = {"const": "values", "const_shape": "values", "transpose": "perms", "clamp": "min_val"}
+_LISTS = ("kernel", "stride", "pad", "dilation", "out_pad")
+_LARGEST_SCALE = 2048
 
 FIXED_OPERANDS = {"tosa.transpose": "permutation", "tosa.pad": "padding"}
 """Ops whose second operand must be a constant in 1.0. If it is not, the op keeps its old spelling."""
@@ -35,7 +52,7 @@ FIXED_OPERANDS = {"tosa.transpose": "permutation", "tosa.pad": "padding"}
 
 def respell(text: str) -> str:
     """Returns `text` as TOSA 1.0 in generic form. A module in 1.0 already is only made generic."""
-    if _is_current(parse(text)):
+    if is_current(parse(text)):
         return in_generic_form(text)
     module = parse(blobs.with_listed_booleans(text))
     rewriter = Rewriter(module)
@@ -60,17 +77,54 @@ def respell(text: str) -> str:
                 spelling.operands,
                 spelling.attributes,
             )
-    return rewriter.text()
+    return in_generic_form(rewriter.text())
+
+
+def is_outdated(op: Op) -> bool:
+    """Whether `op` is a TOSA op in a spelling from before 1.0."""
+    return op.dialect == "tosa" and (
+        op.name in _RENAMED or _has_old_form(op) or bool(_updated_attributes(op))
+    )
+
+
+def is_line_outdated(line: str) -> bool:
+    """Does as `is_outdated` for the op on one line that a diagnostic quotes."""
+    try:
+        return any(map(is_outdated, alone(line).ops))
+    except InputError:
+        return False
+
+
+def _has_old_form(op: Op) -> bool:
+    name = op.name.removeprefix("tosa.")
+    if name in _NEEDED_ATTRIBUTES:
+        return _NEEDED_ATTRIBUTES[name] not in op.attributes
+    if name == "pad" and op.operands[2:]:
+        return op.operands[1].tensor is not None or op.operands[2].shape == ()
+    return name in ("fully_connected", "reluN") or len(op.operands) < _OPERAND_COUNTS.get(name, 0)
+
+
+def _updated_attributes(op: Op) -> dict[str, str]:
+    """Returns the attributes whose type has changed: lists of sizes, axes, and enums that were strings."""
+    updated: dict[str, str] = {}
+    for key, text in op.attributes.items():
+        if key in _LISTS and text.startswith("["):
+            updated[key] = integers(op.attribute(key))
+        elif key == "axis" and not text.endswith("i32"):
+            updated[key] = scalar(op.attribute(key), "i32")
+        elif key in ENUMS and text.startswith('"'):
+            updated[key] = member(ENUMS[key], op.attribute(key))
+    return updated
 
 
 def has_computed_operand(op: Op) -> bool:
     return op.name in FIXED_OPERANDS and len(op.operands) > 1 and not op.operands[1].is_constant
 
 
-def _is_current(module: Module) -> bool:
+def is_current(module: Module) -> bool:
     ops = (op for op in module.ops if op.dialect == "tosa")
     signs = [op.name == "tosa.const_shape" or bool(op.attributes.keys() & _ONLY_IN_1_0) for op in ops]
-    return any(signs) or not signs
+    return (any(signs) or not signs) and not any(map(is_outdated, module.ops))
 
 
 class _Spelling:
@@ -90,7 +144,9 @@ class _Spelling:
         if self.name in _BROADCASTING:
             rank = max(map(_rank, self.operands))
             self.operands = [self.with_rank(x, rank) for x in self.operands]
-        if change := _CHANGES.get(self.name.removeprefix("tosa.")):
+        self.attributes |= {key: spelled(key, text) for key, text in self.attributes.items()}
+        self.attributes |= _updated_attributes(self.op)
+        if _has_old_form(self.op) and (change := _CHANGES.get(self.name.removeprefix("tosa."))):
             change(self)
 
     def take(self, name: str, default: Any = None) -> Any:
@@ -102,24 +158,39 @@ class _Spelling:
         self.operands += [self.shape(self.take(name, [])) for name in names]
 
     def add_zero_points(self, **owners: Value) -> None:
-        known = parameters(self.attributes.pop("quantization_info", ""))
-        self.operands += [self.number(int(known.get(name, 0)), x.element) for name, x in owners.items()]
+        known = self.take_zero_points()
+        self.operands += [self.number(known.get(name, 0), x.element) for name, x in owners.items()]
+
+    def take_zero_points(self) -> dict[str, int]:
+        """Removes the zero points, which were a dictionary, then a structure, and then plain attributes."""
+        info = self.attributes.pop("quantization_info", "{}")
+        stated = dictionary(info) if info.startswith("{") else parameters(info)
+        stated |= {key: self.attributes.pop(key) for key in list(self.attributes) if key.endswith("_zp")}
+        return {key.replace("input1", "input"): decode(text) for key, text in stated.items()}
+
+    def reshaped(self, x: Value, sizes: tuple[int, ...]) -> Value:
+        assert x.tensor is not None
+        return self.add("tosa.reshape", [x, self.shape(sizes)], x.tensor.with_shape(sizes))
+
+    def add(
+        self, name: str, operands: list[Value], type: object, attributes: Attributes | None = None
+    ) -> Value:
+        """Inserts an op in front of this one."""
+        self._reshaped += operands
+        return self._rewriter.before(self.op).add(name, operands, [type], attributes)[0]
 
     def shape(self, sizes: Iterable[int]) -> Value:
         return self._constant("tosa.const_shape", *shape_constant(sizes))
 
     def number(self, values: Any, element: str) -> Value:
-        type = TensorType((np.size(values),), element)
+        type = TensorType((np.size(values),), element.removeprefix("u"))
         return self._constant("tosa.const", filled(np.ravel(values), type), type)
 
     def with_rank(self, x: Value, rank: int) -> Value:
         """Returns `x` with leading axes of size 1 up to `rank`. TOSA 0.80 adds them implicitly."""
         if x.tensor is None or not x.tensor.is_static or _rank(x) >= rank:
             return x
-        sizes = (1,) * (rank - _rank(x)) + x.sizes
-        self._reshaped.append(x)
-        operands = [x, self.shape(sizes)]
-        return self._rewriter.before(self.op).add("tosa.reshape", operands, [x.tensor.with_shape(sizes)])[0]
+        return self.reshaped(x, (1,) * (rank - _rank(x)) + x.sizes)
 
     def _constant(self, name: str, values: str, type: object) -> Value:
         # A region may use nothing from outside, so each block has its own.
@@ -155,21 +226,60 @@ def _transpose(spelling: _Spelling) -> None:
 
 def _pad(spelling: _Spelling) -> None:
     x, widths, *given = spelling.operands
-    zero_point = int(parameters(spelling.attributes.pop("quantization_info", "")).get("input_zp", 0))
+    zero_point = spelling.take_zero_points().get("input_zp", 0)
     value = given[0].constant if given else zero_point
     fill = spelling.with_rank(given[0], 1) if value is None else spelling.number(value, x.element)
-    spelling.operands = [
-        x,
-        spelling.shape(np.ravel([] if widths.constant is None else widths.constant)),
-        fill,
-    ]
+    if widths.tensor is not None:
+        widths = spelling.shape(np.ravel([] if widths.constant is None else widths.constant))
+    spelling.operands = [x, widths, fill]
 
 
 def _convolution(spelling: _Spelling) -> None:
     x, kernel, _ = spelling.operands
     spelling.add_zero_points(input_zp=x, weight_zp=kernel)
-    spelling.attributes["acc_type"] = _ACCUMULATORS.get(x.element, "f32")
+    spelling.attributes.setdefault("acc_type", _ACCUMULATORS.get(x.element, "f32"))
     spelling.take("out_shape")
+
+
+def _transposed_convolution(spelling: _Spelling) -> None:
+    op = spelling.op
+    if set(op.attribute("dilation", [1])) != {1}:
+        raise ValueError("TOSA 1.0 has no dilated transposed convolution")
+    spelling.take("dilation")
+    if len(cropped := op.attribute("out_pad")) == 2:
+        # Until 2022 it stated only how much to crop at the top and on the left.
+        sizes = zip(
+            *(x.sizes[1:3] for x in (*op.operands[:2], *op.results)), op.attribute("stride"), strict=True
+        )
+        totals = [result - (size - 1) * stride - kernel for size, kernel, result, stride in sizes]
+        widths = (
+            width for crop, total in zip(cropped, totals, strict=True) for width in (-crop, total + crop)
+        )
+        spelling.attributes["out_pad"] = integers(widths)
+    _convolution(spelling)
+
+
+def _fully_connected(spelling: _Spelling) -> None:
+    """Spells it as a convolution of images of one pixel."""
+    x, kernel, bias = spelling.operands
+    [result] = spelling.op.results
+    images = [spelling.reshaped(each, (each.sizes[0], 1, 1, each.sizes[1])) for each in (x, kernel)]
+    spelling.operands = [*images, bias]
+    _convolution(spelling)
+    spelling.attributes |= {
+        "pad": integers([0] * 4),
+        "stride": integers([1, 1]),
+        "dilation": integers([1, 1]),
+    }
+    type = TensorType((result.sizes[0], 1, 1, result.sizes[1]), result.element)
+    product = spelling.add("tosa.conv2d", spelling.operands, type, spelling.attributes)
+    spelling.name, spelling.attributes = "tosa.reshape", {}
+    spelling.operands = [product, spelling.shape(result.sizes)]
+
+
+def _average_pool(spelling: _Spelling) -> None:
+    _both_zero_points(spelling)
+    spelling.attributes.setdefault("acc_type", "f32" if spelling.operands[0].is_float else "i32")
 
 
 def _clamp(spelling: _Spelling) -> None:
@@ -180,29 +290,48 @@ def _clamp(spelling: _Spelling) -> None:
 
 
 def _resize(spelling: _Spelling) -> None:
-    spelling.to_shapes("scale", "offset", "border")
-    spelling.attributes["mode"] = member("tosa.resize_mode", spelling.take("mode"))
+    if "output_size" not in spelling.attributes:
+        spelling.to_shapes("scale", "offset", "border")
+        return
+    # Until 2022 it stated the step between samples, as a float or in fixed point.
+    x, unit = spelling.operands[0], 1 << spelling.take("shift", 0)
+    floats = zip(spelling.take("stride_fp"), spelling.take("offset_fp"), strict=True)
+    whole = zip(spelling.take("stride"), spelling.take("offset"), strict=True)
+    axes = [_as_fractions(*pair) for pair in floats] if x.is_float else [(unit, *pair) for pair in whole]
+    sizes = zip(axes, x.sizes[1:3], spelling.take("output_size"), strict=True)
+    borders = [(new - 1) * step - (old - 1) * units + offset for (units, step, offset), old, new in sizes]
+    scales = [number for axis in axes for number in axis[:2]]
+    spelling.operands += map(spelling.shape, (scales, [axis[2] for axis in axes], borders))
+
+
+def _as_fractions(step: float, offset: float) -> tuple[int, int, int]:
+    """Returns a common denominator of the two numbers, and their numerators."""
+    fractions = [Fraction(number).limit_denominator(_LARGEST_SCALE) for number in (step, offset)]
+    units = math.lcm(*(fraction.denominator for fraction in fractions))
+    return units, int(fractions[0] * units), int(fractions[1] * units)
 
 
 def _rescale(spelling: _Spelling) -> None:
-    spelling.operands += [
-        spelling.number(spelling.take("multiplier"), "i32" if spelling.op.attribute("scale32") else "i16"),
-        spelling.number(spelling.take("shift"), "i8"),
-        spelling.number(spelling.take("input_zp"), spelling.op.operands[0].element),
-        spelling.number(spelling.take("output_zp"), spelling.op.results[0].element),
-    ]
+    if len(spelling.operands) == 1:
+        spelling.operands += [
+            spelling.number(
+                spelling.take("multiplier"), "i32" if spelling.op.attribute("scale32") else "i16"
+            ),
+            spelling.number(spelling.take("shift"), "i8"),
+        ]
+    _both_zero_points(spelling)
     rounding = "DOUBLE_ROUND" if spelling.take("double_round") else "SINGLE_ROUND"
-    spelling.attributes["rounding_mode"] = member("tosa.rounding_mode", rounding)
+    spelling.attributes.setdefault("rounding_mode", member("tosa.rounding_mode", rounding))
     for end, x in (("input", spelling.op.operands[0]), ("output", spelling.op.results[0])):
         spelling.attributes.setdefault(f"{end}_unsigned", str(x.element.startswith("ui")).lower())
 
 
-def _keeps_type(spelling: _Spelling, first: str) -> None:
-    spelling.add_zero_points(**{first: spelling.operands[0]}, output_zp=spelling.op.results[0])
+def _both_zero_points(spelling: _Spelling) -> None:
+    spelling.add_zero_points(input_zp=spelling.operands[0], output_zp=spelling.op.results[0])
 
 
 _CHANGES: dict[str, Callable[[_Spelling], None]] = {
-    "const": _const,
+    **dict.fromkeys(("const", "const_shape"), _const),
     "reshape": _reshape,
     "slice": _slice,
     "tile": lambda spelling: spelling.to_shapes("multiples"),
@@ -210,9 +339,12 @@ _CHANGES: dict[str, Callable[[_Spelling], None]] = {
     "pad": _pad,
     "mul": lambda spelling: spelling.operands.append(spelling.number(spelling.take("shift", 0), "i8")),
     "matmul": lambda spelling: spelling.add_zero_points(a_zp=spelling.operands[0], b_zp=spelling.operands[1]),
-    **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"), _convolution),
-    **dict.fromkeys(("avg_pool2d", "negate"), lambda spelling: _keeps_type(spelling, "input_zp")),
-    "clamp": _clamp,
+    **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d"), _convolution),
+    "transpose_conv2d": _transposed_convolution,
+    "fully_connected": _fully_connected,
+    "avg_pool2d": _average_pool,
+    "negate": _both_zero_points,
+    **dict.fromkeys(("clamp", "reluN"), _clamp),
     "resize": _resize,
     "rescale": _rescale,
 }

@@ -11,3 +11,10 @@ TENSORFLOW = Runner(
     partial(in_worker, "TensorFlow", "tfviz.checks.worker.interpreter:evaluate_each"),
     partial(versions.of, "tensorflow"),
 )
+TENSORFLOW_AND_XLA = Runner(
+    "TensorFlow and XLA",
+    lambda: f"TensorFlow {versions.installed('tensorflow')} and its XLA",
+    partial(in_worker, "TensorFlow", "tfviz.checks.worker.mixed:evaluate_each"),
+    TENSORFLOW.packages,
+)
+"""The runner of a `tf` module that also holds StableHLO."""

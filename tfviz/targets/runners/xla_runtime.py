@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfviz.engine import pass_runner, private
 from tfviz.ir import parse
 from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
+from tfviz.ir.stablehlo import CHLO_EXPANSION, call_target, reaches_out
 from tfviz.targets.runners.model import (
     Arrays,
     Invocation,
@@ -26,13 +27,20 @@ from tfviz.targets.runners.model import (
 
 
 def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
-    return as_replies(one_by_one(_execute, invocations, blob_folder))
+    return as_replies(one_by_one(execute, invocations, blob_folder))
 
 
-def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
+def execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     entry = entry_of(parse(invocation.text))
+    if outward := next(filter(reaches_out, entry.module.ops), None):
+        raise NotRun(
+            f"tfviz runs no {call_target(outward) or outward.name}, which can act outside the model."
+        )
     text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder)
     text = with_open_sizes_declared(with_entry(text, entry.symbol))
+    if "chlo" in entry.module.dialect_counts():
+        has_succeeded, expanded = pass_runner.run_pipeline(text, CHLO_EXPANSION, None)
+        text = expanded if has_succeeded else text
     try:
         artifact, complaint = pass_runner.serialize_portable(text)
     except SystemError:

@@ -14,7 +14,7 @@ from tfviz.repairs.rules.indexing.gathers import saturated_index
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 from tfviz.targets.llvm import LLVM
 
-_MOST_COMPARISONS = 1 << 26
+MOST_COMPARISONS = 1 << 26
 _FEW_ROUNDS = 8
 _MOST_ROUNDS = 256
 
@@ -25,7 +25,7 @@ def top_k(op: Op, build: Builder) -> list[Value]:
     x, k = op.operands[0], build.known(op.operands[1], "k").item()
     *batch, size = build.shape(x)
     rows = build.reshape(x, (-1, size))
-    if k > _FEW_ROUNDS and math.prod(batch) * size * size <= _MOST_COMPARISONS:
+    if k > _FEW_ROUNDS and math.prod(batch) * size * size <= MOST_COMPARISONS:
         indices = _by_ranking(build, rows, k)
     elif 0 < k <= _MOST_ROUNDS:
         indices = _by_maxima(build, rows, k)
@@ -45,7 +45,7 @@ def in_top_k(op: Op, build: Builder) -> Value:
     is_target = build.apply("Equal", column, build.iota(build.shape(scores), 1))
     own = build.reduce("Sum", build.select(is_target, scores, 0), [1], keepdims=True)
     is_within = build.apply(
-        "Less", _count(build, build.apply("Greater", scores, own)), saturated_index(build, k)
+        "Less", count_true(build, build.apply("Greater", scores, own)), saturated_index(build, k)
     )
     is_finite = build.reduce("All", build.apply("Less", build.apply("Abs", scores), math.inf), [1])
     is_valid = build.apply("LogicalAnd", build.reduce("Any", is_target, [1]), is_finite)
@@ -57,11 +57,11 @@ def search_sorted(op: Op, build: Builder) -> Value:
     """Counts the elements that come before each value."""
     table, values = op.operands
     batch = build.shape(table)[0]
-    if math.prod(build.shape(table)) * build.shape(values)[1] > _MOST_COMPARISONS:
+    if math.prod(build.shape(table)) * build.shape(values)[1] > MOST_COMPARISONS:
         raise Decline("comparing every value with every element would take too much memory")
     name = "Less" if op.name == "tf.LowerBound" else "LessEqual"
     is_before = build.apply(name, build.reshape(table, (batch, 1, -1)), build.reshape(values, (batch, -1, 1)))
-    return build.cast(_count(build, is_before), build.element(op.results[0]))
+    return build.cast(count_true(build, is_before), build.element(op.results[0]))
 
 
 @rule("tf.Bucketize", owner=TOSA_LEGALIZER, order=Order.COMPOSITE)
@@ -72,11 +72,11 @@ def bucketize(op: Op, build: Builder) -> Value:
     if not boundaries:
         return build.full(build.shape(x), 0, "i32")
     column = build.reshape(x if build.element(x) == "f64" else build.cast(x, "f32"), (-1, 1))
-    ahead = _count(build, build.apply("Greater", boundaries, column))
+    ahead = count_true(build, build.apply("Greater", boundaries, column))
     return build.reshape(build.sub(len(boundaries), ahead), build.shape(x))
 
 
-def _count(build: Builder, flags: Value) -> Value:
+def count_true(build: Builder, flags: Value) -> Value:
     return build.reduce("Sum", build.cast(flags, "i32"), [-1])
 
 
@@ -90,7 +90,7 @@ def _by_ranking(build: Builder, rows: Value, k: int) -> Value:
         build.apply("Greater", own_index, other_index),
         build.apply("Greater", other, own),
     )
-    places = build.reshape(_count(build, is_before), (count, 1, size))
+    places = build.reshape(count_true(build, is_before), (count, 1, size))
     is_here = build.apply("Equal", places, build.iota((1, k, 1), 1))
     return build.reduce("Max", build.select(is_here, other_index, 0), [2])
 

@@ -1,0 +1,1 @@
+"""StableHLO as a source: as text, from JAX's objects, or inside a TensorFlow graph."""

@@ -1,0 +1,61 @@
+"""A `.tflite` file as a source."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tfviz import scratch
+from tfviz.engine import Libraries
+from tfviz.ir import blobs
+from tfviz.sources.cached_imports import CachedImport
+from tfviz.sources.program import Converter, Program
+from tfviz.sources.request import Request
+from tfviz.sources.source import Source, call_importer
+from tfviz.targets.formats import tflite_converter
+from tfviz.targets.runners import tflite
+from tfviz.targets.runners.model import Runner
+
+
+class TfliteSource(Source):
+    """No pass of TensorFlow's takes its module. Arm's converter reads the file itself."""
+
+    def __init__(self, request: Request) -> None:
+        tflite_converter.require()
+        self._folder = scratch.folder()
+        self._file = Path(self._folder.name, "model.tflite")
+        cached = CachedImport(request)
+        if kept := cached.read():
+            function = "tflite.selecting:write_selection"
+            call_importer(request.name, function, None, request, self._file, needs=Libraries.PASS_RUNNER)
+        self.program = kept or call_importer(
+            request.name, "tflite.importing:import_file", Program, request, self._file
+        )
+        if kept is None:
+            cached.write(self.program)
+        self.converter = Converter(tflite_converter.PACKAGE, self._convert, tflite_converter.custom_ops)
+        self._converted = ""
+
+    def materialize(self, folder: Path, seed: int = 0) -> str:
+        """Returns the module as it was imported, since the converter reads the weights from the file."""
+        return self.program.ir
+
+    def _convert(self, folder: Path | None) -> str:
+        own = Path(self._folder.name)
+        self._converted = self._converted or tflite_converter.convert(self._file, own)
+        self.program = replace(self.program, weights="real" if blobs.listed(self._converted) else "none")
+        if folder is None:
+            return blobs.elide(self._converted)
+        for weight in blobs.listed(self._converted):
+            if not (link := blobs.file_of(weight, folder)).exists():
+                link.hardlink_to(blobs.file_of(weight, own))
+        return self._converted
+
+    def reference(self, inputs: dict[str, np.ndarray], seed: int = 0) -> list[np.ndarray]:
+        return self.references[-1].run(self.program.ir, list(inputs.values()))
+
+    @property
+    def references(self) -> tuple[Runner, ...]:
+        # The reference kernels define TFLite's arithmetic. But they lack some ops, and get a per-channel
+        # `fully_connected` of more than two axes wrong, so the optimized ones have a say too.
+        return tuple(tflite.interpreter(self._file, is_optimized) for is_optimized in (False, True))
