@@ -16,7 +16,7 @@ from tfviz.probing.specs import OpSpec
 from tfviz.repairs.catalogue import defects
 from tfviz.repairs.definition import CANONICALIZER, Defect
 from tfviz.targets import TARGETS
-from tfviz.targets.legalizers import RAISER, after_raising, first_legalizing
+from tfviz.targets.legalizers import RAISER, RAISING_PASSES, after_raising, first_legalizing
 from tfviz.targets.runners.xla import XLA
 from tfviz.sources import open_source
 from conformance.stablehlo.cases import ModuleCase
@@ -104,6 +104,23 @@ def _bare(text: str) -> str:
     return without_locations(parse(text).ops[0].source)
 
 
+def raised_outcomes(subjects: list[FunctionUnderTest]) -> list[Outcome]:
+    """Runs each case on TensorFlow's kernels after the raising passes alone, so that no later fault hides one."""
+    results = {subject.case: _raised(subject.text) for subject in subjects}
+    raised = [(subject, text) for subject in subjects if isinstance(text := results[subject.case], str)]
+    runs = TENSORFLOW.run_each([Invocation(text, subject.case.calls()) for subject, text in raised], None)
+    judged = {subject.case: _judge(subject, run, None) for (subject, _), run in zip(raised, runs, strict=True)}
+    return [result if isinstance(result, Outcome) else judged[case] for case, result in results.items()]
+
+
+def _raised(text: str) -> str | Outcome:
+    result = Compiler().attempt(text, RAISING_PASSES)
+    if not isinstance(result, str):
+        return Outcome("invalid", result.diagnostic.splitlines()[0])
+    left = sorted({op.name for op in parse(result).ops if op.dialect == "stablehlo" and not op.is_structure})
+    return Outcome("not lowered", " ".join(left)) if left else result
+
+
 class Sweep:
     """Remembers its outcomes, since repairs leave most modules as they are."""
 
@@ -126,7 +143,7 @@ class Sweep:
                 None,
             )
             for (subject, text), actual in zip(batch, results, strict=True):
-                self._outcomes[subject.case, text] = self._judge(subject, actual)
+                self._outcomes[subject.case, text] = _judge(subject, actual, self._tolerance)
         return [self._outcomes[each.case, text] if isinstance(text, str) else text for each, text in lowered]
 
     def _lower(self, text: str, repair: bool) -> str | Outcome:
@@ -143,18 +160,19 @@ class Sweep:
             return Outcome("invalid", " ".join([f"{name}: {refused[0].reason}.", *notes]))
         return _bare(result)
 
-    def _judge(self, subject: FunctionUnderTest, results: Results) -> Outcome:
-        if isinstance(results, NotRun):
-            return Outcome("undefined" if isinstance(results, Undefined) else "not run", str(results))
-        outcome = Outcome("right")
-        for kind, actual, expected in zip(subject.case.kinds, results, subject.expected, strict=True):
-            for output in compare_all(actual, expected, self._tolerance):
-                if not output.matches:
-                    is_close = output.max_error is not None and output.max_error <= subject.case.slack
-                    outcome = Outcome(
-                        "approximate" if is_close else "wrong",
-                        f"on {kind} values, {output.name} {output.problem}",
-                    )
-                    if not is_close:
-                        return outcome
-        return outcome
+
+def _judge(subject: FunctionUnderTest, results: Results, tolerance: float | None) -> Outcome:
+    if isinstance(results, NotRun):
+        return Outcome("undefined" if isinstance(results, Undefined) else "not run", str(results))
+    outcome = Outcome("right")
+    for kind, actual, expected in zip(subject.case.kinds, results, subject.expected, strict=True):
+        for output in compare_all(actual, expected, tolerance):
+            if not output.matches:
+                is_close = output.max_error is not None and output.max_error <= subject.case.slack
+                outcome = Outcome(
+                    "approximate" if is_close else "wrong",
+                    f"on {kind} values, {output.name} {output.problem}",
+                )
+                if not is_close:
+                    return outcome
+    return outcome

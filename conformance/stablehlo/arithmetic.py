@@ -71,8 +71,11 @@ def conversions() -> Iterator[ModuleCase]:
     pairs = [(F32, I32), (F32, BOOL), (F32, F16), (F32, BF16), (F32, I8), (F32, U8), (F16, BF16), (BF16, F32)]
     pairs += [(I32, F32), (I32, I8), (I32, U8), (I32, BOOL), (I8, I16), (U8, F32), (U8, I8), (BOOL, F32), (BOOL, I32)]
     for source, result in pairs:
-        yield _same("convert", f"{source} to {result}", Input(_SHAPE, source), gives=result)
-    yield _same("convert", "float32 to int32 at the limits", floats(*_SHAPE), gives=I32, kinds=EDGE_KINDS)
+        x = Input(_SHAPE, source, "positive" if result == U8 and source == F32 else "any")
+        kinds = KINDS[:-1] if source == F32 and result in (I8, U8) else KINDS
+        yield _same("convert", f"{source} to {result}", x, gives=result, kinds=kinds)
+    for result in (I32, I8, U8):
+        yield _same("convert", f"float32 to {result} at the limits", floats(*_SHAPE), gives=result, kinds=EDGE_KINDS)
     yield _same("bitcast_convert", "float32 to int32", floats(*_SHAPE), gives=I32)
 
 

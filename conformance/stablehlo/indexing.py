@@ -46,7 +46,7 @@ def layouts() -> Iterator[ModuleCase]:
         yield op_case("slice", f"by {steps}", [x], result, start_indices=starts, limit_indices=stops, strides=steps)
     yield op_case("transpose", "", [x], tensor((5, 3, 4), F32), permutation=[2, 0, 1])
     yield from (op_case("reverse", str(axes), [x], tensor(x.shape, F32), dimensions=axes) for axes in ([2, 0], []))
-    yield op_case("concatenate", "", [x, floats(3, 0, 5), x], tensor((3, 8, 5), F32), dimension=1)
+    yield op_case("concatenate", "", [x, np.zeros((3, 0, 5), F32), x], tensor((3, 8, 5), F32), dimension=1)
     yield op_case("optimization_barrier", "", [x, x], [tensor(x.shape, F32)] * 2)
     widths = (([1, 0], [2, 1], [0, 0]), ([-1, 2], [1, -2], [0, 0]), ([0, 1], [0, 0], [1, 2]), ([-2, -1], [1, -3], [2, 1]))
     for (low, high, between), (name, value) in product(widths, {"0": np.array(0, F32), "an input": floats()}.items()):

@@ -73,6 +73,10 @@ def integers(values: Iterable[int], element: str = "i64") -> Attribute:
     return Attribute(f"array<{element}: {listed}>" if listed else f"array<{element}>")
 
 
+def booleans(values: Iterable[int]) -> Attribute:
+    return Attribute(f"array<i1: {', '.join(json.dumps(bool(value)) for value in values)}>")
+
+
 def enumerated(dialect: str, enum: str, member: str) -> Attribute:
     return Attribute(f"#{dialect}<{enum} {member}>")
 

@@ -110,7 +110,7 @@ def _attempt(repair: Repair, patch: Patch) -> tuple[StepRecord | None, list[Decl
 
 
 def _rewrite_ops(repair: Repair, patch: Patch) -> tuple[Patch, int]:
-    candidates = [op for op in patch.module.ops if op.name in repair.ops]
+    candidates = [op for op in patch.module.ops if op.name in repair.ops and op.pieces]
     declined = []
     while True:
         rewritten = []

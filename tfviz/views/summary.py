@@ -14,7 +14,7 @@ from tfviz.ir.diff import Diff
 from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.lineage import Lineage, change_counts, is_long_log
 from tfviz.record.model import Check, Finding, Record, StepRecord
-from tfviz.record.verdict import Verdict, assess, is_valid, percent, repair_counts
+from tfviz.record.verdict import Verdict, assess, is_valid, own_dialects, percent, repair_counts
 from tfviz.targets import TARGETS, backends
 from tfviz.wording import counted, some
 
@@ -239,7 +239,9 @@ def printable(text: str) -> str:
 def _coverage(record: Record, verdict: Verdict) -> str:
     if not record.has_target:
         return "It reaches no known target, so no op counts as left over. `--to` judges it for one."
-    noun = "tfl op" if "tfl" in census(record.steps[verdict.entry].ir).dialects else "tf op"
+    found = census(record.steps[verdict.entry].ir).dialects
+    own = {dialect.replace("chlo", "stablehlo") for dialect in own_dialects(record) if dialect in found}
+    noun = "op" if len(own) > 1 else f"{min(own, default='tf')} op"
     if not verdict.entered:
         return f"No {noun} entered legalization."
     return f"Coverage {percent(verdict.coverage)} of {counted(verdict.entered, noun)}."

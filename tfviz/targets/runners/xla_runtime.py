@@ -24,6 +24,7 @@ from tfviz.targets.runners.model import (
     tensor_types,
     with_weights_as_arguments,
 )
+from tfviz.targets.runners.xla_forms import for_xla
 
 
 def execute_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
@@ -36,7 +37,7 @@ def execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
         raise NotRun(
             f"tfviz runs no {call_target(outward) or outward.name}, which can act outside the model."
         )
-    text, weights = with_weights_as_arguments(for_other_tools(invocation.text), blob_folder)
+    text, weights = with_weights_as_arguments(for_other_tools(for_xla(invocation.text)), blob_folder)
     text = with_open_sizes_declared(with_entry(text, entry.symbol))
     if "chlo" in entry.module.dialect_counts():
         has_succeeded, expanded = pass_runner.run_pipeline(text, CHLO_EXPANSION, None)
@@ -62,3 +63,5 @@ def execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     except (tf.errors.OpError, ValueError, TypeError) as error:
         reason = re.sub(r"{{.*?}} *", "", getattr(error, "message", str(error)))
         raise Refused(f"XLA cannot run the module: {brief(reason)}") from None
+
+

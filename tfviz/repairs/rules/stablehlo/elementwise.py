@@ -35,6 +35,11 @@ _COMPARISONS = {
     "LT": "Less",
     "LE": "LessEqual",
 }
+SATURATED = ("i8", "i16", "i32", "ui8", "ui16")
+_SPREADING = (
+    *(f"stablehlo.{name}" for name in ("broadcast_in_dim", "broadcast", "reshape", "convert")),
+    *("tf.BroadcastTo", "tf.Reshape"),
+)
 _FLOAT_OF_FORMAT = {"e5m10": "f16", "e8m7": "bf16", "e8m23": "f32", "e11m52": "f64"}
 
 
@@ -78,15 +83,15 @@ def may_be_undefined(divisor: Value) -> bool:
     return not divisor.is_float and (values is None or bool(np.isin(values, (0, -1)).any()))
 
 
+def unspread(x: Value) -> Value:
+    """Returns the value that `x` is broadcast or reshaped from."""
+    while (op := x.producer) and op.name in _SPREADING and op.operands[0].element == x.element:
+        x = op.operands[0]
+    return x
+
+
 def spread_constant(x: Value) -> np.ndarray | None:
-    """Returns the values of the constant that `x` is, or that it is broadcast or reshaped from."""
-    spreading = ("stablehlo.broadcast_in_dim", "stablehlo.broadcast", "stablehlo.reshape")
-    while x.producer and (
-        x.producer.name in spreading
-        or (x.producer.name == "stablehlo.convert" and x.producer.operands[0].element == x.element)
-    ):
-        x = x.producer.operands[0]
-    return x.constant
+    return unspread(x).constant
 
 
 def _safe_divisor(build: Builder, y: Value) -> tuple[Value, Value]:
@@ -110,20 +115,19 @@ def _divide(build: Builder, op: Op, x: Value, y: Value) -> Value:
 
 
 def _remainder(build: Builder, op: Op, x: Value, y: Value) -> Value:
-    if not may_be_undefined(y):
-        return build.apply("TruncateMod", x, y)
-    is_zero, safe = _safe_divisor(build, y)
-    return build.select(is_zero, x, build.apply("TruncateMod", x, safe))
+    is_zero, safe = _safe_divisor(build, y) if may_be_undefined(y) else (None, y)
+    if x.is_float or x.element in ("i32", "i64"):
+        remainder = build.apply("TruncateMod", x, safe)
+    else:
+        remainder = build.sub(x, build.mul(build.apply("TruncateDiv", x, safe), safe))
+    return build.select(is_zero, x, remainder) if is_zero else remainder
 
 
 def _power(build: Builder, op: Op, x: Value, y: Value) -> Value:
     if x.is_float or x.element.startswith("u"):
         return build.apply("Pow", x, y)
-    # Only 1 and -1 have a whole inverse.
-    is_negative = build.apply("Less", y, 0)
-    power = build.apply("Pow", x, build.select(is_negative, build.apply("BitwiseAnd", y, 1), y))
-    is_unit = build.apply("LogicalOr", build.apply("Equal", x, 1), build.apply("Equal", x, -1))
-    return build.select(is_negative, build.select(is_unit, power, 0), power)
+    power = build.apply("Pow", x, build.apply("Maximum", y, 0))
+    return build.select(build.apply("Less", y, 0), build.cast(build.apply("Equal", x, 1), x.element), power)
 
 
 def bits_of(x: Value) -> int:
@@ -131,19 +135,26 @@ def bits_of(x: Value) -> int:
 
 
 def _shift(build: Builder, op: Op, x: Value, y: Value) -> Value:
-    bits, is_signed = bits_of(x), not x.element.startswith("u")
+    kind, bits = op.name.rpartition("_")[2], bits_of(x)
+    if x.element in ("ui8", "ui16"):
+        # In 32 bits, the number has the sign that the kind of shift asks for.
+        wide = build.cast(x, "i32")
+        if kind == "arithmetic":
+            wide = build.select(build.apply("Less", wide, 1 << bits - 1), wide, build.sub(wide, 1 << bits))
+        shifted = _shifted(build, kind, wide, build.cast(y, "i32"), bits)
+        return build.cast(build.apply("BitwiseAnd", shifted, (1 << bits) - 1), x.element)
+    if x.element.startswith("u") and kind == "arithmetic":
+        raise Decline(f"no `tf` op shifts the sign into a {x.element}")
+    return _shifted(build, kind, x, y, bits)
+
+
+def _shifted(build: Builder, kind: str, x: Value, y: Value, bits: int) -> Value:
     is_within = build.apply("LogicalAnd", build.apply("GreaterEqual", y, 0), build.apply("Less", y, bits))
     amount = build.select(is_within, y, bits - 1)
-    if op.name.endswith("left"):
-        return build.select(is_within, build.apply("LeftShift", x, amount), 0)
-    shifted = build.apply("RightShift", x, amount)
-    if op.name.endswith("arithmetic") and is_signed:
+    shifted = build.apply("LeftShift" if kind == "left" else "RightShift", x, amount)
+    if kind == "arithmetic":
         return shifted
-    if op.name.endswith("arithmetic"):
-        filling = build.apply("Invert", build.apply("RightShift", build.limits(x)[1], amount))
-        is_high = build.apply("Greater", x, build.limits(x)[1] // 2)
-        return build.select(is_high, build.apply("BitwiseOr", shifted, filling), shifted)
-    if is_signed:
+    if kind == "logical" and x.element.startswith("i"):
         # These are the copies of the sign that the shift brought in.
         copies = build.apply("LeftShift", build.apply("RightShift", build.limits(x)[0], amount), 1)
         shifted = build.apply("BitwiseAnd", shifted, build.apply("Invert", copies))
@@ -165,6 +176,19 @@ def _leading_zeros(build: Builder, op: Op, x: Value) -> Value:
     for step in range(int(math.log2(bits_of(x)))):
         x = build.apply("BitwiseOr", x, build.apply("RightShift", x, 1 << step))
     return build.sub(bits_of(x), _count_ones(build, op, x))
+
+
+def _convert(build: Builder, op: Op, x: Value) -> Value:
+    """Casts `x`. A float that does not fit becomes the nearest integer that does, and NaN becomes 0."""
+    [result] = op.results
+    if not x.is_float or result.element not in SATURATED:
+        return build.cast(x, result.element)
+    x, (lowest, highest) = x if x.element == "f64" else build.cast(x, "f32"), build.limits(result)
+    # The highest `int32` is no `float32`, so the cast gets the one below it.
+    edge = float(np.nextafter(np.float32(highest), np.float32(0))) if result.element == "i32" and x.element == "f32" else highest
+    within = build.apply("Minimum", build.apply("Maximum", x, lowest), edge)
+    whole = build.cast(build.select(build.apply("Equal", x, x), within, 0), result.element)
+    return whole if edge == highest else build.select(build.apply("Greater", x, edge), highest, whole)
 
 
 def _cube_root(build: Builder, op: Op, x: Value) -> Value:
@@ -199,7 +223,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "cbrt": _cube_root,
     "clamp": lambda build, _, low, x, high: build.apply("Minimum", build.apply("Maximum", x, low), high),
     "compare": _compare,
-    "convert": lambda build, op, x: build.cast(x, op.results[0].element),
+    "convert": _convert,
     "count_leading_zeros": _leading_zeros,
     "divide": _divide,
     "popcnt": _count_ones,
@@ -214,5 +238,5 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
 
 @for_unraised(" ".join([*_SAME, *_FORMULAS]))
 def raise_elementwise(op: Op, build: Builder) -> Value:
-    """Spells an elementwise op with `tf` ops, with StableHLO's results for any divisor, shift and exponent."""
+    """Spells an elementwise op with `tf` ops, for any divisor, shift and exponent."""
     return elementwise(build, op, op.operands)

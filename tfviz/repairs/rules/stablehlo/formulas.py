@@ -6,7 +6,7 @@ import numpy as np
 
 from tfviz.ir import Op, Value
 from tfviz.repairs.builder import Builder, Decline
-from tfviz.repairs.rules.stablehlo.elementwise import elementwise
+from tfviz.repairs.rules.stablehlo.elementwise import elementwise, spread_constant
 
 # The raising pass also raises the ops in the region of an op that it leaves.
 _REDUCTIONS = {
@@ -43,7 +43,7 @@ def reduction_of(op: Op) -> str:
 
 
 def is_neutral(build: Builder, reduction: str, initial: Value) -> bool:
-    value = initial.constant
+    value = spread_constant(initial)
     return value is not None and bool(np.all(value == build.neutral(reduction, initial)))
 
 

@@ -9,6 +9,7 @@ from tfviz.ir import Op, Value
 from tfviz.ir.stablehlo import numbers, slice_ranges
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.rules.indexing.gathers import saturated_index
+from tfviz.repairs.rules.stablehlo.elementwise import spread_constant
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
 
 
@@ -35,7 +36,7 @@ def padded(
 
     A negative width crops.
     """
-    if isinstance(value, Value) and (known := value.constant) is not None and not known.any():
+    if isinstance(value, Value) and (known := spread_constant(value)) is not None and not known.any():
         value = 0
     for axis, dilation in enumerate(dilations):
         shape = build.shape(x)
@@ -67,7 +68,7 @@ def raise_pad(op: Op, build: Builder) -> Value:
     return padded(build, x, value, widths, [between + 1 for between in numbers(op, "interior")])
 
 
-@for_unraised("broadcast_in_dim iota slice transpose reverse reshape concatenate optimization_barrier")
+@for_unraised("broadcast broadcast_in_dim iota slice transpose reverse reshape concatenate optimization_barrier")
 def raise_layout(op: Op, build: Builder) -> Value | list[Value]:
     """Spells broadcasts, slices and the like with the `tf` ops of the same meaning."""
     shape = build.shape(op.results[0])
@@ -78,6 +79,8 @@ def raise_layout(op: Op, build: Builder) -> Value | list[Value]:
             return build.full(shape, 0, op.results[0].element)
         case "iota":
             return build.broadcast(build.iota(shape, op.attribute("dim"), op.results[0].element), shape)
+        case "broadcast":
+            return build.broadcast(op.operands[0], shape)
         case "broadcast_in_dim":
             [x], axes = op.operands, numbers(op, "dims")
             sizes = dict(zip(axes, build.shape(x), strict=True))

@@ -46,8 +46,8 @@ def raise_convolution(op: Op, build: Builder) -> Value:
     if 0 in (*build.shape(op.operands[0]), *build.shape(result)):
         return build.full(build.shape(result), 0, result.element)
     spatial = [str(axis) for axis in range(len(window.sizes))]
-    if len(spatial) > 3:
-        raise Decline("it has more than three spatial axes")
+    if len(spatial) > 3 or not result.is_float:
+        raise Decline("the `tf` dialect convolves only floats for TOSA, along up to three axes")
     wanted = (["b", *spatial, "f"], [*spatial, "i", "o"], ["b", *spatial, "f"])
     orders = [[own.index(label) for label in labels] for own, labels in zip(layouts(op), wanted, strict=True)]
     x, kernel = (

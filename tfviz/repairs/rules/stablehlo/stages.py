@@ -1,7 +1,11 @@
 """The two places where a StableHLO op can be repaired."""
 
 from collections.abc import Callable
+from functools import wraps
 
+from tfviz.ir import Op
+from tfviz.ir.stablehlo import is_in_formula
+from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import Defect, OpRewrite, Repair, rule
 from tfviz.targets.legalizers import RAISER
 
@@ -11,6 +15,17 @@ def for_unraised(names: str) -> Callable[[OpRewrite], Repair]:
     return rule(*(f"stablehlo.{name}" for name in names.split()), owner=RAISER, stage="early", tidy="cse")
 
 
-def before_raising(repair: Repair, *defects: Defect) -> Repair:
-    """Returns `repair` as one that takes the ops with `defects` before the raising pass can."""
-    return rule(name=repair.name, mends=defects, stage="source")(repair.function)
+def before_raising(repair: Repair, *defects: Defect, trips: Callable[[Op], bool] | None = None) -> Repair:
+    """Returns `repair` as one that runs before the raising pass.
+
+    It takes the ops that have one of the `defects`, and those of which `trips` says that the pass may fail.
+    """
+
+    @wraps(repair.function)
+    def on_some(op: Op, build: Builder) -> object:
+        is_static = all(x.tensor and x.tensor.is_static for x in (*op.operands, *op.results))
+        # An op in the region of another is repaired with that.
+        is_taken = is_static and not is_in_formula(op) and (any(defect(op) for defect in defects) or (trips and trips(op)))
+        return repair.function(op, build) if is_taken else None
+
+    return rule(*repair.ops, name=repair.name, owner=RAISER, mends=defects, stage="source")(on_some)
