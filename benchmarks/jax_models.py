@@ -16,7 +16,8 @@ def _application(name: str) -> Any:
     import keras
 
     keras.utils.set_random_seed(0)
-    return getattr(keras.applications, name)(weights=None, classifier_activation=None)
+    side = 299 if "ception" in name else 224
+    return getattr(keras.applications, name)(weights=None, input_shape=(side, side, 3), classifier_activation=None)
 
 
 def _weights(generator: np.random.Generator, *shape: int) -> np.ndarray:

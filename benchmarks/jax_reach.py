@@ -28,7 +28,7 @@ def main() -> None:
                 run.write(file)
             size = f"{file.stat().st_size / 1e6:.1f} MB" if file.exists() else ""
         error = "" if check.max_error is None else f"{check.max_error:.1g}"
-        cells = (name, f"{run.ops().entered.sum():,}", f"{stock.status}, {stock.coverage:.0%}", run.status)
+        cells = (name, f"{run.table().entered.sum():,}", f"{stock.status}, {stock.coverage:.0%}", run.status)
         cells += (check.outcome, error, size, f"{time.perf_counter() - started:.0f}")
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -19,7 +19,7 @@ from tfviz.pipelines.flags import is_command, read_any, read_import
 from tfviz.pipelines.textual import read_pipeline
 from tfviz.repairs import Repair, lossy
 from tfviz.repairs.definition import Stage
-from tfviz.sources import Source, open_source
+from tfviz.sources import Program, Source, open_source
 from tfviz.sources.inputs import as_names, as_specs, parse_translate_flags
 from tfviz.targets import DEFAULT, TARGETS, Target, TargetChoice, target_named
 from tfviz.targets.formats.tosa_spelling import is_current
@@ -166,7 +166,7 @@ def for_source(job: Job, planned: PlannedJob, source: Source) -> PlannedJob:
             "only flatbuffers. Give the .tflite file, or view this text with `tfviz show`."
         )
     if program.parseable:
-        return _with_raising(planned) if stablehlo.is_in(module) else _without_stablehlo(planned)
+        return _with_raising(planned, program) if stablehlo.is_in(module) else _without_stablehlo(planned)
     outside = tuple(each for each in asked.passes if each.tool)
     if "passes" in planned.arguments and outside != asked.passes:
         raise InputError(
@@ -176,12 +176,16 @@ def for_source(job: Job, planned: PlannedJob, source: Source) -> PlannedJob:
     return replace(planned, plan=replace(asked, passes=outside, stages=_stages_for_lowered(asked, module)))
 
 
-def _with_raising(planned: PlannedJob) -> PlannedJob:
-    """Returns `planned` with the passes that its target needs for StableHLO, unless the user chose passes."""
+def _with_raising(planned: PlannedJob, program: Program) -> PlannedJob:
+    """Returns `planned` with the passes that its target needs for StableHLO, unless the user gave some."""
     asked = planned.plan
-    if not asked.target.raiser or "passes" in planned.arguments:
-        return planned
-    return replace(planned, plan=replace(asked, passes=(*RAISING_PASSES, *asked.passes)))
+    if asked.target.raiser and "passes" not in planned.arguments:
+        asked = replace(asked, passes=(*RAISING_PASSES, *asked.passes))
+    is_symbolic = any(None in (tensor.shape or ()) for tensor in program.inputs)
+    if is_symbolic and not asked.target.specification.has_unknown_sizes:
+        # No repair can help until the sizes are fixed, and each would say so of every op.
+        asked = replace(asked, stages=())
+    return replace(planned, plan=asked)
 
 
 def _without_stablehlo(planned: PlannedJob) -> PlannedJob:

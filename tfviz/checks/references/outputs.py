@@ -8,6 +8,7 @@ import numpy as np
 
 from tfviz.checks.comparing.arrays import NOISE_FACTOR, compare_all, difference, is_informative, last_place
 from tfviz.checks.comparing.judging import Judgement
+from tfviz.checks.comparing.noise import with_noise
 from tfviz.checks.inputs.edge_cases import WHOLE
 from tfviz.checks.inputs.given import Feed
 from tfviz.checks.inputs.trials import Trace, Trial, Trials
@@ -20,7 +21,7 @@ from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Unde
 from tfviz.wording import code
 
 _LEAST_BYTES_OF_LARGE = 20_000_000
-_NOISY_RUNS = 4
+_NOISY_RUNS = 8
 
 
 class OutputComparison:
@@ -97,10 +98,8 @@ class OutputComparison:
         outputs = list(compare_all(actual, expected, tolerance, function.output_names, holds_last_place=True))
         wrong = [at for at, output in enumerate(outputs) if not output.matches]
         is_comparable = [array.shape for array in actual] == [array.shape for array in expected]
-        # Noise would break the ties among whole numbers or the user's own, and so excuse a wrong comparison.
-        may_have_ties = trial.kind == WHOLE or self.given(function)
         amplified = []
-        if wrong and is_comparable and tolerance is None and not may_have_ties:
+        if wrong and is_comparable and tolerance is None:
             noisy = self._noisy_outputs(function, trial)
             amplified = [
                 at for at in wrong if _is_noise(actual[at], expected[at], [run[at] for run in noisy])
@@ -110,17 +109,24 @@ class OutputComparison:
         return Judgement(trial, tuple(outputs), {}, amplified=len(amplified), actual=actual)
 
     def _noisy_outputs(self, function: FunctionUnderTest, trial: Trial) -> list[Arrays]:
-        """Returns the reference's outputs for inputs whose floats are off by one unit in the last place."""
+        """Returns the reference's outputs with noise in the last digits of the inputs, and of values inside."""
         generator = np.random.default_rng(self.settings.seed)
+        # Noise would break the ties among whole numbers or the user's own, and so excuse a wrong comparison.
+        may_have_ties = trial.kind == WHOLE or self.given(function)
+        noisy = with_noise(function.text)
+        if may_have_ties and noisy is None:
+            return []
 
         def perturbed(array: np.ndarray) -> np.ndarray:
-            if array.dtype.kind in "biuc":
+            if may_have_ties or array.dtype.kind in "biuc":
                 return array
             return np.asarray(array + generator.choice((-1, 1), array.shape) * last_place(array), array.dtype)
 
         calls = [list(map(perturbed, trial.inputs)) for _ in range(_NOISY_RUNS)]
+        if noisy:
+            calls = [[*call, np.asarray(generator.integers(2**30, 2**31, dtype="int32") | 1)] for call in calls]
         try:
-            return self.run(self.reference, function.text, calls)
+            return self.run(self.reference, noisy or function.text, calls)
         except NotRun:
             return []
 
@@ -184,8 +190,13 @@ class OutputComparison:
 
 def _is_noise(actual: np.ndarray, expected: np.ndarray, noisy: Arrays) -> bool:
     """Returns whether `actual` is about as close to `expected` as the results for perturbed inputs are."""
-    if expected.dtype.kind in "biu" or not noisy or any(array.shape != expected.shape for array in noisy):
+    if not noisy or any(array.shape != expected.shape for array in noisy):
         return False
+    if expected.dtype.kind in "biu":
+        # Rounding can tip a class or a comparison, but only to a value that noise gave too.
+        return bool(np.any([actual == array for array in (expected, *noisy)], 0).all())
     noise = np.max([difference(array, expected).errors for array in noisy], 0)
+    # A few runs leave some of many elements nearly where they were, by chance.
+    noise = np.maximum(noise, np.median(noise))
     found = difference(actual, expected, holds_last_place=True)
     return bool(np.isfinite(noise).all() and (found.errors <= found.allowed + NOISE_FACTOR * noise).all())

@@ -26,7 +26,7 @@ def read_entry(name: str, text: str, choices: Choices, export: Export) -> EntryF
     text = preparing.named(name, text)
     types = (x.type for x in _entry(text).terminator.operands)
     outputs = tuple(map(as_tensor, export.outputs or output_names(entry), types))
-    return EntryFunction(text, inputs, outputs, notes=(*notes, *result[1], *sizes))
+    return EntryFunction(text, inputs, outputs, notes=(*notes, *result[1], *(() if export.inputs else sizes)))
 
 
 def _entry(text: str) -> Op:

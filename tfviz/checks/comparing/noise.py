@@ -1,0 +1,65 @@
+"""Puts noise into the last digits inside a StableHLO module, to show how much it amplifies rounding.
+
+The noise is a hash of a value's bits, so equal values stay equal. A value whose last bits are zero, as those
+of a whole number are, is taken to be exact and stays as it is.
+"""
+
+from itertools import pairwise
+
+from tfviz.ir import Op, Value, parse
+from tfviz.ir.attributes import enumerated, filled, integers
+from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.stablehlo import is_in_formula
+from tfviz.ir.types import TensorType
+
+_SUMS = ("dot", "dot_general", "convolution", "reduce", "reduce_window")
+_FUNCTIONS = ("exponential", "logistic", "tanh", "log", "rsqrt", "sine", "cosine", "power", "divide")
+_ARITHMETIC = ("add", "subtract", "multiply", "convert")
+# For each type: the integer of its width, the bits that are zero in an exact value, and how many units in the
+# last place each op may be off by. Sums of 16-bit floats are taken in 32 bits, and so are rounded only once.
+_HALF = "i16", 0b111, dict.fromkeys((*_SUMS, *_FUNCTIONS, *_ARITHMETIC), 1)
+_NOISE = {"f32": ("i32", 0xFF, dict.fromkeys(_SUMS, 8) | dict.fromkeys(_FUNCTIONS, 2)), "f16": _HALF, "bf16": _HALF}
+
+
+def with_noise(text: str) -> str | None:
+    """Returns the module with an odd `int32` seed as its last argument, or None if no op can have noise."""
+    entry = parse(text).entry
+    ops = [op for op in entry.walk() if _units(op)] if entry else []
+    if entry is None or not ops:
+        return None
+    rewriter = Rewriter(entry.module)
+    seed = rewriter.add_argument(entry, TensorType((), "i32"))
+    following = {op: after for block in {op.block for op in ops} for op, after in pairwise(block.ops)}
+    for op in ops:
+        rewriter.replace_uses(op.results[0], _perturbed(rewriter, op, following[op], seed))
+    return rewriter.text()
+
+
+def _units(op: Op) -> int:
+    if op.dialect != "stablehlo" or len(op.results) != 1 or is_in_formula(op):
+        return 0
+    type = op.results[0].tensor
+    is_known = type is not None and type.is_static and type.element in _NOISE
+    return _NOISE[op.results[0].element][2].get(op.name.removeprefix("stablehlo."), 0) if is_known else 0
+
+
+def _perturbed(rewriter: Rewriter, op: Op, following: Op, seed: Value) -> Value:
+    [x], point = op.results, rewriter.before(following)
+    element, mask, _ = _NOISE[x.element]
+    type = TensorType(x.sizes, element)
+
+    def apply(name: str, *operands: Value | int, gives: object = type, **attributes: str) -> Value:
+        values = [
+            each if isinstance(each, Value) else point.constant(filled(each, type), type, "stablehlo.constant")
+            for each in operands
+        ]
+        return point.add(f"stablehlo.{name}", values, [gives], attributes)[0]
+
+    bits = apply("bitcast_convert", x)
+    factor = apply("convert", seed, gives=type.with_shape(()))
+    hashed = apply("multiply", bits, apply("broadcast_in_dim", factor, broadcast_dimensions=integers([])))
+    sign = apply("or", apply("shift_right_arithmetic", hashed, int(element[1:]) - 1), 1)
+    equal = enumerated("stablehlo", "comparison_direction", "EQ")
+    is_exact = apply("compare", apply("and", bits, mask), 0, gives=type.with_element("i1"), comparison_direction=equal)
+    moved = apply("add", bits, apply("multiply", sign, _units(op)))
+    return apply("bitcast_convert", apply("select", is_exact, bits, moved), gives=x.type)
