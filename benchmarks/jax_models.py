@@ -9,7 +9,9 @@ import numpy as np
 from jax import lax
 from jax import numpy as jnp
 
-_APPLICATIONS = "MobileNetV2 MobileNetV3Small EfficientNetB0 ResNet50V2 DenseNet121 Xception InceptionV3 ConvNeXtTiny"
+_APPLICATIONS = (
+    "MobileNetV2 MobileNetV3Small EfficientNetB0 ResNet50V2 DenseNet121 Xception InceptionV3 ConvNeXtTiny"
+)
 
 
 def _application(name: str) -> Any:
@@ -17,7 +19,9 @@ def _application(name: str) -> Any:
 
     keras.utils.set_random_seed(0)
     side = 299 if "ception" in name else 224
-    return getattr(keras.applications, name)(weights=None, input_shape=(side, side, 3), classifier_activation=None)
+    return getattr(keras.applications, name)(
+        weights=None, input_shape=(side, side, 3), classifier_activation=None
+    )
 
 
 def _weights(generator: np.random.Generator, *shape: int) -> np.ndarray:
@@ -28,7 +32,11 @@ def decoder(layers: int = 4, width: int = 256, heads: int = 4, length: int = 64,
     """One step of a Llama-style decoder: RMS norm, rotary embeddings, a cache of fixed size, and SwiGLU."""
     draw, size = partial(_weights, np.random.default_rng(0)), width // heads
     table, head = draw(words, width) * np.sqrt(words, dtype="float32"), draw(width, words)
-    blocks = [[draw(width, width) for _ in range(4)] + [draw(width, 2 * width), draw(width, 2 * width), draw(2 * width, width)] for _ in range(layers)]
+    blocks = [
+        [draw(width, width) for _ in range(4)]
+        + [draw(width, 2 * width), draw(width, 2 * width), draw(2 * width, width)]
+        for _ in range(layers)
+    ]
 
     def norm(x: jax.Array) -> jax.Array:
         return x * lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)

@@ -7,8 +7,17 @@ import argparse
 import sys
 from pathlib import Path
 
-from conformance.sweep import Sweep, all_cases, known_forms, subjects
-from conformance.table import Column, page
+from conformance.stablehlo import module_cases
+from conformance.sweep import (
+    FunctionUnderTest,
+    Sweep,
+    all_cases,
+    known_forms,
+    module_subjects,
+    raised_outcomes,
+    subjects,
+)
+from conformance.table import RAISED, Column, page, stablehlo_section
 from tfviz import files
 
 _PAGE = Path(__file__).parents[1] / "docs" / "op-support.md"
@@ -16,28 +25,40 @@ _PAGE = Path(__file__).parents[1] / "docs" / "op-support.md"
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
-    parser.add_argument("ops", nargs="*", metavar="OP", help="such as FloorDiv or tf.FloorDiv")
-    chosen = {f"tf.{op.removeprefix('tf.')}" for op in parser.parse_args().ops}
-    cases = [case for case in all_cases() if not chosen or case.about in chosen]
-    if missing := chosen - {case.about for case in cases}:
+    parser.add_argument(
+        "ops", nargs="*", metavar="OP", help="such as FloorDiv, tf.FloorDiv or stablehlo.gather"
+    )
+    chosen = {op if "." in op else f"tf.{op}" for op in parser.parse_args().ops}
+    cases, modules = (
+        [case for case in listed if not chosen or case.about in chosen]
+        for listed in (all_cases(), module_cases())
+    )
+    if missing := chosen - {case.about for case in (*cases, *modules)}:
         parser.error(f"there are no cases of {', '.join(sorted(missing))}; {_PAGE.name} lists the ops")
-    swept = subjects(cases)
-    columns = []
     has_failed = False
-    for target in ("tosa", "stablehlo"):
-        sweep = Sweep(target)
-        for is_repaired in (False, True):
-            title = f"{target}{', repaired' * is_repaired}"
-            print(f"{title}: {len(cases)} cases", file=sys.stderr)
-            columns.append(Column(target, is_repaired, sweep.outcomes(swept, is_repaired)))
-            for subject, outcome in zip(swept, columns[-1].outcomes, strict=True):
-                is_news = outcome.state == "wrong" and (is_repaired or not known_forms(subject, target))
-                has_failed |= is_news
-                if is_news or chosen:
-                    print(f"{title}: {subject.case} is {outcome.state}. {outcome.detail}".strip())
+    tables = []
+    for swept, is_stablehlo in ((subjects(cases), False), (module_subjects(modules), True)):
+        tables.append(columns := [Column(RAISED, False, raised_outcomes(swept))] if is_stablehlo else [])
+        for target in ("tosa", "stablehlo"):
+            print(f"{target}: {len(swept)} cases", file=sys.stderr)
+            sweep = Sweep(target)
+            columns += (Column(target, repair, sweep.outcomes(swept, repair)) for repair in (False, True))
+        for column in columns:
+            has_failed |= _report(swept, column, lists_all=bool(chosen))
     if not chosen and not has_failed:
-        files.write_text(_PAGE, page(cases, columns))
+        files.write_text(_PAGE, page(cases, tables[0]) + stablehlo_section(modules, tables[1]))
     return int(has_failed)
+
+
+def _report(swept: list[FunctionUnderTest], column: Column, lists_all: bool) -> bool:
+    """Prints the wrong results that are news, and returns whether there are any."""
+    has_news, target = False, "tosa" if column.target == RAISED else column.target
+    for subject, outcome in zip(swept, column.outcomes, strict=True):
+        is_news = outcome.state == "wrong" and (column.is_repaired or not known_forms(subject, target))
+        has_news |= is_news
+        if is_news or lists_all:
+            print(f"{column.title}: {subject.case} is {outcome.state}. {outcome.detail}".strip())
+    return has_news
 
 
 if __name__ == "__main__":

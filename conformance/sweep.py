@@ -6,6 +6,7 @@ from typing import Literal
 
 from conformance import arithmetic, images, layout
 from conformance.cases import EDGE_KINDS, KINDS, Case
+from conformance.stablehlo.cases import ModuleCase
 from tfviz.checks import TENSORFLOW, compare_all
 from tfviz.compilation.driver import Compilation
 from tfviz.compilation.plan import Plan
@@ -15,12 +16,11 @@ from tfviz.ir.syntax import without_locations
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.catalogue import defects
 from tfviz.repairs.definition import CANONICALIZER, Defect
+from tfviz.sources import open_source
 from tfviz.targets import TARGETS
 from tfviz.targets.legalizers import RAISER, RAISING_PASSES, after_raising, first_legalizing
-from tfviz.targets.runners.xla import XLA
-from tfviz.sources import open_source
-from conformance.stablehlo.cases import ModuleCase
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Undefined
+from tfviz.targets.runners.xla import XLA
 
 State = Literal["right", "approximate", "wrong", "undefined", "invalid", "not lowered", "not run"]
 
@@ -94,7 +94,10 @@ def known_forms(subject: FunctionUnderTest, target: str) -> list[str]:
         for defect in defects()
         if defect.concerns(TARGETS[target]) and defect.is_edge_case <= has_edges
     ]
-    seen = ((defect, {RAISER: subject.text, CANONICALIZER: raised}.get(defect.owner, entering)) for defect in known)
+    seen = (
+        (defect, {RAISER: subject.text, CANONICALIZER: raised}.get(defect.owner, entering))
+        for defect in known
+    )
     return [
         defect.name for defect, text in seen if isinstance(text, str) and any(map(defect, parse(text).ops))
     ]
@@ -105,11 +108,13 @@ def _bare(text: str) -> str:
 
 
 def raised_outcomes(subjects: list[FunctionUnderTest]) -> list[Outcome]:
-    """Runs each case on TensorFlow's kernels after the raising passes alone, so that no later fault hides one."""
+    """Runs each case on TensorFlow's kernels after only the raising passes, so no later fault hides one."""
     results = {subject.case: _raised(subject.text) for subject in subjects}
     raised = [(subject, text) for subject in subjects if isinstance(text := results[subject.case], str)]
     runs = TENSORFLOW.run_each([Invocation(text, subject.case.calls()) for subject, text in raised], None)
-    judged = {subject.case: _judge(subject, run, None) for (subject, _), run in zip(raised, runs, strict=True)}
+    judged = {
+        subject.case: _judge(subject, run, None) for (subject, _), run in zip(raised, runs, strict=True)
+    }
     return [result if isinstance(result, Outcome) else judged[case] for case, result in results.items()]
 
 

@@ -7,9 +7,11 @@ from itertools import groupby
 from typing import get_args
 
 from conformance.cases import Case
+from conformance.stablehlo.cases import ModuleCase
 from conformance.sweep import Outcome, State, examples_of
 from tfviz.engine import versions
 from tfviz.repairs.catalogue import defects
+from tfviz.targets.legalizers import RAISER
 
 _INTRODUCTION = """\
 # Op support
@@ -41,6 +43,16 @@ It gets an `edge-case` finding, and leaves the status alone. Its cases are run o
 | op | owner | edge case | what goes wrong |
 | --- | --- | --- | --- |
 """
+_STABLEHLO = """
+## StableHLO as a source
+
+These are {cases} cases of {ops} ops, compared with XLA. Some are what JAX makes of one of its own functions.
+In the first column only the [raising passes](jax.md#the-way-to-tosa) run, and then TensorFlow's kernels, so
+that no later fault hides one of theirs. There, `invalid` means that `tf-legalize-hlo` fails, and `not run`
+that a kernel refuses the op or its values.
+
+"""
+RAISED = "raised to tf"
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,10 @@ class Column:
     target: str
     is_repaired: bool
     outcomes: list[Outcome]
+
+    @property
+    def title(self) -> str:
+        return f"{self.target}, repaired" if self.is_repaired else self.target
 
 
 def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
@@ -66,10 +82,18 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
             defect.explanation,
         )
         for defect in defects()
-        if examples_of(defect)
+        if examples_of(defect) or defect.owner is RAISER
     ]
-    titles = [f"{column.target}{', repaired' if column.is_repaired else ''}" for column in columns]
-    lines += ["", "## Cases by op", "", _row("op", *titles), _row(*["---"] * (len(columns) + 1))]
+    return introduction + "\n".join([*lines, "", "## Cases by op", "", *_tables(cases, columns, "##")]) + "\n"
+
+
+def stablehlo_section(cases: Sequence[ModuleCase], columns: Sequence[Column]) -> str:
+    introduction = _STABLEHLO.format(cases=len(cases), ops=len({case.about for case in cases}))
+    return introduction + "\n".join(_tables(cases, columns, "###")) + "\n"
+
+
+def _tables(cases: Sequence[Case | ModuleCase], columns: Sequence[Column], level: str) -> list[str]:
+    lines = [_row("op", *(column.title for column in columns)), _row(*["---"] * (len(columns) + 1))]
     lines.append(_row("**all**", *(_tally(column.outcomes) for column in columns)))
     ordered = sorted(range(len(cases)), key=lambda index: cases[index].about)
     for op, group in groupby(ordered, key=lambda index: cases[index].about):
@@ -77,7 +101,7 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
         lines.append(_row(f"`{op}`", *(_tally([column.outcomes[i] for i in indices]) for column in columns)))
     lines += [
         "",
-        "## Cases that repairs do not get right",
+        f"{level} Cases that repairs do not get right",
         "",
         _row("case", "target", "outcome"),
         _row(*["---"] * 3),
@@ -88,7 +112,7 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
         for case, outcome in zip(cases, column.outcomes, strict=True)
         if column.is_repaired and outcome.state != "right"
     ]
-    return introduction + "\n".join(lines) + "\n"
+    return lines
 
 
 def _row(*cells: str) -> str:

@@ -4,7 +4,13 @@ from conformance.stablehlo import arithmetic, exported, indexing, windows
 from conformance.stablehlo.cases import ModuleCase
 
 _FAMILIES = (
-    *(arithmetic.unary, arithmetic.binary, arithmetic.conversions, arithmetic.reductions, arithmetic.products),
+    *(
+        arithmetic.unary,
+        arithmetic.binary,
+        arithmetic.conversions,
+        arithmetic.reductions,
+        arithmetic.products,
+    ),
     *(indexing.layouts, indexing.dynamic_slices, indexing.gathers, indexing.scatters, indexing.sorts),
     *(windows.pools, windows.convolutions, exported.functions),
 )

@@ -49,14 +49,30 @@ def op_case(
     """Returns the case of one op in generic form. Lists become arrays, and numbers `i64`."""
     names = [f"%x{at}" for at in range(len(operands))]
     types = [tensor(x.shape, str(x.dtype)) for x in operands]
-    arguments = (f"{name}: {type}" for name, type, x in zip(names, types, operands, strict=True) if isinstance(x, Input))
-    lines = [f"{name} = stablehlo.constant {dense(x)}" for name, x in zip(names, operands, strict=True) if not isinstance(x, Input)]
+    arguments = (
+        f"{name}: {type}"
+        for name, type, x in zip(names, types, operands, strict=True)
+        if isinstance(x, Input)
+    )
+    lines = [
+        f"{name} = stablehlo.constant {dense(x)}"
+        for name, x in zip(names, operands, strict=True)
+        if not isinstance(x, Input)
+    ]
     given = [results] if isinstance(results, str) else results
     returned, listed = ", ".join(f"%y{at}" for at in range(len(given))), ", ".join(given)
     stated = ", ".join(f"{key} = {_attribute(value)}" for key, value in attributes.items())
     body = f"({{\n{region}\n}})" if region else ""
-    lines.append(f'{returned} = "stablehlo.{op}"({", ".join(names)}) {body} {{{stated}}} : ({", ".join(types)}) -> ({listed})')
-    text = "\n".join([f"func.func @main({', '.join(arguments)}) -> ({listed}) {{", *lines, f"return {returned} : {listed}", "}"])
+    call = f'"stablehlo.{op}"({", ".join(names)}) {body} {{{stated}}}'
+    lines.append(f"{returned} = {call} : ({', '.join(types)}) -> ({listed})")
+    text = "\n".join(
+        [
+            f"func.func @main({', '.join(arguments)}) -> ({listed}) {{",
+            *lines,
+            f"return {returned} : {listed}",
+            "}",
+        ]
+    )
     inputs = [x for x in operands if isinstance(x, Input)]
     return ModuleCase(f"stablehlo.{op}", f"{op} {form}".strip(), inputs, lambda: text, kinds, slack)
 
@@ -66,18 +82,24 @@ def _attribute(value: object) -> str:
         return dense(value)
     if isinstance(value, list | tuple):
         return integers(value)
-    return f"{value} : i64" if type(value) is int else str(value).lower() if type(value) is bool else str(value)
+    return (
+        f"{value} : i64" if type(value) is int else str(value).lower() if type(value) is bool else str(value)
+    )
 
 
 def body(op: str, dtype: str, operands: str = "%a, %b") -> str:
     """Returns the region that applies `op` to its two arguments, or with no `op` gives the second."""
     scalar = tensor((), dtype)
     lines = [f"%c = stablehlo.{op} {operands} : {scalar}"] if op else []
-    return "\n".join([f"^bb0(%a: {scalar}, %b: {scalar}):", *lines, f"stablehlo.return {'%c' if op else '%b'} : {scalar}"])
+    return "\n".join(
+        [f"^bb0(%a: {scalar}, %b: {scalar}):", *lines, f"stablehlo.return {'%c' if op else '%b'} : {scalar}"]
+    )
 
 
 def neutral(op: str, dtype: str) -> np.ndarray:
     if dtype == "bool":
         return np.array(op in ("and", "multiply", "minimum"))
     ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if "int" in dtype else (-np.inf, np.inf)
-    return np.array({"multiply": 1, "maximum": ends[0], "minimum": ends[1], "and": -1}.get(op, 0)).astype(dtype)
+    return np.array({"multiply": 1, "maximum": ends[0], "minimum": ends[1], "and": -1}.get(op, 0)).astype(
+        dtype
+    )

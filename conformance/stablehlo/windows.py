@@ -14,11 +14,19 @@ _NONE, _ONE = (0, 0), (1, 1)
 _POOLS: dict[str, dict[str, Any]] = {
     "of 2 by 2": {"sizes": [1, 2, 2, 1], "strides": [1, 2, 2, 1]},
     "padded as SAME": {"sizes": [1, 3, 3, 1], "strides": [1, 2, 2, 1], "padding": [_NONE, _ONE, _ONE, _NONE]},
-    "padded in front": {"sizes": [1, 2, 2, 1], "strides": [1, 2, 2, 1], "padding": [_NONE, (1, 0), (1, 0), _NONE]},
+    "padded in front": {
+        "sizes": [1, 2, 2, 1],
+        "strides": [1, 2, 2, 1],
+        "padding": [_NONE, (1, 0), (1, 0), _NONE],
+    },
     "padded unevenly": {"sizes": [1, 3, 3, 1], "padding": [_NONE, (2, 0), (0, 2), _NONE]},
     "padded past the window": {"sizes": [1, 2, 2, 1], "padding": [_NONE, (2, 3), _NONE, _NONE]},
     "cropped": {"sizes": [1, 2, 2, 1], "padding": [_NONE, (-1, 0), (1, -2), _NONE]},
-    "with channels first": {"sizes": [1, 1, 3, 2], "strides": [1, 1, 2, 2], "padding": [_NONE, _NONE, _ONE, _NONE]},
+    "with channels first": {
+        "sizes": [1, 1, 3, 2],
+        "strides": [1, 1, 2, 2],
+        "padding": [_NONE, _NONE, _ONE, _NONE],
+    },
     "across channels": {"sizes": [1, 1, 1, 3], "padding": [_NONE, _NONE, _NONE, _ONE]},
     "across the batch": {"sizes": [2, 2, 2, 1]},
     "dilated": {"sizes": [1, 2, 3, 1], "dilations": [1, 3, 2, 1]},
@@ -143,7 +151,11 @@ def convolutions() -> Iterator[ModuleCase]:
         for name in ("strided and padded in front", "transposed as SAME", "transposed as VALID"):
             yield _convolution(f"{name}, as {layout}", _CONVOLUTIONS[name], layout)
         yield _convolution(f"depthwise, as {layout}", {}, layout, groups=4, made=8)
-    lines = {"causal": {"padding": [(4, 0)], "dilations": [2]}, "transposed": {"base": [2], "padding": [(2, 1)]}, "reversed": {"reversal": [True]}}
+    lines = {
+        "causal": {"padding": [(4, 0)], "dilations": [2]},
+        "transposed": {"base": [2], "padding": [(2, 1)]},
+        "reversed": {"reversal": [True]},
+    }
     for (name, stated), layout, groups in product(lines.items(), ("b0f,0io,b0f", "bf0,oi0,bf0"), (1, 4)):
         yield _convolution(f"{name}, as {layout}, in {groups} groups", stated, layout, groups)
     volumes = {"strided": {"strides": [2, 1, 2], "padding": [_ONE] * 3}, "dilated": {"dilations": [2, 1, 2]}}

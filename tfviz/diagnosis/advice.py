@@ -36,7 +36,9 @@ def helpful_repairs(diagnosis: Diagnosis, found: Reproduction) -> list[str]:
 
 def raising_advice(diagnosis: Diagnosis, found: Reproduction | None) -> str:
     """Does as `repair_advice` for a StableHLO op, which first has to become `tf` ops."""
-    lowered = found and not diagnosis.record.repair and diagnosis.lowered(found.module, True, after=0)
+    lowered = (
+        found and not diagnosis.record.repair and diagnosis.lowered(found.module, True, diagnosis.pipeline)
+    )
     if not lowered or lowered.rejections("validator") or lowered.steps[-1].outcome == "failed":
         return ""
     names = [step.name for step in lowered.steps if step.kind == "repair"]

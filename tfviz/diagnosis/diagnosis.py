@@ -111,17 +111,15 @@ class Diagnosis:
             return None
         return repairs.apply("main", self.steps[self.entering].ir, self.target, self.prober.compiler)
 
-    def lowered(self, text: str, has_repairs: bool, after: int | None = None) -> Compilation | None:
+    def lowered(self, text: str, has_repairs: bool, passes: tuple[Pass, ...] = ()) -> Compilation | None:
         """Takes another module through the passes and the validator. Returns None if no probe can run.
 
-        The passes are those after the step `after`, or else the legalizing ones.
+        Without `passes`, they are the legalizing ones.
         """
         if self.prober is None or self.prober.is_spent:
             return None
         self.prober.charge(text, VALIDATOR_RUNS)
-        plan = Plan(
-            self.target, self.passes(self.entering if after is None else after), () if has_repairs else None
-        )
+        plan = Plan(self.target, passes or self.passes(self.entering), () if has_repairs else None)
         return Compilation(text, plan, self.prober.compiler).at_once()
 
     def passes(self, after: int = 0, through: int | None = None) -> tuple[Pass, ...]:

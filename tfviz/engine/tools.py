@@ -117,7 +117,7 @@ def written(
     environment: Mapping[str, str] = os.environ,
     given: Path | None = None,
 ) -> bytes:
-    """Runs `command` on `text`, and returns the file `WRITTEN` that it writes. It finds `given` as `GIVEN`."""
+    """Runs `command` on `text`, with `given` as the file `GIVEN`, and returns the file `WRITTEN`."""
     with scratch.folder() as folder:
         if given:
             Path(folder, GIVEN).symlink_to(given.absolute())

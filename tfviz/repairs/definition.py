@@ -19,8 +19,8 @@ from tfviz.targets import TARGETS, Backend, Owner, Target, TargetChoice, target_
 from tfviz.targets.legalizers import Legalizer
 
 Stage = Literal["source", "early", "main", "late"]
-"""When a repair runs: on StableHLO before it is raised, on the first `tf` module, before legalization, or on the
-final module."""
+"""When a repair runs: on StableHLO before it is raised, on the first `tf` module, before legalization, or
+on the final module."""
 OpRewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 
 

@@ -162,7 +162,7 @@ def for_source(job: Job, planned: PlannedJob, source: Source) -> PlannedJob:
     module = parse(program.ir)
     if "tfl" in module.dialect_counts() and not planned.arguments.keys() & {"passes", "tool"}:
         raise InputError(
-            f"{program.name} is text in the `tfl` dialect, which tfviz cannot lower, as Arm's converter reads "
+            f"{program.name} is text in the `tfl` dialect, which cannot be lowered: Arm's converter reads "
             "only flatbuffers. Give the .tflite file, or view this text with `tfviz show`."
         )
     if program.parseable:

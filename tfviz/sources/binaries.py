@@ -1,4 +1,4 @@
-"""Prints MLIR bytecode, StableHLO's artifacts and TOSA's flatbuffers as text, with a program that reads them."""
+"""Prints MLIR bytecode, StableHLO's artifacts and TOSA's flatbuffers as text."""
 
 import mmap
 import struct
@@ -60,7 +60,7 @@ def _print_artifact(path: Path, span: tuple[int, int], version: str, destination
     readers = f"neither TensorFlow 2.18 nor your jaxlib {jaxlib} can" if jaxlib else "TensorFlow 2.18 cannot"
     raise InputError(
         f"{name} is a portable artifact of StableHLO {version}, which {readers} read. If the file is whole, "
-        f"run `pip install {'--upgrade ' if jaxlib else ''}jax` beside tfviz, which then reads it with jaxlib. "
+        f"run `pip install {'--upgrade ' if jaxlib else ''}jax` beside tfviz, which then reads it. "
         "Or save the module as text where it was exported: `exported.mlir_module()`."
     )
 
@@ -69,8 +69,8 @@ def _print_flatbuffer(path: Path, destination: Path, name: str) -> None:
     version = tosa_files.version_of(path)
     if version and version < (1, 0):
         raise InputError(
-            f"{name} is a flatbuffer of TOSA {'.'.join(map(str, version))}, and Arm's tools read only 1.0 and "
-            "later. Export the model again, or print it as MLIR with the tools of that version."
+            f"{name} is a flatbuffer of TOSA {'.'.join(map(str, version))}, and Arm's tools read only "
+            "1.0 and later. Export the model again, or print it as MLIR with the tools of that version."
         )
     flag = f"--tosa-deserialize=tosa-flatbuffer-filename={tools.GIVEN}"
     if reason := _refusal(lambda: _with_program(tosa_tools.program("tosa-opt"), [flag], path, destination)):

@@ -27,7 +27,7 @@ class Choices:
     outputs: tuple[str, ...] = ()
     signature: str | None = None
     fixes_batch: bool = False
-    """Whether to choose a batch size for a SavedModel, a GraphDef or StableHLO that leaves only that unknown."""
+    """Whether to choose a batch size for a source that leaves only that unknown."""
     tags: tuple[str, ...] = ()
 
     def refuse_signature(self) -> None:

@@ -16,7 +16,7 @@ _HEAD_BYTES = 4096
 
 @contextmanager
 def as_text(path: files.PathLike) -> Iterator[files.PathLike]:
-    """Yields `path`, or if that is a binary module or a `.tflite` file, a file of the same name with its text."""
+    """Yields `path`, or for a binary module or a `.tflite` file, a file of the same name with its text."""
     file, head = Path(path).expanduser(), files.read_start(path, _HEAD_BYTES)
     if not (is_tflite(head) or binaries.is_binary(head) or (b"\0" in head and binaries.holds_artifact(file))):
         yield path

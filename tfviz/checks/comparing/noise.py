@@ -18,7 +18,11 @@ _ARITHMETIC = ("add", "subtract", "multiply", "convert")
 # For each type: the integer of its width, the bits that are zero in an exact value, and how many units in the
 # last place each op may be off by. Sums of 16-bit floats are taken in 32 bits, and so are rounded only once.
 _HALF = "i16", 0b111, dict.fromkeys((*_SUMS, *_FUNCTIONS, *_ARITHMETIC), 1)
-_NOISE = {"f32": ("i32", 0xFF, dict.fromkeys(_SUMS, 8) | dict.fromkeys(_FUNCTIONS, 2)), "f16": _HALF, "bf16": _HALF}
+_NOISE = {
+    "f32": ("i32", 0xFF, dict.fromkeys(_SUMS, 8) | dict.fromkeys(_FUNCTIONS, 2)),
+    "f16": _HALF,
+    "bf16": _HALF,
+}
 
 
 def with_noise(text: str) -> str | None:
@@ -50,7 +54,9 @@ def _perturbed(rewriter: Rewriter, op: Op, following: Op, seed: Value) -> Value:
 
     def apply(name: str, *operands: Value | int, gives: object = type, **attributes: str) -> Value:
         values = [
-            each if isinstance(each, Value) else point.constant(filled(each, type), type, "stablehlo.constant")
+            each
+            if isinstance(each, Value)
+            else point.constant(filled(each, type), type, "stablehlo.constant")
             for each in operands
         ]
         return point.add(f"stablehlo.{name}", values, [gives], attributes)[0]
@@ -60,6 +66,8 @@ def _perturbed(rewriter: Rewriter, op: Op, following: Op, seed: Value) -> Value:
     hashed = apply("multiply", bits, apply("broadcast_in_dim", factor, broadcast_dimensions=integers([])))
     sign = apply("or", apply("shift_right_arithmetic", hashed, int(element[1:]) - 1), 1)
     equal = enumerated("stablehlo", "comparison_direction", "EQ")
-    is_exact = apply("compare", apply("and", bits, mask), 0, gives=type.with_element("i1"), comparison_direction=equal)
+    is_exact = apply(
+        "compare", apply("and", bits, mask), 0, gives=type.with_element("i1"), comparison_direction=equal
+    )
     moved = apply("add", bits, apply("multiply", sign, _units(op)))
     return apply("bitcast_convert", apply("select", is_exact, bits, moved), gives=x.type)

@@ -109,7 +109,7 @@ class OutputComparison:
         return Judgement(trial, tuple(outputs), {}, amplified=len(amplified), actual=actual)
 
     def _noisy_outputs(self, function: FunctionUnderTest, trial: Trial) -> list[Arrays]:
-        """Returns the reference's outputs with noise in the last digits of the inputs, and of values inside."""
+        """Returns the reference's outputs with noise in the last digits of inputs and inner values."""
         generator = np.random.default_rng(self.settings.seed)
         # Noise would break the ties among whole numbers or the user's own, and so excuse a wrong comparison.
         may_have_ties = trial.kind == WHOLE or self.given(function)
@@ -124,7 +124,9 @@ class OutputComparison:
 
         calls = [list(map(perturbed, trial.inputs)) for _ in range(_NOISY_RUNS)]
         if noisy:
-            calls = [[*call, np.asarray(generator.integers(2**30, 2**31, dtype="int32") | 1)] for call in calls]
+            calls = [
+                [*call, np.asarray(generator.integers(2**30, 2**31, dtype="int32") | 1)] for call in calls
+            ]
         try:
             return self.run(self.reference, noisy or function.text, calls)
         except NotRun:

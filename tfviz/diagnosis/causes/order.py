@@ -39,6 +39,7 @@ _EXPLANATIONS = (
     remaining.explain_listed_ops,
     remaining.explain_older_tosa,
     raising.explain_symbolic_sizes,
+    raising.explain_failed_raising,
     executor.explain_v1_control_flow,
     entry.explain_entry_name,
     variables.explain_variable_arguments,

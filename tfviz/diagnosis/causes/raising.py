@@ -13,7 +13,7 @@ from tfviz.diagnosis.wording import either, inputs_option, located, passes_optio
 from tfviz.ir import Op
 from tfviz.ir.isolation import is_separable, isolate
 from tfviz.ir.stablehlo import DIALECTS, call_target, is_in, is_in_formula
-from tfviz.probing.faults import Fault
+from tfviz.probing.faults import Fault, named_in
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding
 from tfviz.record.verdict import rejections
@@ -49,6 +49,28 @@ def explain_symbolic_sizes(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 @explanation("tf")
+def explain_failed_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
+    step = diagnosis.steps[diagnosis.raising]
+    if not diagnosis.raising or step.outcome != "failed" or diagnosis.is_log or diagnosis.cause_of_stop:
+        return
+    fault, ops = Fault.of(step), [op for op in diagnosis.module(0).ops if not is_in_formula(op)]
+    if (source := named_in(ops, step.diagnostic)) is None:
+        return
+    found = _alone(diagnosis, source, fault)
+    diagnosis.cause_of_stop = fault.cause
+    yield diagnosis.finding(
+        fault.cause,
+        [],
+        f"`{RAISER.name}` fails on {located(source)}, as it has no `tf` op for that form.",
+        ["Alone, the op fails it too." if found else "", *diagnosis.declined(source.name)],
+        raising_advice(diagnosis, found) or _other_ways(diagnosis, [source]),
+        as_file(diagnosis, found, fault),
+        op=source.name,
+        step=diagnosis.raising,
+    )
+
+
+@explanation("tf")
 def explain_no_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
     if diagnosis.raising or diagnosis.is_log or not diagnosis.target.raiser or not is_in(diagnosis.module(0)):
         return
@@ -67,7 +89,7 @@ def explain_no_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 @explanation("tf")
 def explain_unraised(diagnosis: Diagnosis) -> Iterator[Finding]:
-    if not diagnosis.raising or diagnosis.is_log:
+    if not diagnosis.raising or diagnosis.is_log or diagnosis.cause_of_stop:
         return
     outer = [failed for failed in diagnosis.open if failed.left and _is_stablehlo(failed)]
     outer = [
@@ -76,7 +98,9 @@ def explain_unraised(diagnosis: Diagnosis) -> Iterator[Finding]:
         if failed.left and not (is_in_formula(failed.left) or failed.left.is_constant)
     ]
     sources = {op.origin: op for op in reversed(diagnosis.module(0).ops) if op.dialect in DIALECTS}
-    cut = _cut_around(diagnosis, [sources[failed.origin] for failed in outer if failed.origin in sources])
+    other_ways = _other_ways(
+        diagnosis, [sources[failed.origin] for failed in outer if failed.origin in sources]
+    )
     for (name, target), group in grouped(
         outer, lambda failed: (failed.name, failed.left and call_target(failed.left))
     ).items():
@@ -84,23 +108,18 @@ def explain_unraised(diagnosis: Diagnosis) -> Iterator[Finding]:
         constants = {x.producer for op in inside for x in op.operands if x.is_constant}
         others = diagnosis.take(partial(_is_among, (inside | constants) - {failed.left for failed in outer}))
         source = sources.get(group[0].origin)
-        found = _alone(diagnosis, source, name)
+        found = _alone(diagnosis, source, Fault("left", name))
         what = f"the custom call {code(f'@{target}')}" if target else f"this form of {code(name)}"
-        own = (
-            "Or write a repair for it, with `@tfviz.repair`."
-            if cut
-            else "Write a repair for it, with `@tfviz.repair`."
-        )
         yield diagnosis.finding(
             Cause.NO_LOWERING,
             [*diagnosis.close(group), *others],
-            f"`{RAISER.name}` cannot raise {what} to the `tf` dialect, so it never reaches {diagnosis.title}.",
+            f"`{RAISER.name}` cannot raise {what} to the `tf` dialect, on the way to {diagnosis.title}.",
             [
                 f"The first is {located(source)}." if source else "",
                 "Alone, the op is left too." if found else "",
                 *diagnosis.declined(name),
             ],
-            raising_advice(diagnosis, found) or f"{cut} {own}".strip(),
+            raising_advice(diagnosis, found) or other_ways,
             as_file(diagnosis, found, Fault("left", name)),
             step=diagnosis.raising,
         )
@@ -114,16 +133,16 @@ def _is_among(ops: set[Op | None], failed: FailedOp) -> bool:
     return failed.left in ops
 
 
-def _alone(diagnosis: Diagnosis, op: Op | None, left: str) -> Reproduction | None:
+def _alone(diagnosis: Diagnosis, op: Op | None, fault: Fault) -> Reproduction | None:
     if diagnosis.prober is None or op is None or not is_separable(op):
         return None
-    test = partial(diagnosis.prober.shows, Fault("left", left))
+    test = partial(diagnosis.prober.shows, fault)
     text = isolate([op])
     return Reproduction(text, RAISING_PASSES, True, test) if test(text, RAISING_PASSES) else None
 
 
-def _cut_around(diagnosis: Diagnosis, ops: Sequence[Op]) -> str:
-    """Returns advice on the cuts that leave out all of `ops`, with the loops and branches around them."""
+def _other_ways(diagnosis: Diagnosis, ops: Sequence[Op]) -> str:
+    """Returns advice on cuts that leave out all of `ops`, with the loops around them, and on a repair."""
     outermost: dict[Op, None] = {}
     for op in ops:
         while op.parent is not None and not op.parent.is_function:
@@ -134,4 +153,5 @@ def _cut_around(diagnosis: Diagnosis, ops: Sequence[Op]) -> str:
         ending_before(diagnosis, outermost),
         "" if is_returned else starting_after(diagnosis, outermost),
     )
-    return either(before, after) if after else before
+    cuts = either(before, after) if after else before
+    return either(cuts, "Write a repair for it, with `@tfviz.repair`.")

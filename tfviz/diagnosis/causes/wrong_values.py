@@ -58,7 +58,7 @@ def explain_miscompiles(diagnosis: Diagnosis) -> Iterator[Finding]:
 @explanation("tf")
 def explain_wrong_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
     step = diagnosis.steps[diagnosis.raising]
-    if not diagnosis.raising or step.tool or step.outcome == "failed":
+    if not diagnosis.raising or step.tool or step.outcome == "failed" or diagnosis.cause_of_stop:
         return
     # The pass is given MHLO, and its defects are known by their forms in StableHLO.
     start = max(at for at in range(diagnosis.raising) if at == 0 or diagnosis.steps[at].kind == "repair")

@@ -15,8 +15,8 @@ _PATH_PART = re.compile(r"[^\[\]'\".]+")
 
 
 def input_names(entry: Op, written: Op) -> list[str]:
-    """Returns the names of the arguments of `entry`. `written` is that function with the user's value names."""
-    is_from_jax = any(key.startswith("jax.") for key in entry.module.ops[0].attributes)
+    """Returns the names of the arguments of `entry`. `written` is that function as the user wrote it."""
+    is_from_jax = any("jax.result_info" in attributes_in(result) for result in Header(entry).results or ())
     names = [
         _stated(Header(entry).arguments[x]) or (is_from_jax and _located(x)) or own.name[1:]
         for x, own in zip(entry.arguments, written.arguments, strict=True)

@@ -8,7 +8,7 @@ from tfviz.ir.custom_forms import with_custom_structure
 from tfviz.ir.headers import attributes_in
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.stablehlo import call_target, without_attributes
-from tfviz.wording import counted, listed, tally
+from tfviz.wording import listed, tally
 
 # With these, a program sees one device's part of a tensor, so its shardings are more than hints.
 _MANUAL = re.compile(r"sdy\.manual_computation|SPMDFullToShardShape|xla\.sdy\.GlobalToLocalShape")
@@ -47,16 +47,14 @@ def plain(text: str, platform: int) -> tuple[str, tuple[str, ...]]:
         text, count = without_attributes(text, _SHARDING_KEYS)
         shardings += count
     if shardings:
-        notes.append(f"{counted(shardings, 'sharding annotation')}, which changed no value, went.")
+        notes.append(f"Sharding annotations change no value here, so they were dropped: {shardings}.")
     if accuracies:
-        notes.append(
-            f"{counted(accuracies, 'request')} for a `result_accuracy` went. Each op has the default."
-        )
+        notes.append(f"Requests for a `result_accuracy` were dropped: {accuracies}.")
     return text, tuple(notes)
 
 
 def as_custom_calls(text: str, name: str) -> tuple[str, str] | None:
-    """Returns `text` with a custom call in the place of each op `name`, and a note. None if that cannot be."""
+    """Returns `text` with a custom call for each op `name`, and a note, if their types are known."""
     module = parse(text)
     ops, rewriter = [op for op in module.ops if op.name == name], Rewriter(module)
     if not ops or not all(x.type for op in ops for x in (*op.operands, *op.results)):

@@ -10,10 +10,12 @@ from tfviz.engine.pass_runner import run_pipeline
 from tfviz.ir import Module, Op, blobs, parse
 from tfviz.ir.name_stacks import NameStacks
 from tfviz.ir.relocation import relocated
+from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.stablehlo import is_in_formula
 from tfviz.sources.mlir.rejections import is_foreign, rejection
 from tfviz.sources.stablehlo.annotations import as_custom_calls
 
+_INLINING = "inline,symbol-dce"
 _UNKNOWN_OP = re.compile(r"custom op '(\w+hlo\.\w+)' is unknown|unregistered operation '(\w+hlo\.\w+)'")
 # `inputs` and `outputs` could not take a name with one of these.
 _SEPARATORS = re.compile(r"[,=;\s]+")
@@ -26,7 +28,7 @@ def after(text: str, passes: str) -> tuple[bool, str]:
 
 
 def printed(name: str, text: str) -> tuple[str, tuple[str, ...]] | None:
-    """Returns `text` as the wheel prints it, and notes. Returns None if it has dialects that the wheel lacks."""
+    """Returns `text` as the wheel prints it, and notes, or None if the wheel lacks its dialects."""
     notes: tuple[str, ...] = ()
     while not (attempt := after(text, ""))[0]:
         unknown = _UNKNOWN_OP.search(attempt[1])
@@ -39,7 +41,20 @@ def printed(name: str, text: str) -> tuple[str, tuple[str, ...]] | None:
 
 
 def inlined(name: str, text: str) -> str:
-    return required(name, text, "inline,symbol-dce")
+    """Returns `text` without calls, and without the branches that a constant rules out."""
+    module = parse(required(name, text, _INLINING))
+    # JAX chooses among platforms so, and those for other platforms need not even run here.
+    while decided := [op for op in module.ops if op.name == "stablehlo.case" and op.operands[0].is_constant]:
+        rewriter, inner = (
+            Rewriter(module),
+            {nested for op in decided for nested in op.walk() if nested is not op},
+        )
+        for op in (op for op in decided if op not in inner):
+            index = int(op.operands[0].constant)  # type: ignore[arg-type]
+            branch = op.regions[index if 0 <= index < len(op.regions) else -1]
+            rewriter.replace(op, rewriter.before(op).inline(branch.blocks[0], []))
+        module = parse(required(name, rewriter.text(), _INLINING))
+    return module.text
 
 
 def required(name: str, text: str, passes: str) -> str:

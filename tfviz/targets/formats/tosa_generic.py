@@ -28,6 +28,11 @@ def in_generic_form(text: str) -> str:
     return _signless(text)
 
 
+def has_newest_syntax(op: Op) -> bool:
+    """Whether a TOSA op has its attributes as in `kernel([2, 2])`, which only Arm's programs can read."""
+    return not (op.is_generic or op.is_structure or op.regions or is_plain(op.body))
+
+
 def _signless(text: str) -> str:
     """Makes unsigned types signless, as TOSA has none, if every op on them marks them by an attribute."""
     if not any(element in text for element in _SIGNLESS):

@@ -20,7 +20,7 @@ from tfviz.ir.forms import dictionary
 from tfviz.ir.isolation import alone
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import TensorType
-from tfviz.targets.formats.tosa_generic import ENUMS, in_generic_form, spelled
+from tfviz.targets.formats.tosa_generic import ENUMS, has_newest_syntax, in_generic_form, spelled
 
 _RENAMED = {
     "tosa.int_div": "tosa.intdiv",
@@ -82,8 +82,10 @@ def respell(text: str) -> str:
 
 def is_outdated(op: Op) -> bool:
     """Whether `op` is a TOSA op in a spelling from before 1.0."""
-    return op.dialect == "tosa" and (
-        op.name in _RENAMED or _has_old_form(op) or bool(_updated_attributes(op))
+    return (
+        op.dialect == "tosa"
+        and not has_newest_syntax(op)
+        and (op.name in _RENAMED or _has_old_form(op) or bool(_updated_attributes(op)))
     )
 
 
@@ -123,7 +125,10 @@ def has_computed_operand(op: Op) -> bool:
 
 def is_current(module: Module) -> bool:
     ops = (op for op in module.ops if op.dialect == "tosa")
-    signs = [op.name == "tosa.const_shape" or bool(op.attributes.keys() & _ONLY_IN_1_0) for op in ops]
+    signs = [
+        op.name == "tosa.const_shape" or has_newest_syntax(op) or bool(op.attributes.keys() & _ONLY_IN_1_0)
+        for op in ops
+    ]
     return (any(signs) or not signs) and not any(map(is_outdated, module.ops))
 
 

@@ -19,7 +19,11 @@ def for_xla(text: str) -> str:
     for op in module.ops:
         if op.name == "stablehlo.add" and (op.results or op.parent.results)[0].element == "i1":  # type: ignore[union-attr]
             _as_disjunction(rewriter, op)
-        elif op.is_generic or op.name not in ("stablehlo.pad", "stablehlo.convolution") or not op.operands[0].sizes:
+        elif (
+            op.is_generic
+            or op.name not in ("stablehlo.pad", "stablehlo.convolution")
+            or not op.operands[0].sizes
+        ):
             continue
         elif op.name == "stablehlo.convolution":
             _with_own_padding(rewriter, op)
@@ -36,14 +40,20 @@ def _as_disjunction(rewriter: Rewriter, op: Op) -> None:
     reduce, scalar = op.parent, TensorType((), "i1")
     point = rewriter.before(reduce)
     body = point.region()
-    body.add("stablehlo.return", body.add("stablehlo.or", [body.argument(scalar), body.argument(scalar)], [scalar]))
+    body.add(
+        "stablehlo.return", body.add("stablehlo.or", [body.argument(scalar), body.argument(scalar)], [scalar])
+    )
     axes = {"dimensions": integers(numbers(reduce, "dimensions"))}
     rewriter.replace(reduce, point.add(reduce.name, reduce.operands, reduce.result_types, axes, [body]))
 
 
 def _padded(point: InsertPoint, x: Value, value: Value, widths: np.ndarray) -> Value:
     """Pads `x` and then slices it. `widths` has a row each for the front, the back and the gaps."""
-    (low, high, gaps), (start, end), sizes = np.maximum(widths, 0), np.maximum(-widths[:2], 0), np.array(x.sizes)
+    (low, high, gaps), (start, end), sizes = (
+        np.maximum(widths, 0),
+        np.maximum(-widths[:2], 0),
+        np.array(x.sizes),
+    )
     whole, type = low + sizes + np.maximum(sizes - 1, 0) * gaps + high, TensorType((), x.element)
     keys = ("edge_padding_low", "edge_padding_high", "interior_padding")
     stated = dict(zip(keys, map(integers, (low, high, gaps)), strict=True))
@@ -58,7 +68,10 @@ def _with_own_padding(rewriter: Rewriter, op: Op) -> None:
     if np.min(window.padding, initial=0) >= 0:
         return
     point, scalar = rewriter.before(op), TensorType((), x.element)
-    spatial = {str(at): (*ends, step - 1) for at, (ends, step) in enumerate(zip(window.padding, window.base_dilations, strict=True))}
+    spatial = {
+        str(at): (*ends, step - 1)
+        for at, (ends, step) in enumerate(zip(window.padding, window.base_dilations, strict=True))
+    }
     widths = np.array([spatial.get(label, (0, 0, 0)) for label in layouts(op)[0]]).T
     padded = _padded(point, x, point.constant(filled(0, scalar), scalar, "stablehlo.constant"), widths)
     attributes = {key: text for key, text in op.attributes.items() if key not in ("dim_numbers", "window")}

@@ -63,5 +63,3 @@ def execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
     except (tf.errors.OpError, ValueError, TypeError) as error:
         reason = re.sub(r"{{.*?}} *", "", getattr(error, "message", str(error)))
         raise Refused(f"XLA cannot run the module: {brief(reason)}") from None
-
-

@@ -27,7 +27,9 @@ _MOST_TERMS = 2**15
     is_edge_case=True,
 )
 def undefined_overflow(op: Op) -> bool:
-    """TOSA defines no result for a sum that overflows, where TensorFlow wraps around."""
+    """TOSA defines no result for a sum that overflows, or else saturates, where TensorFlow wraps around."""
+    if op.name == "tf.Neg" and op.results[0].element in ("i8", "i16"):
+        return True
     return op.results[0].element == "i32" and ranges_of(op.module).may_overflow(op.results[0])
 
 

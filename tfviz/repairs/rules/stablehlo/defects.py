@@ -66,14 +66,23 @@ def _trips_elementwise(op: Op) -> bool:
     return name == "popcnt" or is_unsigned_shift or (name in _NOT_FOR_BOOLEANS and element == "i1")
 
 
-_ARITHMETIC = (crossed_bounds, shift_by_type, long_shift, negative_exponent, division_by_zero, unsaturated_cast)
+_ARITHMETIC = (
+    crossed_bounds,
+    shift_by_type,
+    long_shift,
+    negative_exponent,
+    division_by_zero,
+    unsaturated_cast,
+)
 early_elementwise = before_raising(elementwise.raise_elementwise, *_ARITHMETIC, trips=_trips_elementwise)
 
 
 @defect(RAISER, "broadcast_in_dim", "broadcast_in_dim float32[3, 3] on [1, 0]")
 def reordering_broadcast(op: Op) -> bool:
     """A broadcast that also reorders its axes is taken for a reshape."""
-    axes = [axis for axis, size in zip(numbers(op, "dims"), op.operands[0].shape or (), strict=True) if size != 1]
+    axes = [
+        axis for axis, size in zip(numbers(op, "dims"), op.operands[0].shape or (), strict=True) if size != 1
+    ]
     return axes != sorted(axes)
 
 
@@ -119,7 +128,9 @@ early_gather = before_raising(indexing.raise_gather, unclamped_index, trips=lamb
 def unreversed_kernel(op: Op) -> bool:
     """The reversal of the window is ignored."""
     window = Window.of(op)
-    return any(is_reversed and size > 1 for is_reversed, size in zip(window.is_reversed, window.sizes, strict=False))
+    return any(
+        is_reversed and size > 1 for is_reversed, size in zip(window.is_reversed, window.sizes, strict=False)
+    )
 
 
 @defect(RAISER, "convolution", "convolution transposed and padded behind")
@@ -155,7 +166,9 @@ early_convolution = before_raising(products.raise_convolution, *_CONVOLUTIONS, t
 early_product = before_raising(products.raise_product, trips=_has_mixed_types)
 
 
-@defect(RAISER, "reduce_window", "reduce_window maximum of float32 of 2 by 2, at the limits", is_edge_case=True)
+@defect(
+    RAISER, "reduce_window", "reduce_window maximum of float32 of 2 by 2, at the limits", is_edge_case=True
+)
 def pooled_nan(op: Op) -> bool:
     """It becomes `tf.MaxPool`, which ignores NaN."""
     return op.results[0].is_float and reduction_of(op) == "Max"
@@ -173,7 +186,9 @@ def misread_padding(op: Op) -> bool:
 
 
 # The pass finds mean pools by their neighbours, so no test of the op alone could tell which it gets right.
-early_reduce_window = before_raising(windows.raise_reduce_window, pooled_nan, misread_padding, trips=lambda _: True)
+early_reduce_window = before_raising(
+    windows.raise_reduce_window, pooled_nan, misread_padding, trips=lambda _: True
+)
 
 
 @defect(RAISER, "reduce", "JAX's argmax at the limits", is_edge_case=True)

@@ -185,7 +185,11 @@ def _convert(build: Builder, op: Op, x: Value) -> Value:
         return build.cast(x, result.element)
     x, (lowest, highest) = x if x.element == "f64" else build.cast(x, "f32"), build.limits(result)
     # The highest `int32` is no `float32`, so the cast gets the one below it.
-    edge = float(np.nextafter(np.float32(highest), np.float32(0))) if result.element == "i32" and x.element == "f32" else highest
+    edge = (
+        float(np.nextafter(np.float32(highest), np.float32(0)))
+        if result.element == "i32" and x.element == "f32"
+        else highest
+    )
     within = build.apply("Minimum", build.apply("Maximum", x, lowest), edge)
     whole = build.cast(build.select(build.apply("Equal", x, x), within, 0), result.element)
     return whole if edge == highest else build.select(build.apply("Greater", x, edge), highest, whole)

@@ -31,7 +31,7 @@ JOINS = {
 
 
 def reduction_of(op: Op) -> str:
-    """Returns "Sum", "Max" or the like if the region of `op` is just that of its two arguments, or else ""."""
+    """Returns "Sum", "Max" or the like if the region of `op` is that of its two arguments, or else ""."""
     *body, end = op.regions[0].blocks[0].ops
     if len(body) != 1 or len(op.results) != 1 or op.operands[0].element != op.results[0].element:
         return ""

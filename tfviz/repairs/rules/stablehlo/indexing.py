@@ -44,7 +44,8 @@ class Indexing:
         is_gather = op.name == "stablehlo.gather"
         stated = fields(op, "dimension_numbers" if is_gather else "scatter_dimension_numbers")
         keys = (
-            "start_index_map operand_batching_dims start_indices_batching_dims collapsed_slice_dims offset_dims"
+            "start_index_map operand_batching_dims start_indices_batching_dims "
+            "collapsed_slice_dims offset_dims"
             if is_gather
             else "scatter_dims_to_operand_dims input_batching_dims scatter_indices_batching_dims "
             "inserted_window_dims update_window_dims"

@@ -68,7 +68,9 @@ def raise_pad(op: Op, build: Builder) -> Value:
     return padded(build, x, value, widths, [between + 1 for between in numbers(op, "interior")])
 
 
-@for_unraised("broadcast broadcast_in_dim iota slice transpose reverse reshape concatenate optimization_barrier")
+@for_unraised(
+    "broadcast broadcast_in_dim iota slice transpose reverse reshape concatenate optimization_barrier"
+)
 def raise_layout(op: Op, build: Builder) -> Value | list[Value]:
     """Spells broadcasts, slices and the like with the `tf` ops of the same meaning."""
     shape = build.shape(op.results[0])

@@ -73,7 +73,7 @@ def raise_convolution(op: Op, build: Builder) -> Value:
 
 
 def _convolved(build: Builder, x: Value, kernel: Value, window: Window, shape: list[int]) -> Value:
-    """Returns the convolution of `x`, which has its padding, with `kernel`. Their channels give the groups."""
+    """Convolves `x`, which has its padding, with `kernel`. Their channels give the groups."""
     added = [1] * max(2 - len(window.sizes), 0)
     (batch, *sizes, channels), (*_, taken, made) = build.shape(x), build.shape(kernel)
     x = build.reshape(x, (batch, *added, *sizes, channels))

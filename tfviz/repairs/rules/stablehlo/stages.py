@@ -25,7 +25,11 @@ def before_raising(repair: Repair, *defects: Defect, trips: Callable[[Op], bool]
     def on_some(op: Op, build: Builder) -> object:
         is_static = all(x.tensor and x.tensor.is_static for x in (*op.operands, *op.results))
         # An op in the region of another is repaired with that.
-        is_taken = is_static and not is_in_formula(op) and (any(defect(op) for defect in defects) or (trips and trips(op)))
+        is_taken = (
+            is_static
+            and not is_in_formula(op)
+            and (any(defect(op) for defect in defects) or (trips and trips(op)))
+        )
         return repair.function(op, build) if is_taken else None
 
     return rule(*repair.ops, name=repair.name, owner=RAISER, mends=defects, stage="source")(on_some)

@@ -5,6 +5,7 @@ from tfviz.ir.attributes import decode, encode
 from tfviz.ir.forms import dictionary
 from tfviz.ir.stablehlo import call_target
 from tfviz.repairs.builder import Builder, Decline
+from tfviz.repairs.definition import rule
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
 
 _CALLED = {"mhlo.erf": "Erf", "mhlo.tan": "Tan"}
@@ -35,3 +36,14 @@ def raise_custom_call(op: Op, build: Builder) -> Value | list[Value] | None:
     return build.ops(
         "tf.TopKV2", [*op.operands, build.const(decode(attributes["k"]))], op.result_types, sorted=True
     )
+
+
+@rule("stablehlo.custom_call", stage="source")
+def shape_assertions(op: Op, build: Builder) -> list[Value] | None:
+    """Drops the run-time checks that JAX puts on symbolic sizes."""
+    if call_target(op) != "shape_assertion":
+        return None
+    build.note(
+        "JAX's checks of the symbolic sizes were dropped. Sizes that they refuse give undefined results."
+    )
+    return []
