@@ -3,6 +3,8 @@ import pytest
 from nbclient import NotebookClient
 from support import ROOT
 
+from tfviz.cli.lab import copy_notebooks
+
 # What each notebook's prose says that it shows.
 SHOWS = {
     "01-bert-to-tosa": ["partial", "12 × tf.BatchMatMulV2", "tosa: complete", "match, largest error"],
@@ -20,6 +22,7 @@ SHOWS = {
     "06-your-own-model": ["match, largest error", "stablehlo: complete", "1 × tf.Sqrt"],
     "07-integer-tosa": ["not-on-backend", "Int8 NPU: complete", "pro_int", "match, largest error"],
     "08-a-faulty-pass": ["tosa: complete", "1 × tosa.tanh at my-fast-tanh", "// RUN:", "\nmatch\n"],
+    "09-jax-to-tosa": ["'partial'", "('wrong-values', 'stablehlo.gather')", "match, largest", "next token"],
 }
 NEEDS = {
     "01-bert-to-tosa": pytest.mark.needs_hub,
@@ -38,6 +41,7 @@ NEEDS = {
 def test_a_notebook_is_kept_without_outputs_and_shows_what_it_says(path, tmp_path):
     notebook = nbformat.read(path, 4)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    copy_notebooks(tmp_path)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = "\n".join(output.get("text") or output["data"].get("text/plain", "") for output in outputs)

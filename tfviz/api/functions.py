@@ -42,7 +42,8 @@ def lower(
     """Takes a model through TensorFlow's passes, and keeps a snapshot after each.
 
     Args:
-        source: A Hub id, an architecture name, a path, MLIR text, or a live model, function or graph.
+        source: A Hub id, an architecture name, a path, MLIR text, a live model, function or graph,
+            or what JAX has jitted or exported.
         target: "tosa", "stablehlo", "llvm" or "tosa-0.80"; or a `Backend`, or the path of its .toml file.
             It says which ops are legal, and gives the default passes.
         passes: Passes to run in place of those: a list, MLIR's pipeline syntax, or `tf-opt` flags.

@@ -26,7 +26,7 @@ def lab(arguments: Namespace) -> NoReturn:
 
 
 def copy_notebooks(folder: Path) -> list[Path]:
-    """Copies the notebooks that `folder` lacks, and returns the paths of all that are there."""
+    """Copies the notebooks and models that `folder` lacks, and returns the paths of all notebooks."""
     # A wheel has them inside the package, and a checkout beside it.
     examples = next(
         place for place in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if place.is_dir()
@@ -37,8 +37,8 @@ def copy_notebooks(folder: Path) -> list[Path]:
         raise InputError(
             f"Cannot make the folder {folder}: {error.strerror}. Give another --folder."
         ) from None
-    copies = {example: folder / example.name for example in sorted(examples.glob("*.ipynb"))}
+    copies = {example: folder / example.name for example in sorted([*examples.glob("*.ipynb"), *examples.glob("*.mlir")])}
     for example, copy in copies.items():
         if not os.path.lexists(copy):
             files.write_text(copy, files.read_text(example))
-    return list(copies.values())
+    return [copy for copy in copies.values() if copy.suffix == ".ipynb"]
