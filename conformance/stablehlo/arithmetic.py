@@ -180,7 +180,16 @@ def products() -> Iterator[ModuleCase]:
             for side, labels in (("lhs", left), ("rhs", right))
         ]
         result = [sizes[label] for label in (*batch, *(x for x in left + right if x not in shared))]
-        others = [(I8, I32), (I32, I32), (BF16, F32), (F16, F32), (F16, F16), (BOOL, BOOL), (U8, I32)]
+        others = [
+            (I8, I32),
+            (I32, I32),
+            (BF16, F32),
+            (F16, F32),
+            (F16, F16),
+            (F32, F16),
+            (BOOL, BOOL),
+            (U8, I32),
+        ]
         for dtype, gives in types + (others if equation in ("ab,bc", "zab,zbc") else []):
             operands = [
                 Input(tuple(sizes[label] for label in side), dtype, "moderate") for side in (left, right)

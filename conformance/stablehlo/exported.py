@@ -33,6 +33,8 @@ def functions() -> Iterator[ModuleCase]:
         yield case("reduce", f"argmin{suffix}", lambda x: jnp.argmin(x, 0), x)
         yield case("reduce", f"argmax of int32{suffix}", lambda x: jnp.argmax(x, 1), whole)
         yield case("sort", f"sort{suffix}", lambda x: (jnp.sort(x, 0), jnp.argsort(x, 1)), x)
+        yield case("sort", f"top_k{suffix}", lambda x: lax.top_k(x + 0.25, 3), x)
+        yield case("sort", f"descending sort{suffix}", lambda x: lax.top_k(x + 0.25, 7), x)
         yield case("select", f"round{suffix}", jnp.round, x)
         yield case("select", f"relu{suffix}", jax.nn.relu, x)
         yield case("select", f"hard_tanh{suffix}", jax.nn.hard_tanh, x)
@@ -41,7 +43,6 @@ def functions() -> Iterator[ModuleCase]:
         yield case("select", f"leaky_relu{suffix}", jax.nn.leaky_relu, x)
         yield case("select", f"sign{suffix}", jnp.sign, x)
     yield _case("reduce", "argmax of booleans", lambda x: jnp.argmax(x, 1), Input((5, 7), BOOL))
-    yield _case("sort", "top_k", lambda x: lax.top_k(x + 0.25, 3), x)
     for dtype in (F32, I32):
         divisor = Input((5, 7), dtype, "nonzero")
         for op, function in (("divide", jnp.floor_divide), ("remainder", jnp.remainder)):

@@ -57,6 +57,14 @@ def test_tosa_of_2022_keeps_its_values(of_2022):
     assert_computes_2022(of_2022)
 
 
+def test_a_new_product_keeps_its_shift_beside_an_old_constant():
+    text = """func.func @main(%x: tensor<1x2xf32>) -> tensor<1x2xf32> {
+      %s = "tosa.const"() {value = dense<0> : tensor<1xi8>} : () -> tensor<1xi8>
+      %0 = tosa.mul %x, %x, %s : (tensor<1x2xf32>, tensor<1x2xf32>, tensor<1xi8>) -> tensor<1x2xf32>
+      return %0 : tensor<1x2xf32> }"""
+    assert tfviz.lower(text, "tosa").status == "complete"
+
+
 def test_a_module_may_mix_spellings():
     found = tfviz.lower(OF_2025, "tosa").evaluate([np.int8([20, -3])])
     assert found["output"].tolist() == [10, 2, 14, 2, 14]

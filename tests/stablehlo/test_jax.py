@@ -177,3 +177,31 @@ model.set_weights([weight + 0.1 for weight in model.get_weights()])
 np.testing.assert_allclose(run.evaluate({"image": x})["logits"], model(x), rtol=1e-4)
 """
     subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"KERAS_BACKEND": "jax"})
+
+
+def test_constants_and_platforms_keep_their_meaning_in_every_file(tmp_path):
+    masks = [RNG.random(size) < 0.5 for size in (121, 256)]
+
+    def masked(x):
+        scale = lax.platform_dependent(cpu=lambda: 2.0, default=lambda: 100.0)
+        return [jnp.where(mask, lax.rem(x, 3.0) * scale, 0) for mask in masks]
+
+    x, exported = np.float32([1e8]), export.export(jax.jit(masked), platforms=["tpu", "cpu"])
+    run = tfviz.lower(bytes(exported(x).serialize()), "tosa", repair=True)
+    run.write(tmp_path / "masked.tosa")
+    for found in (run.evaluate([x]), tfviz.lower(tmp_path / "masked.tosa", "tosa").evaluate([x])):
+        assert [array.tolist() for array in found.values()] == [(mask * 2).tolist() for mask in masks]
+
+
+def test_noise_excuses_no_broken_tie():
+    @tfviz.repair("stablehlo.compare")
+    def strictly(op, build):
+        return build.apply("Greater", *op.operands)
+
+    is_best = jax.jit(lambda x: (y := x @ KERNEL) >= y.max(1, keepdims=True))
+    assert tfviz.lower(is_best, inputs={"x": (2, 8)}, repair=[strictly]).check().outcome == "mismatch"
+
+
+def test_a_call_of_lapack_is_left_like_any_custom_call():
+    run = tfviz.lower(jax.jit(jnp.linalg.cholesky), inputs={"a": (4, 4)}, repair=True)
+    assert "@lapack" in run.findings[0].message and run.findings[0].reproducer

@@ -23,7 +23,7 @@ reduce_window add of float32 on a dilated base; reduce_window add of float32 pad
 convolution transposed and cropped past its input, depthwise; convolution in batch groups;
 pad by [-2, -1], [1, -3] and [2, 1] with an input; dynamic_slice from starts of uint8; add bool;
 dot_general zab,zbc of bfloat16 to float32; reduce xor of int32 over [0, 2]; remainder int8 at the limits;
-batch_norm_training; JAX's sort at the limits; JAX's top_k; JAX's signbit; JAX's switch"""
+batch_norm_training; JAX's sort at the limits; JAX's top_k at the limits; JAX's signbit; JAX's switch"""
 
 CALLED = """
 module {
@@ -101,6 +101,17 @@ def test_passes_that_do_not_raise_are_told_so():
     passes = re.search(r"--passes='(.*)'", finding.next_step)[1]
     assert finding.cause == "missing-pass"
     assert tfviz.lower(CASES["tanh float32"].module(), "tosa", passes=passes).status == "complete"
+
+
+def test_a_wrapper_inside_another_names_no_file():
+    def wrapping(module):
+        return f"""func.func @main(%x: tensor<f32>) -> tensor<f32> {{
+          %0 = "tf.XlaCallModule"(%x) {{Sout = [#tf_type.shape<>], module = {module}, version = 9 : i64}}
+            : (tensor<f32>) -> tensor<f32>
+          return %0 : tensor<f32> }}"""
+
+    with pytest.raises(tfviz.InputError, match="inside another"):
+        tfviz.lower(wrapping(quote_bytes(wrapping(f'"{__file__}"').encode())))
 
 
 def test_a_call_into_the_host_is_never_run():

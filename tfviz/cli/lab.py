@@ -37,7 +37,10 @@ def copy_notebooks(folder: Path) -> list[Path]:
         raise InputError(
             f"Cannot make the folder {folder}: {error.strerror}. Give another --folder."
         ) from None
-    copies = {example: folder / example.name for example in sorted([*examples.glob("*.ipynb"), *examples.glob("*.mlir")])}
+    copies = {
+        example: folder / example.name
+        for example in sorted([*examples.glob("*.ipynb"), *examples.glob("*.mlir")])
+    }
     for example, copy in copies.items():
         if not os.path.lexists(copy):
             files.write_text(copy, files.read_text(example))

@@ -141,12 +141,12 @@ def dense(array: np.ndarray) -> Attribute:
 
 
 def _spell(value: Any) -> str:
+    if value.dtype.kind in "biu":
+        return json.dumps(value.tolist())
     if value.ndim:
         return f"[{', '.join(_spell(item) for item in value)}]"
     if value.dtype.kind == "c":
         return f"({_spell(value.real)},{_spell(value.imag)})"
-    if value.dtype.kind in "biu":
-        return json.dumps(value.item())
     if not np.isfinite(value):
         return f"0x{value.tobytes()[::-1].hex().upper()}"
     return np.format_float_scientific(value if value.itemsize > 2 else np.float32(value), trim="0")
@@ -161,7 +161,9 @@ def dense_array(text: str) -> np.ndarray | None:
     if literal.startswith('"0x'):
         data = np.frombuffer(bytes.fromhex(literal[3:-1]), np.uint8)
         if dtype.kind == "b":
-            data = np.unpackbits(data, bitorder="little")[: type.element_count]
+            # Older MLIR packs eight booleans into a byte, and newer MLIR has a byte for each.
+            is_packed = data.size == -(-type.element_count // 8)
+            data = np.unpackbits(data, bitorder="little")[: type.element_count] if is_packed else data != 0
         flat = data.view(dtype)
     elif literal.startswith('"'):
         return None

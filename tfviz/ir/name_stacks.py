@@ -4,13 +4,12 @@ import re
 
 from tfviz import limits
 from tfviz.ir.locations import Aliases
+from tfviz.ir.stablehlo import WRAPPER
 from tfviz.ir.syntax import STRING, blank_nested, split_list, unquote
 
 _NAMED = re.compile(rf"({STRING})(?::(\d+:\d+)|\((.*)\))?", re.DOTALL)
 _FUSED = re.compile(r"fused(?:<\x00*>)?\[(\x00*)\]")
 _JITTED = re.compile(r"p?jit\((.*)\)")
-# TensorFlow puts this call around the ops that it has taken out of one.
-_UNPACKED = "tf.XlaCallModule"
 _READ_TEXT = ("-", "<stdin>")
 
 
@@ -58,7 +57,8 @@ class NameStacks:
         name, position, child = unquote(named[1]), named[2], named[3]
         if position:
             return (position,) if name in _READ_TEXT else ()
-        if name == _UNPACKED:
+        # TensorFlow puts a call of that name around the ops that it has taken out of one.
+        if name == WRAPPER:
             return ()
         # A name that ends in a colon is only the op's type.
         return self._stack(child or "", depth) if name.endswith(":") else tuple(filter(None, name.split("/")))

@@ -8,9 +8,11 @@ import numpy as np
 
 from tfviz.ir.attributes import decode, parameters
 from tfviz.ir.model import Module, Op, Value
-from tfviz.ir.syntax import STRING, blank_nested, spliced
+from tfviz.ir.syntax import STRING, end_of_item, spliced
 
 DIALECTS = ("stablehlo", "chlo")
+WRAPPER = "tf.XlaCallModule"
+"""The `tf` op that holds a whole StableHLO module."""
 CONTROL_FLOW = ("stablehlo.while", "stablehlo.if", "stablehlo.case")
 CHLO_EXPANSION = "stablehlo-legalize-to-hlo,func.func(chlo-legalize-to-hlo),hlo-legalize-to-stablehlo"
 """The passes that spell the `chlo` ops, which no artifact may hold, in StableHLO."""
@@ -44,8 +46,7 @@ def without_attributes(text: str, keys: Sequence[str]) -> tuple[str, int]:
     splices = []
     for found in re.finditer(rf"{STRING}|(?<=[{{ ])({names}) = ", text) if re.search(names, text) else ():
         if found[1]:
-            rest = blank_nested(text[found.end() : text.find("\n", found.end())])
-            end = found.end() + len(re.split(r"[,}]", rest)[0])
+            end = end_of_item(text, found.end())
             splices.append((found.start(), end + (text[end] == ","), ""))
     if not splices:
         return text, 0

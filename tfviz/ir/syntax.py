@@ -13,6 +13,7 @@ BLOCK_USE = re.compile(rf"{STRING}|(\^[\w$.\-]+)")
 SYMBOL_USE = re.compile(rf"{STRING}|@({STRING}|[\w$.\-]+)")
 
 _BRACKET = re.compile(rf"{STRING}|->|>=|[<>()\[\]{{}}]")
+_BRACKET_OR_COMMA = re.compile(f"{_BRACKET.pattern}|,")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)", re.DOTALL)
 _LOCATION_OPENING = re.compile(rf"{STRING}|(\s*\bloc\()")
 _PARENTHESIS = re.compile(rf"{STRING}|[()]")
@@ -93,6 +94,16 @@ def blank_nested(text: str) -> str:
             copied = match.end() - 1
     pieces.append(_FILLER * (len(text) - copied) if depth else text[copied:])
     return "".join(pieces)
+
+
+def end_of_item(text: str, start: int) -> int:
+    """Returns the offset of the comma or the bracket that ends the item of a list which begins at `start`."""
+    depth = 0
+    for match in _BRACKET_OR_COMMA.finditer(text, start):
+        if not depth and match[0] in (",", *">)]}"):
+            return match.start()
+        depth += (match[0] in tuple("<([{")) - (match[0] in tuple(">)]}"))
+    return len(text)
 
 
 def split_list(text: str) -> list[str]:

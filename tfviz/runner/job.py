@@ -200,7 +200,7 @@ def _stages_for_lowered(asked: Plan, module: Module) -> tuple[Stage, ...]:
     The late repairs of TOSA know only the spelling of 0.80, and a valid module needs none of them.
     """
     if asked.own_repairs is None or "tosa" not in module.dialect_counts():
-        return "early", "late"
+        return ("late",) if stablehlo.is_in(module) else ("early", "late")
     validation = None if is_current(module) else asked.target.validate(module.text)
     return ("early", "late") if validation and validation.rejections else ("early",)
 

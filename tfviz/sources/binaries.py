@@ -5,6 +5,8 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 
+from flatbuffers.table import Table
+
 from tfviz import engine, files, limits
 from tfviz.engine import Libraries, tools
 from tfviz.engine.interpreter import OWN
@@ -15,6 +17,9 @@ from tfviz.targets.formats import tosa_files, tosa_tools
 
 _BYTECODE_START = b"ML\xefR"
 _HEAD_BYTES = 64
+# The place of that field in the schema of JAX's `Exported`.
+_PLATFORMS = 9
+_MOST_PLATFORMS = 8
 
 
 def is_binary(head: bytes) -> bool:
@@ -25,6 +30,20 @@ def is_binary(head: bytes) -> bool:
 def holds_artifact(path: Path) -> bool:
     """Whether the file is a flatbuffer around a portable artifact, as `Exported.serialize` gives."""
     return _artifact_in(path) is not None
+
+
+def platform_of(path: Path) -> int:
+    """Returns the index of the CPU among the platforms that a serialized export lists, or else 0."""
+    if is_binary(files.read_start(path, _HEAD_BYTES)):
+        return 0
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        try:
+            exported = Table(data, struct.unpack_from("<I", data)[0])
+            field = exported.Offset(4 + 2 * _PLATFORMS)
+            places = range(min(exported.VectorLen(field), _MOST_PLATFORMS)) if field else ()
+            return [exported.String(exported.Vector(field) + 4 * at) for at in places].index(b"cpu")
+        except (struct.error, TypeError, ValueError):
+            return 0
 
 
 def print_as_text(path: Path, destination: Path, name: str) -> None:

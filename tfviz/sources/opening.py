@@ -12,15 +12,16 @@ from tfviz import engine, files, scratch
 from tfviz.engine import Libraries
 from tfviz.errors import InputError, UnknownName
 from tfviz.ir import parse
+from tfviz.ir.stablehlo import WRAPPER
 from tfviz.sources import binaries
 from tfviz.sources.cached_imports import CachedImport
 from tfviz.sources.inputs import as_names, as_specs
 from tfviz.sources.program import Program
 from tfviz.sources.recognition import SOURCES, as_request, require_unchanged
-from tfviz.sources.request import TFLITE, Choices, Cut, Request
+from tfviz.sources.request import TFLITE, Choices, Cut, Export, Request
 from tfviz.sources.source import Source, call_importer, require_room
 from tfviz.sources.stablehlo.jax_models import is_jax
-from tfviz.sources.stablehlo.source import WRAPPER, JaxSource, Unwrapped
+from tfviz.sources.stablehlo.source import JaxSource, Unwrapped
 from tfviz.sources.tflite.source import TfliteSource
 
 _CACHED_SOURCES = 8
@@ -71,6 +72,7 @@ class _LoadedInWorker(Source):
             request = self._request
             if request.format == "mlir-binary":
                 request = replace(request, format="mlir", location=str(self._as_text))
+                request = replace(request, export=Export(binaries.platform_of(Path(self._request.location))))
             return call_importer(
                 name, function, Program, request, blob_folder, seed, needs=Libraries.PASS_RUNNER
             )
@@ -192,9 +194,12 @@ def _from_bytes(content: bytes | bytearray, choices: Choices) -> Source:
             raise InputError(
                 "These bytes are neither StableHLO nor TOSA. Write them to a file, and give its path."
             )
+        export = Export(binaries.platform_of(file))
         binaries.print_as_text(file, file, "The serialized module")
         return _unwrapped(
-            _LoadedInWorker(Request("serialized module", "mlir-text", files.read_text(file), choices))
+            _LoadedInWorker(
+                Request("serialized module", "mlir-text", files.read_text(file), choices, export=export)
+            )
         )
 
 

@@ -128,13 +128,13 @@ def _format_of(name: str, path: Path) -> Format:
     if not head:
         raise InputError(f"{name} is empty. Write or download it again.")
     suffix = path.suffix.lower()
+    if binaries.is_binary(head) or (suffix in (".bin", ".mlirbc") and binaries.holds_artifact(path)):
+        return "mlir-binary"
     by_start = (advice for start, advice in _ADVICE_BY_START.items() if head.startswith(start))
     if advice := next(by_start, _ADVICE_BY_SUFFIX.get(suffix)):
         raise InputError(f"Cannot lower {name}. {advice}")
     if is_tflite(head):
         return TFLITE
-    if binaries.is_binary(head):
-        return "mlir-binary"
     if suffix in (".tflite", ".lite"):
         raise InputError(f"{name} does not start as a TFLite file does. Write or download it again.")
     if path.name in _SAVED_MODEL_FILES:

@@ -34,6 +34,13 @@ def is_weight(values: np.ndarray) -> bool:
     return values.dtype.kind in "iu" and values.size > MOST_INTEGERS_KEPT and not is_splat(values)
 
 
+def may_be_stand_in(values: np.ndarray) -> bool:
+    """Whether a constant of a module with stand-ins may be one. That of a float is no whole number."""
+    if is_float(values.dtype):
+        return values.size > MOST_FLOATS_KEPT and not any(values.strides) and values.item(0) % 1 > 0
+    return values.size > MOST_INTEGERS_KEPT and not any(values.strides)
+
+
 class StandIns:
     """Chooses stand-in values: distinct, so that `cse` does not merge weights, and none that would fold."""
 

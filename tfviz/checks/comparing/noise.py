@@ -15,6 +15,13 @@ from tfviz.ir.types import TensorType
 _SUMS = ("dot", "dot_general", "convolution", "reduce", "reduce_window")
 _FUNCTIONS = ("exponential", "logistic", "tanh", "log", "rsqrt", "sine", "cosine", "power", "divide")
 _ARITHMETIC = ("add", "subtract", "multiply", "convert")
+_DECIDING = tuple(
+    f"stablehlo.{name}" for name in ("compare", "floor", "ceil", "round_nearest_even", "round_nearest_afz")
+)
+_MOVING = tuple(
+    f"stablehlo.{name}"
+    for name in ("broadcast_in_dim", "reshape", "transpose", "convert", "slice", "concatenate")
+)
 # For each type: the integer of its width, the bits that are zero in an exact value, and how many units in the
 # last place each op may be off by. Sums of 16-bit floats are taken in 32 bits, and so are rounded only once.
 _HALF = "i16", 0b111, dict.fromkeys((*_SUMS, *_FUNCTIONS, *_ARITHMETIC), 1)
@@ -42,9 +49,22 @@ def with_noise(text: str) -> str | None:
 def _units(op: Op) -> int:
     if op.dialect != "stablehlo" or len(op.results) != 1 or is_in_formula(op):
         return 0
+    is_extreme = any(inner.name in ("stablehlo.maximum", "stablehlo.minimum") for inner in op.walk())
+    if is_extreme or _decides(op.results[0]):
+        return 0
     type = op.results[0].tensor
     is_known = type is not None and type.is_static and type.element in _NOISE
     return _NOISE[op.results[0].element][2].get(op.name.removeprefix("stablehlo."), 0) if is_known else 0
+
+
+def _decides(x: Value) -> bool:
+    """Whether `x` is compared or rounded as it is. Noise would break its ties, and so excuse a wrong op."""
+    return any(
+        user.name in _DECIDING
+        or (user.name == "stablehlo.convert" and not user.results[0].is_float)
+        or (user.name in _MOVING and _decides(user.results[0]))
+        for user in x.users
+    )
 
 
 def _perturbed(rewriter: Rewriter, op: Op, following: Op, seed: Value) -> Value:

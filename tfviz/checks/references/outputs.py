@@ -199,6 +199,6 @@ def _is_noise(actual: np.ndarray, expected: np.ndarray, noisy: Arrays) -> bool:
         return bool(np.any([actual == array for array in (expected, *noisy)], 0).all())
     noise = np.max([difference(array, expected).errors for array in noisy], 0)
     # A few runs leave some of many elements nearly where they were, by chance.
-    noise = np.maximum(noise, np.median(noise))
+    noise = np.clip(np.median(noise), noise, NOISE_FACTOR * noise)
     found = difference(actual, expected, holds_last_place=True)
     return bool(np.isfinite(noise).all() and (found.errors <= found.allowed + NOISE_FACTOR * noise).all())

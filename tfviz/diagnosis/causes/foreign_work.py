@@ -9,6 +9,7 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order
 from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
+from tfviz.ir.stablehlo import WRAPPER
 from tfviz.record.model import Cause, Finding
 from tfviz.wording import code
 
@@ -28,7 +29,6 @@ _DRAWS = (
     "tf.FractionalAvgPool",
     "tf.FractionalMaxPool",
 )
-_WRAPPER = "tf.XlaCallModule"
 
 
 @explanation("tf")
@@ -103,11 +103,11 @@ def _makes_mask(op: Op) -> bool:
 @explanation("tf")
 def explain_wrapped_programs(diagnosis: Diagnosis) -> Iterator[Finding]:
     # An import opens each of these, so only a log has them.
-    if own := diagnosis.take(lambda failed: failed.name == _WRAPPER):
+    if own := diagnosis.take(lambda failed: failed.name == WRAPPER):
         yield diagnosis.finding(
             Cause.WRAPPED_PROGRAM,
             own,
-            f"{code(_WRAPPER)} holds a whole program in StableHLO, as jax2tf writes it.",
+            f"{code(WRAPPER)} holds a whole program in StableHLO, as jax2tf writes it.",
             ["No pass in the log opened it, so none of the ops inside were lowered."],
             "Give the model to `tfviz lower`, which opens it.",
         )

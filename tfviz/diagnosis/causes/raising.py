@@ -18,7 +18,7 @@ from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding
 from tfviz.record.verdict import rejections
 from tfviz.targets.legalizers import RAISER, RAISING_PASSES
-from tfviz.wording import code
+from tfviz.wording import code, listed
 
 _USUAL_SIZE = 16
 
@@ -75,6 +75,14 @@ def explain_no_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
     if diagnosis.raising or diagnosis.is_log or not diagnosis.target.raiser or not is_in(diagnosis.module(0)):
         return
     if taken := diagnosis.close(sorted(filter(_is_stablehlo, diagnosis.open), key=listing_order)):
+        advice = "Export the model for one device and as plain StableHLO, without ops of other dialects."
+        others = diagnosis.module(0).dialect_counts().keys() - {*DIALECTS, "func"}
+        if "passes" not in diagnosis.record.arguments:
+            reason = "TensorFlow cannot parse the module's dialects, so no pass ran."
+            evidence = [f"Beside StableHLO it has {listed(sorted(others))} ops." if others else ""]
+            taken += diagnosis.take(lambda failed: True)
+            yield diagnosis.finding(Cause.NO_LOWERING, taken, reason, evidence, advice, step=diagnosis.last)
+            return
         passes = [*RAISING_PASSES, *(diagnosis.pipeline if diagnosis.legalizing else diagnosis.target.passes)]
         yield diagnosis.finding(
             Cause.MISSING_PASS,

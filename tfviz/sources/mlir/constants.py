@@ -25,7 +25,7 @@ class Constants:
         self.elided: list[TensorType] = []
         self._blob_folder = blob_folder
         self._generator = np.random.default_rng(seed)
-        self.text = blobs.replace_large(text, self._replace)
+        self.text = blobs.with_listed_booleans(blobs.replace_large(text, self._replace))
 
     def _replace(self, type: TensorType, values: np.ndarray | None) -> str:
         if values is None:

@@ -14,7 +14,7 @@ from tfviz.wording import listed, tally
 _MANUAL = re.compile(r"sdy\.manual_computation|SPMDFullToShardShape|xla\.sdy\.GlobalToLocalShape")
 _SHARDING_OPS = ("sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier", "sdy.sharding_group")
 _SHARDING_CALLS = ("Sharding", "xla.sdy.FuncResultSharding", "LayoutConstraint", "annotate_device_placement")
-_SHARDING_KEYS = ("sdy.sharding", "mhlo.sharding")
+_SHARDING_KEYS = ("sdy.sharding", "sdy.sharding_rule", "mhlo.sharding")
 _PLATFORM_INDEX = '"_platform_index"'
 
 

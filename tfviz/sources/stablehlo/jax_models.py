@@ -16,6 +16,7 @@ from tfviz.sources.keras_inputs import KerasInputs, backend_of, is_keras, layer_
 from tfviz.sources.request import Export
 
 _OLDEST = (0, 4, 30)
+_SHARED_SIZES = "The model ties its open sizes together, so inputs must agree in those on the same axis."
 
 
 def is_jax(source: Any) -> bool:
@@ -90,14 +91,29 @@ class JaxModel:
         def traced(*arguments: Any) -> Any:
             return call(*arguments)
 
-        scope = jax.export.SymbolicScope()
-        types = [jax.ShapeDtypeStruct(_symbolic(tensor, scope), tensor.dtype) for tensor in tensors]
-        try:
-            exported = jax.export.export(jax.jit(traced, keep_unused=True), platforms=["cpu"])(*types)
-        except Exception as error:
+        def export(shares_symbols: bool) -> Any:
+            scope = jax.export.SymbolicScope()
+            shapes = (
+                _symbolic(x, "" if shares_symbols else f"x{at}_", scope) for at, x in enumerate(tensors)
+            )
+            types = map(jax.ShapeDtypeStruct, shapes, (tensor.dtype for tensor in tensors))
+            return jax.export.export(jax.jit(traced, keep_unused=True), platforms=["cpu"])(*types)
+
+        if unranked := [tensor.name for tensor in tensors if tensor.shape is None]:
             raise InputError(
-                f"JAX cannot export {self.name}: {complaint(error)} Check the inputs' shapes and dtypes."
-            ) from None
+                f"JAX needs the rank of {unranked[0]!r}. Give its shape, with ? for an open size."
+            )
+        can_share = sum(None in (tensor.shape or ()) for tensor in tensors) > 1
+        for shares_symbols in (False, True):
+            try:
+                exported = export(shares_symbols)
+                break
+            except Exception as error:
+                if shares_symbols or not can_share:
+                    raise InputError(
+                        f"JAX cannot export {self.name}: {complaint(error)} Check the inputs' shapes and dtypes."
+                    ) from None
+                self.notes = tuple(dict.fromkeys([*self.notes, _SHARED_SIZES]))
         results = exported.out_tree.unflatten(exported.out_avals)
         outputs = layer_names(self._source, results, len(exported.out_avals)) if self.kind == "keras" else ()
         self.export = Export(0, tuple(tensor.name for tensor in tensors), outputs)
@@ -108,18 +124,18 @@ def _with_locations(module: Any) -> str:
     return str(module.operation.get_asm(enable_debug_info=True))
 
 
-def _symbolic(tensor: Tensor, scope: Any) -> Any:
-    """Returns the shape with a symbol for each open size. Inputs share the symbol of an axis."""
+def _symbolic(tensor: Tensor, prefix: str, scope: Any) -> Any:
+    """Returns the shape with a symbol for each open size, which is named by `prefix` and its axis."""
     import jax
 
-    if tensor.shape is None:
-        raise InputError(f"JAX needs the rank of {tensor.name!r}. Give its shape, with ? for an open size.")
-    sizes = (f"size{axis}" if size is None else str(size) for axis, size in enumerate(tensor.shape))
+    sizes = (
+        f"{prefix}size{axis}" if size is None else str(size) for axis, size in enumerate(tensor.shape or ())
+    )
     return jax.export.symbolic_shape(",".join(sizes), scope=scope)
 
 
 def _bound(function: Any, specs: tuple[InputSpec, ...]) -> tuple[Callable[..., Any], list[Tensor]]:
-    """Returns a jitted function as one that takes its inputs in the order of its parameters, and those."""
+    """Returns a function that calls `function` on a flat list of inputs, and the types of those inputs."""
     parameters = inspect.signature(function).parameters
     given = {spec.name: Tensor(spec.name, spec.shape, spec.dtype or "float32") for spec in specs}
     named = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}

@@ -12,6 +12,7 @@ from tfviz.ir.name_stacks import NameStacks
 from tfviz.ir.relocation import relocated
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.stablehlo import is_in_formula
+from tfviz.sources.mlir.inference import inferable
 from tfviz.sources.mlir.rejections import is_foreign, rejection
 from tfviz.sources.stablehlo.annotations import as_custom_calls
 
@@ -22,7 +23,7 @@ _SEPARATORS = re.compile(r"[,=;\s]+")
 
 
 def after(text: str, passes: str) -> tuple[bool, str]:
-    """Does as `run_pipeline`, with the weights as constants that have no data."""
+    """Runs `passes` without the data of any weight. Returns whether they succeeded, and the module or error."""
     has_succeeded, result = run_pipeline(blobs.as_resources(text), passes, None)
     return has_succeeded, blobs.from_resources(result)
 
@@ -67,7 +68,7 @@ def required(name: str, text: str, passes: str) -> str:
 def named(name: str, text: str) -> str:
     """Returns `text` with a name of its own for each op, made of its scopes, as a graph's nodes have."""
     module = parse(text)
-    return required(name, relocated(module, _names(module)), "")
+    return required(name, inferable(relocated(module, _names(module))), "")
 
 
 def _names(module: Module) -> dict[Op, str]:

@@ -13,7 +13,7 @@ from tfviz.ir.attributes import encode, unknown_shape
 from tfviz.ir.building import ModuleBuilder
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
-from tfviz.ir.stablehlo import CHLO_EXPANSION
+from tfviz.ir.stablehlo import CHLO_EXPANSION, WRAPPER
 from tfviz.ir.syntax import quote_bytes
 from tfviz.ir.types import TensorType
 from tfviz.sources.stablehlo.preparing import after, required
@@ -67,7 +67,7 @@ def _wrapped(artifact: bytes, types: Sequence[object], entry: Op) -> str:
         "Sout": encode([unknown_shape()] * len(results)),
     }
     arguments = [builder.argument(type) for type in types]
-    return builder.text(builder.add("tf.XlaCallModule", arguments, results, attributes))
+    return builder.text(builder.add(WRAPPER, arguments, results, attributes))
 
 
 def _with_weights(text: str, weights: Sequence[Op]) -> str:

@@ -10,14 +10,13 @@ from tfviz.engine import Libraries
 from tfviz.ir import parse
 from tfviz.ir.attributes import encode
 from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.stablehlo import WRAPPER
 from tfviz.ir.syntax import unquote_bytes
 from tfviz.sources import binaries
 from tfviz.sources.program import Program
 from tfviz.sources.request import Choices, Request
 from tfviz.sources.source import Source, call_importer, require_room
 from tfviz.sources.stablehlo.jax_models import JaxModel
-
-WRAPPER = "tf.XlaCallModule"
 
 
 class JaxSource(Source):
@@ -71,12 +70,13 @@ class Unwrapped(Source):
 
     def _opened(self, text: str, blob_folder: Path | None) -> Program:
         module, name = parse(text), self._whole.program.name
-        rewriter = Rewriter(module)
+        rewriter, texts = Rewriter(module), dict[str, Path]()
         for op in module.ops:
             if op.name == WRAPPER:
                 file = self._printed(unquote_bytes(op.attributes["module"]), f"The `{WRAPPER}` of {name}")
-                rewriter.set_attributes(op, {"module": encode(str(file))})
-        arguments = replace(self._whole.program, ir=rewriter.text()), blob_folder
+                rewriter.set_attributes(op, {"module": encode(file.name)})
+                texts[file.name] = file
+        arguments = replace(self._whole.program, ir=rewriter.text()), texts, blob_folder
         function = "stablehlo.wrapped:open_wrappers"
         return call_importer(name, function, Program, *arguments, needs=Libraries.PASS_RUNNER)
 

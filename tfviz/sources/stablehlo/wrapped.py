@@ -8,7 +8,7 @@ from tfviz.errors import InputError
 from tfviz.ir import Op, parse
 from tfviz.ir.holding import hold, release
 from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import without_location_ranges
+from tfviz.ir.stablehlo import WRAPPER, without_location_ranges
 from tfviz.sources.mlir.arguments import as_tensor
 from tfviz.sources.mlir.constants import Constants
 from tfviz.sources.mlir.inference import inferable
@@ -19,21 +19,20 @@ from tfviz.sources.stablehlo.sizing import sized
 from tfviz.sources.standins import StandIns
 from tfviz.wording import counted
 
-_WRAPPER = "tf.XlaCallModule"
 _OUT_OF_ISLANDS = (
     "func.func(tf-executor-graph-pruning,tf-executor-to-functional-conversion),inline,symbol-dce"
 )
 
 
-def open_wrappers(program: Program, blob_folder: Path | None) -> Program:
-    """Returns `program` with its wrappers opened. The `module` of each is the path of a file of its text."""
+def open_wrappers(program: Program, texts: dict[str, Path], blob_folder: Path | None) -> Program:
+    """Returns `program` with its wrappers opened. The `module` of each is its key in `texts`."""
     name, stand_ins = program.name, StandIns(len(program.stand_ins))
     # A hidden wrapper is not asked for its shapes, which the wheel could not tell without its program.
     text = preparing.required(name, inferable(_held(program.ir)), f"tf-shape-inference,{_OUT_OF_ISLANDS}")
     notes: list[str] = []
     count = 0
-    while wrapper := next((op for op in parse(text).ops if op.name.startswith(_WRAPPER)), None):
-        inner = Constants(files.read_text(wrapper.attribute("module")), blob_folder, 0, stand_ins).text
+    while wrapper := next((op for op in parse(text).ops if op.name.startswith(WRAPPER)), None):
+        inner = Constants(files.read_text(texts[wrapper.attribute("module")]), blob_folder, 0, stand_ins).text
         entry, said = _inner_entry(name, wrapper, without_location_ranges(inner))
         text = preparing.required(name, _replaced(wrapper, entry), "tf-shape-inference")
         notes, count = [*notes, *said], count + 1
@@ -41,7 +40,7 @@ def open_wrappers(program: Program, blob_folder: Path | None) -> Program:
     main = parse(text).entry
     assert main is not None
     inferred = map(as_tensor, (x.name for x in program.outputs), (x.type for x in main.terminator.operands))
-    opened = f"{counted(count, f'`{_WRAPPER}` op')} held StableHLO, whose ops are shown in its place."
+    opened = f"{counted(count, f'`{WRAPPER}` op')} held StableHLO, whose ops are shown in its place."
     return replace(
         program,
         ir=text,
@@ -55,7 +54,7 @@ def open_wrappers(program: Program, blob_folder: Path | None) -> Program:
 
 def _held(text: str) -> str:
     module = parse(text)
-    return hold(module, [op for op in module.ops if op.name == _WRAPPER])
+    return hold(module, [op for op in module.ops if op.name == WRAPPER])
 
 
 def _inner_entry(name: str, wrapper: Op, text: str) -> tuple[Op, tuple[str, ...]]:
@@ -64,9 +63,11 @@ def _inner_entry(name: str, wrapper: Op, text: str) -> tuple[Op, tuple[str, ...]
     text, notes = plain(text, platforms.index("CPU") if "CPU" in platforms else 0)
     result = preparing.printed(name, text)
     entry = result and parse(preparing.inlined(name, result[0])).entry
+    if any(op.name.startswith(WRAPPER) for op in parse(text).ops):
+        raise InputError(f"{name} has a `{WRAPPER}` inside another. Export the inner model by itself.")
     if not result or not entry or len(entry.arguments) != len(wrapper.operands):
         raise InputError(
-            f"The `{_WRAPPER}` at {wrapper.origin} of {name} has side effects, or sharding by hand. "
+            f"The `{WRAPPER}` at {wrapper.origin} of {name} has side effects, or sharding by hand. "
             "Export the model for one device, without prints or callbacks."
         )
     types = [x.tensor for x in wrapper.operands if x.tensor and x.tensor.is_static]

@@ -139,16 +139,17 @@ class _Spelling:
         self.op, self.name = op, op.name
         self.operands, self.attributes = list(op.operands), dict(op.attributes)
         self._rewriter, self._constants = rewriter, constants
-        self._reshaped: list[Value] = []
+        self._used_before: list[Value] = []
 
     @property
     def used(self) -> list[Value]:
-        return [*self.operands, *self._reshaped]
+        return [*self.operands, *self._used_before]
 
     def update(self) -> None:
         if self.name in _BROADCASTING:
-            rank = max(map(_rank, self.operands))
-            self.operands = [self.with_rank(x, rank) for x in self.operands]
+            count = 2 if self.name == "tosa.mul" else len(self.operands)
+            rank = max(map(_rank, self.operands[:count]))
+            self.operands[:count] = [self.with_rank(x, rank) for x in self.operands[:count]]
         self.attributes |= {key: spelled(key, text) for key, text in self.attributes.items()}
         self.attributes |= _updated_attributes(self.op)
         if _has_old_form(self.op) and (change := _CHANGES.get(self.name.removeprefix("tosa."))):
@@ -181,7 +182,7 @@ class _Spelling:
         self, name: str, operands: list[Value], type: object, attributes: Attributes | None = None
     ) -> Value:
         """Inserts an op in front of this one."""
-        self._reshaped += operands
+        self._used_before += operands
         return self._rewriter.before(self.op).add(name, operands, [type], attributes)[0]
 
     def shape(self, sizes: Iterable[int]) -> Value:

@@ -149,5 +149,5 @@ def _reduced(build: Builder, size: Value, step: Value) -> Value:
     rest = residual(build, x, nearest, y)
     rest = build.select(build.apply("Less", rest, 0), build.add(rest, y), rest)
     return build.select(
-        build.apply("Less", size, step), size, build.mul(rest, build.apply("Reciprocal", scale))
+        build.apply("Less", size, step), size, build.mul(rest, safe_scale(build, step, is_inverse=True))
     )

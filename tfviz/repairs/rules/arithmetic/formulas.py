@@ -114,11 +114,14 @@ def _halves(build: Builder, x: Value) -> tuple[Value, Value]:
     return high, build.sub(x, high)
 
 
-def safe_scale(build: Builder, y: Value) -> Value:
-    """Returns a power of two that scales `y` so that `residual` neither overflows nor underflows."""
-    size = build.apply("Abs", y)
-    upward = build.select(build.apply("Less", size, 2.0**-64), 2.0**64, 1, "f32")
-    return build.select(build.apply("Greater", size, 2.0**64), 2.0**-64, upward)
+def safe_scale(build: Builder, y: Value, is_inverse: bool = False) -> Value:
+    """Returns a power of two that scales `y` so that `residual` neither overflows nor underflows.
+
+    Its inverse must come from here too: TensorFlow folds the reciprocal of a vector of ones to 0.99999994.
+    """
+    size, factor = build.apply("Abs", y), 2.0 ** (-64 if is_inverse else 64)
+    upward = build.select(build.apply("Less", size, 2.0**-64), factor, 1, "f32")
+    return build.select(build.apply("Greater", size, 2.0**64), 1 / factor, upward)
 
 
 def rounded_quotient(build: Builder, x: Value, y: Value) -> Value:

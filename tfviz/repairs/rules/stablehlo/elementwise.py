@@ -13,6 +13,7 @@ from tfviz.ir.stablehlo import is_total_order
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.rules.arithmetic.signs import sign_bit
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
+from tfviz.sources.standins import may_be_stand_in
 
 _SAME = dict(
     pair.split(":")
@@ -91,7 +92,9 @@ def unspread(x: Value) -> Value:
 
 
 def spread_constant(x: Value) -> np.ndarray | None:
-    return unspread(x).constant
+    """Returns the constant that `x` is spread from, or None if there is none or it may be a stand-in."""
+    values = unspread(x).constant
+    return None if values is None or may_be_stand_in(values) else values
 
 
 def _safe_divisor(build: Builder, y: Value) -> tuple[Value, Value]:

@@ -11,9 +11,17 @@ from tfviz.repairs.rules.stablehlo.layout import padded
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
 
 
+def _computed_in(op: Op) -> str:
+    """Returns the element type in which to multiply. Floats of several types need one that holds them all."""
+    elements = {x.element for x in (*op.operands, *op.results)}
+    if op.results[0].is_float and len(elements) > 1:
+        return "f64" if "f64" in elements else "f32"
+    return "i32" if op.results[0].element == "i1" else op.results[0].element
+
+
 @for_unraised("dot_general dot")
 def raise_product(op: Op, build: Builder) -> Value:
-    """Transposes and reshapes both operands for one batched product, in the result's element type."""
+    """Transposes and reshapes both operands for one batched product."""
     [result], (x, y) = op.results, op.operands
     if 0 in (*build.shape(x), *build.shape(y)):
         return build.full(build.shape(result), 0, result.element)
@@ -21,7 +29,7 @@ def raise_product(op: Op, build: Builder) -> Value:
     summed = (
         ([build.rank(x) - 1], [0]) if op.name == "stablehlo.dot" else dimension_pairs(op, "contracting_dims")
     )
-    element = "i32" if result.element == "i1" else result.element
+    element = _computed_in(op)
     matrices = []
     for side, operand in enumerate((x, y)):
         shape = build.shape(operand)
@@ -51,7 +59,7 @@ def raise_convolution(op: Op, build: Builder) -> Value:
     wanted = (["b", *spatial, "f"], [*spatial, "i", "o"], ["b", *spatial, "f"])
     orders = [[own.index(label) for label in labels] for own, labels in zip(layouts(op), wanted, strict=True)]
     x, kernel = (
-        build.transpose(build.cast(operand, result.element), order)
+        build.transpose(build.cast(operand, _computed_in(op)), order)
         for operand, order in zip(op.operands, orders, strict=False)
     )
     kernel = build.reverse(kernel, np.flatnonzero(window.is_reversed).tolist())
@@ -69,7 +77,8 @@ def raise_convolution(op: Op, build: Builder) -> Value:
         )
         for group in range(groups)
     ]
-    return build.transpose(build.concat(parts, -1), np.argsort(orders[2]).tolist())
+    joined = build.cast(build.concat(parts, -1), result.element)
+    return build.transpose(joined, np.argsort(orders[2]).tolist())
 
 
 def _convolved(build: Builder, x: Value, kernel: Value, window: Window, shape: list[int]) -> Value:

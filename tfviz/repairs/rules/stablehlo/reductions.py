@@ -80,16 +80,12 @@ def searched_extreme(op: Op) -> str:
 
 def _extreme(build: Builder, x: Value, axis: int, direction: str, element: str) -> list[Value]:
     """Returns the extreme along `axis` and its first position. NaN beats every number."""
-    extreme = build.reduce(direction, x, [axis])
+    kept, extreme = (build.reduce(direction, x, [axis], keepdims) for keepdims in (True, False))
+    # Where a row has NaN its extreme is NaN too, which nothing equals.
+    is_found = build.apply("LogicalOr", build.apply("Equal", x, kept), build.apply("IsNan", x))
     type = build.type(extreme).with_element("i32")
-    is_nan = build.apply("IsNan", x)
-    # Where a row has NaN, only that is marked.
-    marks = build.select(
-        build.reduce("Any", is_nan, [axis], keepdims=True),
-        build.cast(is_nan, x.element),
-        x if direction == "Max" else build.apply("Neg", x),
-    )
-    return [extreme, build.cast(build.op("tf.ArgMax", [marks, build.const(axis)], type), element)]
+    position = build.op("tf.ArgMax", [build.select(is_found, 1, 0, x.element), build.const(axis)], type)
+    return [extreme, build.cast(position, element)]
 
 
 @for_unraised("map")

@@ -5,10 +5,12 @@ The sorted place of x[i] = how many elements the comparator puts before it, of e
 
 import math
 
+import numpy as np
+
 from tfviz.ir import Op, Value
 from tfviz.ir.stablehlo import slice_ranges
 from tfviz.repairs.builder import Builder, Decline
-from tfviz.repairs.definition import rule
+from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.rules.indexing.sorting import MOST_COMPARISONS, count_true
 from tfviz.repairs.rules.stablehlo.formulas import applied
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
@@ -56,7 +58,7 @@ def is_descending_with_positions(op: Op) -> bool:
     )
 
 
-@rule("stablehlo.slice", owner=RAISER, stage="source")
+@rule("stablehlo.slice", owner=RAISER, stage="source", order=Order.COMPOSITE)
 def front_of_sort(op: Op, build: Builder) -> Value | None:
     """Finds the k largest with `TopKV2`, where only the front of a descending sort is used."""
     [sorted_] = op.operands
@@ -66,9 +68,21 @@ def front_of_sort(op: Op, build: Builder) -> Value | None:
     users = [user for x in sort.results for user in x.users]
     if not all(user.name == op.name and user.results[0].sizes == op.results[0].sizes for user in users):
         return None
-    *batch, k = build.shape(op.results[0])
+    k = build.shape(op.results[0])[-1]
     is_front = all(slice_ranges(user) == list(map(range, (*sorted_.sizes[:-1], k))) for user in users)
     if not is_front or not k:
         return None
-    types = [build.type(x).with_shape((*batch, k)) for x in sort.results]
-    return build.ops("tf.TopKV2", [sort.operands[0], build.const(k)], types, sorted=True)[sorted_.position]
+    return largest(build, sort.operands[0], k)[sorted_.position]
+
+
+def largest(build: Builder, x: Value, k: int) -> list[Value]:
+    """Returns the `k` largest along the last axis and their positions. NaN is larger than any number."""
+    *batch, size = build.shape(x)
+    keys = x
+    if x.is_float:
+        # `TopKV2` has no order for NaN, so it takes the place of infinity.
+        keys = build.select(build.apply("IsNan", x), math.inf, build.apply("Minimum", x, build.limits(x)[1]))
+    types = [build.type(x).with_shape((*batch, k)).with_element(element) for element in (x.element, "i32")]
+    _, positions = build.ops("tf.TopKV2", [keys, build.const(k)], types, sorted=True)
+    starts = np.arange(math.prod(batch)).reshape(*batch, 1) * size
+    return [build.take(build.reshape(x, [-1]), build.add(positions, starts)), positions]

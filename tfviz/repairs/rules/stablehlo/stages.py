@@ -15,10 +15,10 @@ def for_unraised(names: str) -> Callable[[OpRewrite], Repair]:
     return rule(*(f"stablehlo.{name}" for name in names.split()), owner=RAISER, stage="early", tidy="cse")
 
 
-def before_raising(repair: Repair, *defects: Defect, trips: Callable[[Op], bool] | None = None) -> Repair:
+def before_raising(repair: Repair, *defects: Defect, also: Callable[[Op], bool] | None = None) -> Repair:
     """Returns `repair` as one that runs before the raising pass.
 
-    It takes the ops that have one of the `defects`, and those of which `trips` says that the pass may fail.
+    It takes the ops that have one of the `defects`, and those for which `also` is true.
     """
 
     @wraps(repair.function)
@@ -28,7 +28,7 @@ def before_raising(repair: Repair, *defects: Defect, trips: Callable[[Op], bool]
         is_taken = (
             is_static
             and not is_in_formula(op)
-            and (any(defect(op) for defect in defects) or (trips and trips(op)))
+            and (any(defect(op) for defect in defects) or (also and also(op)))
         )
         return repair.function(op, build) if is_taken else None
 

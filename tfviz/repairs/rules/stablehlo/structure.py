@@ -6,6 +6,7 @@ from tfviz.ir.forms import dictionary
 from tfviz.ir.stablehlo import call_target
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import rule
+from tfviz.repairs.rules.stablehlo.sorting import largest
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
 
 _CALLED = {"mhlo.erf": "Erf", "mhlo.tan": "Tan"}
@@ -33,9 +34,7 @@ def raise_custom_call(op: Op, build: Builder) -> Value | list[Value] | None:
         return build.apply(_CALLED[target], *op.operands)
     if target != "mhlo.topk" or not decode(attributes.get("largest", "true")):
         return None
-    return build.ops(
-        "tf.TopKV2", [*op.operands, build.const(decode(attributes["k"]))], op.result_types, sorted=True
-    )
+    return largest(build, op.operands[0], decode(attributes["k"]))
 
 
 @rule("stablehlo.custom_call", stage="source")

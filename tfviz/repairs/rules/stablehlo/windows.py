@@ -81,11 +81,11 @@ def _pooled(
     type = build.type(x).with_shape(shape[axis] for axis in order)
     x = build.transpose(x, order)
     if name == "Sum":
-        x = padded(build, x, 0, widths, [1] * 4)
+        x, type = padded(build, build.cast(x, "f32"), 0, widths, [1] * 4), type.with_element("f32")
         mean = build.op(
             "tf.AvgPool", [x], type, ksize=[1, *sizes, 1], strides=[1, *strides, 1], padding="VALID"
         )
-        return build.move_axis(build.mul(mean, math.prod(sizes)), 3, order[3])
+        return build.move_axis(build.cast(build.mul(mean, math.prod(sizes)), initial.element), 3, order[3])
     if not all(0 <= width < size for size, pair in zip(sizes, widths[1:3], strict=True) for width in pair):
         x, widths = padded(build, x, initial, widths, [1] * 4), [(0, 0)] * 4
     # TOSA's own pool lets NaN through as StableHLO does, where `tf.MaxPool` ignores it.
