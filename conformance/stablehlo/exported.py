@@ -100,6 +100,9 @@ def functions() -> Iterator[ModuleCase]:
     yield _case("while", "scan", lambda x: lax.scan(lambda h, row: (jnp.tanh(h + row),) * 2, x[0], x)[1], x)
     yield _case("while", "while_loop", lambda x: lax.while_loop(lambda x: x.max() > 1, lambda x: x / 2, x), x)
     yield _case("fft", "rfft", lambda x: jnp.abs(jnp.fft.rfft(x)), Input((3, 8), F32, "moderate"))
+    yield _case(
+        "fft", "parts of rfft", lambda x: (y := jnp.fft.rfft(x)).real + y.imag, Input((3, 8), F32, "moderate")
+    )
     for name in ("erf", "erfc", "asinh", "atan"):
         yield _case("composite", name, getattr(lax, name), x)
     yield _case("composite", "gelu", partial(jax.nn.gelu, approximate=False), x)

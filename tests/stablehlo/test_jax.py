@@ -118,7 +118,7 @@ def test_symbolic_sizes_are_fixed_by_inputs():
     )
     np.testing.assert_allclose(run.evaluate([x])["output"], pairs(x), atol=1e-5)
     assert run.steps[0].ops("stablehlo.tanh")[0].origin == "tanh"
-    with pytest.raises(tfviz.InputError, match="cannot take inputs of the sizes 3x5x8"):
+    with pytest.raises(tfviz.InputError, match=r"cannot take inputs of the sizes 3x5x8.*\(b, 2\*t, 8\)"):
         tfviz.lower(exported, "tosa", inputs={"x": (3, 5, 8)})
     with pytest.raises(tfviz.InputError, match="all at once"):
         tfviz.lower(exported, "tosa", inputs={"x": (3, None, 8)})
@@ -205,3 +205,15 @@ def test_noise_excuses_no_broken_tie():
 def test_a_call_of_lapack_is_left_like_any_custom_call():
     run = tfviz.lower(jax.jit(jnp.linalg.cholesky), inputs={"a": (4, 4)}, repair=True)
     assert "@lapack" in run.findings[0].message and run.findings[0].reproducer
+
+
+def test_a_check_takes_an_algorithm_a_long_sum_and_a_counted_loop():
+    def model(x, rounds):
+        product = lax.dot(x, KERNEL, precision=lax.DotAlgorithmPreset.BF16_BF16_F32)
+        sums = jnp.cumsum(jnp.tile(x, (1, 16)).astype("bfloat16"), 1)
+        return product, sums, lax.fori_loop(0, rounds, lambda at, y: y * 0.5 + at, x)
+
+    run = tfviz.lower(jax.jit(model), inputs={"x": (2, 8), "rounds": "scalar:int32"}, repair=True)
+    assert run.check().outcome == "match"
+    x, kernel = (array.astype("bfloat16").astype("float32") for array in (X, KERNEL))
+    np.testing.assert_allclose(run.evaluate([X, np.int32(2)])["output_0"], x @ kernel, atol=1e-5)

@@ -146,3 +146,16 @@ def test_attributes_go_wherever_they_stand_and_strings_stay():
         assert count == len(chosen) - len(kept)
         content = rng.bytes(rng.integers(9))
         assert unquote_bytes(quote_bytes(content)) == content
+
+
+def test_an_older_export_of_pytorch_is_read():
+    text = """func.func @main(%table: tensor<3x2xf32>, %ids: tensor<2xi64>) -> tuple<tensor<2x2xf32>> {
+      %0 = stablehlo.convert %ids : (tensor<2xi64>) -> tensor<2xui32>
+      %1 = "stablehlo.gather"(%table, %0) {slice_sizes = dense<[1, 2]> : tensor<2xi64>, dimension_numbers =
+        #stablehlo.gather<offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0],
+        index_vector_dim = 1>} : (tensor<3x2xf32>, tensor<2xui32>) -> tensor<2x2xf32>
+      %2 = stablehlo.tuple %1 : tuple<tensor<2x2xf32>>
+      return %2 : tuple<tensor<2x2xf32>> }"""
+    table = np.arange(6, dtype="float32").reshape(3, 2)
+    found = tfviz.lower(text, "tosa", repair=True).evaluate([table, np.int32([1, -1])])
+    assert found["output"].tolist() == table[[1, 2]].tolist()

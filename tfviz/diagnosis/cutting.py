@@ -75,7 +75,8 @@ def _advice(diagnosis: Diagnosis, opening: str, kind: str, values: list[Value]) 
             return ""
         if own[0].tensor.element != value.tensor.element or value.holds(""):
             return ""
-        if source.dialect in DIALECTS and own[0].tensor.shape != value.tensor.shape:
+        is_plain = own[0].type == value.type and not value.element.startswith(("complex", "ui32", "ui64"))
+        if source.dialect in DIALECTS and not (is_plain and source.parent is entry):
             return ""
         name = f"{source.origin}:{value.position}" if value.position else source.origin
         shapes[name] = value.tensor.shape

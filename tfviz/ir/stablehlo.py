@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfviz.ir.attributes import decode, parameters
+from tfviz.ir.attributes import decode, integers, parameters, whole_numbers
 from tfviz.ir.model import Module, Op, Value
 from tfviz.ir.syntax import STRING, end_of_item, spliced
 
@@ -21,6 +21,10 @@ _OUTWARD = re.compile(r"stablehlo\.(infeed|outfeed|send|recv)|.*(callback|call_t
 _LIST = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(r"(\d+):(\d+)(?::(\d+))?")
 _LOCATION_RANGE = re.compile(rf"({STRING}:\d+:\d+) to \d*:\d+(?=\))")
+_TENSOR_FOR_ARRAY = re.compile(
+    r"\b(\w+_(?:dimensions|sizes|strides|dilations?|indices|padding)|edge_padding_\w+|dimensions|permutation"
+    r"|strides|fft_length) = (dense<[\[\]\d, -]*> : tensor<\d+xi64>)"
+)
 _LAST_COMMA = re.compile(rf"({STRING})|, *}}")
 _ARTIFACT = re.compile(rb"ML\xefR.{1,9}?StableHLO_v(\d+\.\d+\.\d+)\0", re.DOTALL)
 
@@ -38,6 +42,11 @@ def is_in_formula(op: Op) -> bool:
 def without_location_ranges(text: str) -> str:
     """Returns `text` with each range of a location, which the wheel cannot parse, cut to its start."""
     return _LOCATION_RANGE.sub(r"\1", text)
+
+
+def with_arrays(text: str) -> str:
+    """Returns `text` with arrays for the lists of sizes and axes that were tensors until 2024."""
+    return _TENSOR_FOR_ARRAY.sub(lambda found: f"{found[1]} = {integers(whole_numbers(found[2]))}", text)
 
 
 def without_attributes(text: str, keys: Sequence[str]) -> tuple[str, int]:

@@ -78,8 +78,8 @@ def _print_artifact(path: Path, span: tuple[int, int], version: str, destination
         return
     readers = f"neither TensorFlow 2.18 nor your jaxlib {jaxlib} can" if jaxlib else "TensorFlow 2.18 cannot"
     raise InputError(
-        f"{name} is a portable artifact of StableHLO {version}, which {readers} read. If the file is whole, "
-        f"run `pip install {'--upgrade ' if jaxlib else ''}jax` beside tfviz, which then reads it. "
+        f"{name} is a portable artifact of StableHLO {version}, which {readers} read. It may be cut short. "
+        f"If not, run `pip install {'--upgrade ' if jaxlib else ''}jax` beside tfviz, which then reads it. "
         "Or save the module as text where it was exported: `exported.mlir_module()`."
     )
 
@@ -93,6 +93,7 @@ def _print_flatbuffer(path: Path, destination: Path, name: str) -> None:
         )
     flag = f"--tosa-deserialize=tosa-flatbuffer-filename={tools.GIVEN}"
     if reason := _refusal(lambda: _with_program(tosa_tools.program("tosa-opt"), [flag], path, destination)):
+        reason = reason.rpartition("error: ")[2].replace(f" '{tools.GIVEN}'", "")
         raise InputError(f"Arm's tools cannot read {name}: {reason}. Write or download it again.")
 
 

@@ -164,6 +164,11 @@ def _spec(name: str, value: Any) -> InputSpec:
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         dtype = getattr(value.dtype, "name", value.dtype)
         return InputSpec(plain_name(name), _as_shape(value.shape), _parse_dtype(dtype))
+    if isinstance(value, Mapping):
+        raise InputError(
+            f"The input {name!r} is a nested structure, and `inputs` takes one shape for each name. "
+            "Trace or export the model on that structure first, and give the result."
+        )
     return InputSpec(plain_name(name), _as_shape(value))
 
 

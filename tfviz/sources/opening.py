@@ -213,11 +213,14 @@ _open_tflite = lru_cache(maxsize=1)(TfliteSource)
 
 def _require_own_tensorflow() -> None:
     advice = "Or save the model as a .keras file or a SavedModel, and give its path."
-    if "jax" in sys.modules:
-        advice += " For a function of JAX, give `jax.jit(function)`."
     try:
         import tensorflow as tf
     except ImportError as error:
+        if "jax" in sys.modules:
+            raise InputError(
+                "For a function of JAX, give `jax.jit(function)` with `inputs`, or the result of "
+                f"`jax.export.export`. Any other function needs TensorFlow, which cannot be imported ({error})."
+            ) from None
         raise InputError(
             f"A live model is traced with your own TensorFlow, which cannot be imported ({error}). "
             f"Run: pip install tensorflow. {advice}"

@@ -16,6 +16,7 @@ from tfviz.record.lineage import Lineage, change_counts, is_long_log
 from tfviz.record.model import Check, Finding, Record, StepRecord
 from tfviz.record.verdict import Verdict, assess, is_valid, own_dialects, percent, repair_counts
 from tfviz.targets import TARGETS, backends
+from tfviz.targets.legalizers import SOURCE_DIALECTS
 from tfviz.wording import counted, some
 
 _WIDTH = 110
@@ -243,7 +244,12 @@ def _coverage(record: Record, verdict: Verdict) -> str:
     own = {dialect.replace("chlo", "stablehlo") for dialect in own_dialects(record) if dialect in found}
     noun = "op" if len(own) > 1 else f"{min(own, default='tf')} op"
     if not verdict.entered:
-        return f"No {noun} entered legalization."
+        is_lowered = found.keys().isdisjoint(SOURCE_DIALECTS) and found
+        return (
+            "It starts past the `tf` dialect, so no coverage is counted."
+            if is_lowered
+            else f"No {noun} entered legalization."
+        )
     return f"Coverage {percent(verdict.coverage)} of {counted(verdict.entered, noun)}."
 
 

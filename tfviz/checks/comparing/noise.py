@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import enumerated, filled, integers
+from tfviz.ir.building import InsertPoint
 from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import is_in_formula
+from tfviz.ir.stablehlo import is_in_formula, numbers
 from tfviz.ir.types import TensorType
 
 _SUMS = ("dot", "dot_general", "convolution", "reduce", "reduce_window")
@@ -23,7 +24,7 @@ _MOVING = tuple(
     for name in ("broadcast_in_dim", "reshape", "transpose", "convert", "slice", "concatenate")
 )
 # For each type: the integer of its width, the bits that are zero in an exact value, and how many units in the
-# last place each op may be off by. Sums of 16-bit floats are taken in 32 bits, and so are rounded only once.
+# last place each op may be off by.
 _HALF = "i16", 0b111, dict.fromkeys((*_SUMS, *_FUNCTIONS, *_ARITHMETIC), 1)
 _NOISE = {
     "f32": ("i32", 0xFF, dict.fromkeys(_SUMS, 8) | dict.fromkeys(_FUNCTIONS, 2)),
@@ -42,7 +43,8 @@ def with_noise(text: str) -> str | None:
     seed = rewriter.add_argument(entry, TensorType((), "i32"))
     following = {op: after for block in {op.block for op in ops} for op, after in pairwise(block.ops)}
     for op in ops:
-        rewriter.replace_uses(op.results[0], _perturbed(rewriter, op, following[op], seed))
+        point, [x] = rewriter.before(following[op]), op.results
+        rewriter.replace_uses(x, _perturbed(point, _summed_widely(point, op) or x, _units(op), seed))
     return rewriter.text()
 
 
@@ -67,8 +69,25 @@ def _decides(x: Value) -> bool:
     )
 
 
-def _perturbed(rewriter: Rewriter, op: Op, following: Op, seed: Value) -> Value:
-    [x], point = op.results, rewriter.before(following)
+def _summed_widely(point: InsertPoint, op: Op) -> Value | None:
+    """Returns a 16-bit sum as taken in 32 bits. XLA rounds after each term, which StableHLO does not ask."""
+    [x], inner = op.results, [each.name for each in op.walk()][1:]
+    if x.element == "f32" or inner != ["stablehlo.add", "stablehlo.return"]:
+        return None
+    scalar, body = TensorType((), "f32"), point.region()
+    body.add(
+        "stablehlo.return",
+        body.add("stablehlo.add", [body.argument(scalar), body.argument(scalar)], [scalar]),
+    )
+    wide = [
+        point.add("stablehlo.convert", [each], [TensorType(each.sizes, "f32")])[0] for each in op.operands
+    ]
+    attributes = op.attributes if op.is_generic else {"dimensions": integers(numbers(op, "dimensions"))}
+    total = point.add(op.name, wide, [TensorType(x.sizes, "f32")], attributes, [body])
+    return point.add("stablehlo.convert", total, [x.type])[0]
+
+
+def _perturbed(point: InsertPoint, x: Value, units: int, seed: Value) -> Value:
     element, mask, _ = _NOISE[x.element]
     type = TensorType(x.sizes, element)
 
@@ -89,5 +108,5 @@ def _perturbed(rewriter: Rewriter, op: Op, following: Op, seed: Value) -> Value:
     is_exact = apply(
         "compare", apply("and", bits, mask), 0, gives=type.with_element("i1"), comparison_direction=equal
     )
-    moved = apply("add", bits, apply("multiply", sign, _units(op)))
+    moved = apply("add", bits, apply("multiply", sign, units))
     return apply("bitcast_convert", apply("select", is_exact, bits, moved), gives=x.type)

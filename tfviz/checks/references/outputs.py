@@ -106,7 +106,9 @@ class OutputComparison:
             ]
         for at in amplified:
             outputs[at] = replace(outputs[at], matches=True, problem="")
-        return Judgement(trial, tuple(outputs), {}, amplified=len(amplified), actual=actual)
+        return Judgement(
+            trial, tuple(outputs), {}, amplified=len(amplified) if amplified == wrong else 0, actual=actual
+        )
 
     def _noisy_outputs(self, function: FunctionUnderTest, trial: Trial) -> list[Arrays]:
         """Returns the reference's outputs with noise in the last digits of inputs and inner values."""

@@ -20,6 +20,9 @@ def for_engine(serialized: bytes, maker: Maker) -> bytes:
     for node in (*graph_def.node, *inner):
         if (definition := op_definition(node.op)) is None:
             raise _unknown(node, maker, f"has the op {node.op!r}")
+        # It only says how the wrapped module spells its shardings, which the import drops.
+        if node.op == "XlaCallModule":
+            node.attr.pop("use_shardy_partitioner", None)
         known = {attribute.name for attribute in definition.attr}
         for name in sorted(name for name in node.attr if name not in known and not name.startswith("_")):
             default = maker.defaults.get(node.op, {}).get(name)

@@ -1,13 +1,13 @@
-"""Rewrites what an exporter adds to plain StableHLO, and what is newer than the wheel's StableHLO."""
+"""Rewrites what an exporter adds to plain StableHLO, and what is newer or older than the wheel's."""
 
 import re
 
 from tfviz.ir import Op, parse
-from tfviz.ir.attributes import encode, filled
+from tfviz.ir.attributes import encode, filled, parameters, structured
 from tfviz.ir.custom_forms import with_custom_structure
 from tfviz.ir.headers import attributes_in
 from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import call_target, without_attributes
+from tfviz.ir.stablehlo import call_target, dimension_pairs, with_arrays, without_attributes
 from tfviz.wording import listed, tally
 
 # With these, a program sees one device's part of a tensor, so its shardings are more than hints.
@@ -23,7 +23,7 @@ def plain(text: str, platform: int) -> tuple[str, tuple[str, ...]]:
 
     `platform` is the index of the platform to take, if the module was exported for several.
     """
-    module = parse(with_custom_structure(text))
+    module = parse(with_custom_structure(with_arrays(text)))
     rewriter, is_manual = Rewriter(module), _MANUAL.search(module.text) is not None
     composites: list[str] = []
     shardings = 0
@@ -35,6 +35,8 @@ def plain(text: str, platform: int) -> tuple[str, tuple[str, ...]]:
             point, (x, y, z) = rewriter.before(op), op.operands
             product = point.add("stablehlo.multiply", [x, y], [x.type])
             rewriter.replace(op, point.add("stablehlo.add", [*product, z], [x.type]))
+        elif op.name == "stablehlo.dot_general" and "algorithm" in op.attributes:
+            _without_algorithm(rewriter, op)
         elif op.name == "chlo.square":
             rewriter.modify(op, "stablehlo.multiply", op.operands * 2, {})
         elif not is_manual and _is_sharding(op):
@@ -42,6 +44,7 @@ def plain(text: str, platform: int) -> tuple[str, tuple[str, ...]]:
             shardings += 1
     notes = [f"Composites were decomposed: {tally(composites)}."] if composites else []
     notes += _with_platform(rewriter, platform)
+    _without_tuple(rewriter)
     text, accuracies = without_attributes(rewriter.text(), ("result_accuracy",))
     if not is_manual:
         text, count = without_attributes(text, _SHARDING_KEYS)
@@ -69,6 +72,34 @@ def as_custom_calls(text: str, name: str) -> tuple[str, str] | None:
 
 def _is_sharding(op: Op) -> bool:
     return op.name in ("sdy.mesh", *_SHARDING_OPS) or call_target(op) in _SHARDING_CALLS
+
+
+def _without_algorithm(rewriter: Rewriter, op: Op) -> None:
+    """Rounds the operands of a product as its algorithm says, and drops that, as the wheel's XLA has none."""
+    algorithm, point, operands = parameters(op.attributes["algorithm"]), rewriter.before(op), []
+    for side, x in zip(("lhs", "rhs"), op.operands, strict=True):
+        element = algorithm[f"{side}_precision_type"]
+        # Several products of parts approach the whole precision again.
+        if element not in (x.element, "tf32") and algorithm["num_primitive_operations"] == "1" and x.tensor:
+            rounded = point.add("stablehlo.convert", [x], [x.tensor.with_element(element)])
+            [x] = point.add("stablehlo.convert", rounded, [x.type])
+        operands.append(x)
+    axes = {
+        f"{side}_{kind}_dimensions": listed
+        for kind in ("batching", "contracting")
+        for side, listed in zip(("lhs", "rhs"), dimension_pairs(op, f"{kind}_dims"), strict=True)
+    }
+    numbers = op.attributes.get("dot_dimension_numbers") or structured("stablehlo.dot", **axes)
+    rewriter.modify(op, operands=operands, attributes={"dot_dimension_numbers": numbers})
+
+
+def _without_tuple(rewriter: Rewriter) -> None:
+    """Returns the parts of the tuple that the entry function returns, as those of PyTorch/XLA do."""
+    entry = rewriter.module.entry
+    returned = entry.terminator.operands if entry else []
+    if entry and len(returned) == 1 and (op := returned[0].producer) and op.name == "stablehlo.tuple":
+        rewriter.header(entry).results = [x.type for x in op.operands]
+        rewriter.modify(entry.terminator, operands=op.operands)
 
 
 def _with_platform(rewriter: Rewriter, platform: int) -> list[str]:

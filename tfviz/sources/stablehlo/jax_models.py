@@ -111,7 +111,8 @@ class JaxModel:
             except Exception as error:
                 if shares_symbols or not can_share:
                     raise InputError(
-                        f"JAX cannot export {self.name}: {complaint(error)} Check the inputs' shapes and dtypes."
+                        f"JAX cannot export {self.name}: {complaint(error)} "
+                        "Check the inputs, and that the model has no prints or callbacks."
                     ) from None
                 self.notes = tuple(dict.fromkeys([*self.notes, _SHARED_SIZES]))
         results = exported.out_tree.unflatten(exported.out_avals)

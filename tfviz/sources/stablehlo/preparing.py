@@ -23,7 +23,7 @@ _SEPARATORS = re.compile(r"[,=;\s]+")
 
 
 def after(text: str, passes: str) -> tuple[bool, str]:
-    """Runs `passes` without the data of any weight. Returns whether they succeeded, and the module or error."""
+    """Runs `passes` without the data of any weight. Returns True and the module, or False and the error."""
     has_succeeded, result = run_pipeline(blobs.as_resources(text), passes, None)
     return has_succeeded, blobs.from_resources(result)
 

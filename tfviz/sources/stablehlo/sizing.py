@@ -24,6 +24,7 @@ _UNPACKING = (
     "tf-shape-inference,xla-legalize-tf{device-type=XLA_CPU_JIT use-tf2xla-fallback=true},"
     "inline,symbol-dce,canonicalize,hlo-legalize-to-stablehlo"
 )
+_SPECIFICATION = re.compile(r"polymorphic shapes specifications: (.*?\))\. ")
 _REASON = re.compile(r"Input shapes do not match.*?\. (.*?)\. Using|error: (.*)")
 
 
@@ -43,9 +44,10 @@ def sized(name: str, text: str, types: Sequence[TensorType]) -> str:
         found = _REASON.search(result) if not has_succeeded else None
         refusal = (found[1] or found[2])[:400].rstrip(".") if found else "XLA refuses them"
     sizes = ", ".join("x".join(map(str, type.sizes)) or "scalar" for type in types)
+    stated = _SPECIFICATION.search(text)
     raise InputError(
         f"{name} cannot take inputs of the sizes {sizes}: {refusal}. "
-        "Give sizes that it was exported for, or export it with fixed sizes."
+        f"Give sizes that it was exported for{f' ({stated[1]})' if stated else ''}, or export it with others."
     )
 
 

@@ -96,9 +96,8 @@ class Indexing:
         if known is not None:
             moved = np.moveaxis(known, self.vector_axis, -1) if has_axis else known
             return build.const(moved.reshape(shape), self.indices.element)
-        return build.reshape(
-            build.move_axis(self.indices, self.vector_axis, -1) if has_axis else self.indices, shape
-        )
+        indices = _signed(build, self.indices)
+        return build.reshape(build.move_axis(indices, self.vector_axis, -1) if has_axis else indices, shape)
 
     def rows(self, build: Builder, starts: Value) -> Value:
         """Returns the table's row for each window, and each place in it. `starts` must be in range."""
@@ -138,6 +137,24 @@ class Indexing:
         axes = [axis for axis in range(rank) if axis not in self.window_axes]
         axes += [self.window_axes[kept.index(axis)] for axis in in_table]
         return axes, self.batch_shape + [self.sizes[axis] for axis in in_table]
+
+
+def _signed(build: Builder, indices: Value) -> Value:
+    """Returns indices that were converted to `uint32`, as PyTorch/XLA's are, without that type."""
+    x = indices
+    while x.producer and x.producer.name == "stablehlo.reshape":
+        x = x.producer.operands[0]
+    convert = x.producer
+    if (
+        x.element != "ui32"
+        or not convert
+        or convert.name != "stablehlo.convert"
+        or convert.operands[0].is_float
+    ):
+        return indices
+    # A number that is negative in 32 bits is a large one without its sign.
+    wrapped = build.reshape(build.cast(convert.operands[0], "i32"), indices.sizes)
+    return build.select(build.apply("Less", wrapped, 0), build.limits(wrapped)[1], wrapped)
 
 
 @for_unraised("gather")

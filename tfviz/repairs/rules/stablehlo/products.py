@@ -102,6 +102,15 @@ def _convolved(build: Builder, x: Value, kernel: Value, window: Window, shape: l
     return build.reshape(convolved, shape)
 
 
+@for_unraised("real imag complex")
+def raise_complex(op: Op, build: Builder) -> Value:
+    """Takes a complex number apart, or puts one together, with the `tf` op of that name."""
+    [x, *_], [result] = op.operands, op.results
+    if x.type == result.type:
+        return x if op.name == "stablehlo.real" else build.full(build.shape(x), 0, x.element)
+    return build.op(f"tf.{op.name.removeprefix('stablehlo.').title()}", op.operands, result.type)
+
+
 @for_unraised("fft")
 def raise_fourier(op: Op, build: Builder) -> Value:
     """Spells a Fourier transform as the `tf` op of that kind."""

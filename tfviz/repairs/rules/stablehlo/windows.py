@@ -10,7 +10,7 @@ from tfviz.ir.attributes import integers
 from tfviz.ir.holding import deferred
 from tfviz.ir.stablehlo import Window, reduced_operands
 from tfviz.repairs.builder import Builder
-from tfviz.repairs.rules.stablehlo.formulas import applied, is_neutral, reduction_of
+from tfviz.repairs.rules.stablehlo.formulas import JOINS, applied, is_neutral, reduction_of
 from tfviz.repairs.rules.stablehlo.layout import padded, strided
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
 
@@ -27,13 +27,21 @@ def raise_reduce_window(op: Op, build: Builder) -> list[Value]:
     starts_neutral = bool(name) and is_neutral(build, name, initials[0])
     if starts_neutral and name in ("Max", "Sum") and (axes := _pooled_axes(inputs[0], window)):
         return [_pooled(build, name, inputs[0], initials[0], window, axes, shape)]
+    if name == "Sum" and inputs[0].element in ("f16", "bf16"):
+        inputs, initials = [build.cast(inputs[0], "f32")], [build.cast(initials[0], "f32")]
     pairs = zip(inputs, initials, strict=True)
     values = [padded(build, x, initial, window.padding, window.base_dilations) for x, initial in pairs]
     for axis, count in enumerate(shape):
         stride = window.strides[axis]
         values = _along(build, op, values, axis, window.sizes[axis], window.dilations[axis])
         values = [strided(build, x, axis, range(0, count * stride, stride)) for x in values]
-    return values if starts_neutral else applied(build, op, [*initials, *values])
+    values = values if starts_neutral else _joined(build, op, initials, values)
+    return [build.cast(x, result.element) for x, result in zip(values, op.results, strict=True)]
+
+
+def _joined(build: Builder, op: Op, firsts: list[Value], seconds: list[Value]) -> list[Value]:
+    name = reduction_of(op)
+    return [build.apply(JOINS[name], *firsts, *seconds)] if name else applied(build, op, [*firsts, *seconds])
 
 
 def _along(build: Builder, op: Op, values: list[Value], axis: int, size: int, dilation: int) -> list[Value]:
@@ -42,7 +50,9 @@ def _along(build: Builder, op: Op, values: list[Value], axis: int, size: int, di
     def joined(first: list[Value], second: list[Value], distance: int) -> list[Value]:
         length = build.shape(second[0])[axis] - distance * dilation
         parts = ((first, 0), (second, distance * dilation))
-        return applied(build, op, [build.slice(x, axis, at, at + length) for part, at in parts for x in part])
+        return _joined(
+            build, op, *([build.slice(x, axis, at, at + length) for x in part] for part, at in parts)
+        )
 
     if size == 1:
         return values
