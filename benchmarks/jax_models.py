@@ -58,7 +58,7 @@ def decoder(layers: int = 4, width: int = 256, heads: int = 4, length: int = 64,
                 x += jnp.einsum("ht,thd->hd", shares, cache[at, 1]).reshape(1, width) @ wo
                 x += (jax.nn.silu(norm(x) @ gate) * (norm(x) @ up)) @ down
         logits = norm(x) @ head
-        return {"logits": logits, "next": jnp.argmax(logits, -1), "cache": cache}
+        return {"logits": logits, "next": jnp.argmax(logits, -1), "new_cache": cache}
 
     types = ((1,), "int32"), ((), "int32"), ((layers, 2, length, heads, size), "float32")
     return jax.export.export(jax.jit(step))(*(jax.ShapeDtypeStruct(*type) for type in types))

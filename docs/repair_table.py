@@ -20,8 +20,7 @@ def row(repair: Repair) -> str:
 
 
 def page() -> str:
-    # A repair of StableHLO is listed once, though it runs both before and after the raising pass.
-    rows = "".join(dict.fromkeys(map(row, sorted(built_in(), key=lambda repair: repair.name))))
+    rows = "".join(map(row, sorted(built_in(), key=lambda repair: repair.name)))
     start = PAGE.read_text(encoding="utf-8").partition(HEADING)[0]
     return f"{start}{HEADING}\n| repair | ops | targets | what it does |\n| --- | --- | --- | --- |\n{rows}"
 

@@ -42,7 +42,10 @@ def test_a_notebook_is_kept_without_outputs_and_shows_what_it_says(path, tmp_pat
     notebook = nbformat.read(path, 4)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     copy_notebooks(tmp_path)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    # Binder has neither JAX nor SciPy.
+    hiding = "--IPKernelApp.exec_lines=__import__('sys').modules.update(jax=None, scipy=None)"
+    resources = {"metadata": {"path": tmp_path}}
+    NotebookClient(notebook, timeout=600, resources=resources, extra_arguments=[hiding]).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = "\n".join(output.get("text") or output["data"].get("text/plain", "") for output in outputs)
     assert [words for words in SHOWS[path.stem] if words not in shown] == []

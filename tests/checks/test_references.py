@@ -69,11 +69,11 @@ def test_the_rewrite_to_tosa_1_is_not_said_to_be_checked():
 
 
 def test_a_source_that_its_reference_refuses_is_not_the_fault_of_the_lowering():
-    source = STABLEHLO.replace("stablehlo.exponential %x : tensor<8xf32>", "chlo.square %x : T -> T")
-    run = tfviz.lower(source.replace("square", "cosh").replace("T", "tensor<8xf32>"), "stablehlo")
+    source = STABLEHLO.replace("exponential %x : tensor<8xf32>", "custom_call @mine(%x) : (T) -> T")
+    run = tfviz.lower(source.replace("T", "tensor<8xf32>"), "stablehlo")
     check = run.check()
     assert (check.outcome, run.status) == ("not run", "complete")
-    assert check.reason.startswith("The source does not run.") and "chlo.cosh" in check.reason
+    assert check.reason.startswith("The source does not run.") and "mine" in check.reason
 
 
 def test_noise_excuses_only_a_difference_of_its_own_size():

@@ -38,18 +38,6 @@ def old_dropout(x):
     return x * tf.floor(tf.random.uniform([3, 4]) + keep) / keep
 
 
-def wrapped(x):
-    from tensorflow.compiler.mlir.stablehlo import stablehlo
-    from tensorflow.compiler.tf2xla.python import xla
-
-    text = """func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
-      %y = stablehlo.negate %x : tensor<3xf32>
-      return %y : tensor<3xf32>
-    }"""
-    packed = stablehlo.serialize_portable_artifact_str(text, stablehlo.get_minimum_version())
-    return xla.call_module([x], version=9, module=packed, Tout=[tf.float32], Sout=[(3,)], platforms=["CPU"])
-
-
 MODELS = {
     "detector": (lambda: traced(detector, boxes=[9, 4], logits=[9]), "data-dependent-shape", "scores"),
     "shapeless": (lambda: traced(shapeless, x=None, scale=None), "dynamic-shape", "(1, 21)"),
@@ -60,7 +48,6 @@ MODELS = {
         "repair=True",
     ),
     "dropout": (lambda: traced(lambda x: tf.nn.dropout(x, 0.5), x=[3, 4]), "random-values", "training=False"),
-    "wrapped": (lambda: traced(wrapped, x=[3]), "wrapped-program", "--to stablehlo"),
     "edge case": (lambda: traced(tf.nn.relu, x=[5]), "edge-case", "repair=True"),
     "wide index": (
         lambda: traced(lambda x: tf.gather(x, tf.argmax(x, 1)), x=[3, 3]),

@@ -10,7 +10,7 @@ from tfviz import cache
 from tfviz.cache import Cache, key_of
 from tfviz.engine import versions
 from tfviz.errors import InputError
-from tfviz.sources import cached_imports, source
+from tfviz.sources import cached_imports, opening
 
 GELU = (CASES / "gelu-erf.mlir").read_text()
 
@@ -24,13 +24,13 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def opened(monkeypatch):
     """Opens a source as a new process would. It returns the program, and whether that had to be imported."""
-    calls, real = [], source._LoadedInWorker._import
-    monkeypatch.setattr(source._LoadedInWorker, "_import", lambda *given: calls.append(1) or real(*given))
+    calls, real = [], opening._LoadedInWorker._import
+    monkeypatch.setattr(opening._LoadedInWorker, "_import", lambda *given: calls.append(1) or real(*given))
 
     def open_anew(model, **choices):
-        source._open_request.cache_clear()
+        opening._open_request.cache_clear()
         calls.clear()
-        return source.open_source(model, **choices).program, bool(calls)
+        return opening.open_source(model, **choices).program, bool(calls)
 
     return open_anew
 
@@ -52,11 +52,11 @@ def test_a_file_is_imported_again_only_if_something_has_changed(opened, tmp_path
 
 def test_a_file_that_changes_during_its_import_is_not_kept(tmp_path, folder, monkeypatch):
     (file := tmp_path / "model.mlir").write_text(GELU)
-    real = source._LoadedInWorker._import
+    real = opening._LoadedInWorker._import
     monkeypatch.setattr(
-        source._LoadedInWorker, "_import", lambda *given: file.write_text(f"{GELU} ") and real(*given)
+        opening._LoadedInWorker, "_import", lambda *given: file.write_text(f"{GELU} ") and real(*given)
     )
-    source.open_source(file)
+    opening.open_source(file)
     assert not list(folder.iterdir())
 
 
@@ -73,7 +73,7 @@ def test_a_hub_model_is_served_only_at_the_hubs_commit(opened):
     name = "distilbert/distilbert-base-uncased"
     first, _ = opened(name)
     assert opened(name) == (first, False)
-    request = source.as_request(name, source.Choices())
+    request = opening.as_request(name, opening.Choices())
     cached_imports.CachedImport(request).write(replace(first, revision="0" * 40, ir=""))
     assert opened(name) == (first, True)
 

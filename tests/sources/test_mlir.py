@@ -9,6 +9,7 @@ from tfviz.checks import TENSORFLOW
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.attributes import dense
+from tfviz.ir.syntax import bare_lines
 from tfviz.sources import open_source
 
 RESOURCE = "tensor<!tf_type.resource>"
@@ -169,7 +170,8 @@ def test_elided_weights_are_missing_and_get_seeded_values(literal, tmp_path):
 def test_ir_that_tensorflow_cannot_parse_can_be_viewed(op):
     text = f"func.func @main(%x: {VECTOR}) -> {VECTOR} {{\n  %y = {op}\n  return %y : {VECTOR}\n}}"
     program = open_source(text).program
-    assert (program.parseable, program.ir, described(program.inputs)) == (False, text, ["x: 3 float32"])
+    assert (program.parseable, described(program.inputs)) == (False, ["x: 3 float32"])
+    assert "\n".join(bare_lines(program.ir)) == text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """StableHLO text on its way through the `tf` dialect."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tfviz.ir.name_stacks import NameStacks
 from tfviz.ir.stablehlo import without_attributes
 from tfviz.ir.syntax import quote_bytes, unquote_bytes
 from tfviz.repairs.catalogue import defects
+from tfviz.sources import binaries
 from tfviz.targets.legalizers import RAISER
 
 CASES = {case.name: case for case in module_cases()}
@@ -159,3 +161,21 @@ def test_an_older_export_of_pytorch_is_read():
     table = np.arange(6, dtype="float32").reshape(3, 2)
     found = tfviz.lower(text, "tosa", repair=True).evaluate([table, np.int32([1, -1])])
     assert found["output"].tolist() == table[[1, 2]].tolist()
+
+
+def test_an_artifact_that_the_wheel_reads_needs_no_jax(tmp_path, monkeypatch):
+    monkeypatch.setattr(binaries, "OWN", SimpleNamespace(version=lambda name: ""))
+    tfviz.lower(CASES["negate float32"].module(), "stablehlo").write(file := tmp_path / "own.mlirbc")
+    x = np.ones((7, 9), "float32")
+    assert (tfviz.lower(file, "tosa").evaluate({"x0": x})["output"] == -1).all()
+
+
+def test_a_log_with_a_wrapped_program_says_who_opens_it(tmp_path):
+    (log := tmp_path / "passes.log").write_text("""
+// -----// IR Dump After LegalizeTF (tosa-legalize-tf) //----- //
+func.func @main(%x: tensor<f32>) -> tensor<f32> {
+  %0 = "tf.XlaCallModule"(%x) {module = "", version = 9 : i64} : (tensor<f32>) -> tensor<f32>
+  return %0 : tensor<f32>
+}""")
+    [finding] = tfviz.load(log).findings
+    assert finding.cause == "wrapped-program" and "tfviz lower" in finding.next_step

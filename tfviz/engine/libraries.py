@@ -28,7 +28,7 @@ SETTINGS = {
     "--xla_disable_hlo_passes=algsimp",
 }
 # TensorFlow and Keras import these if they are installed, for features that a worker never uses.
-_UNUSED = ("pandas", "jax", "matplotlib")
+_UNUSED = ("pandas", "jax", "scipy", "matplotlib")
 
 
 class Libraries(IntEnum):

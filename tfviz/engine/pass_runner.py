@@ -17,6 +17,7 @@ from tensorflow.python.framework.op_def_registry import get as registered_op
 from tfviz.engine.purity import is_wrongly_folded
 from tfviz.ir import blobs
 from tfviz.ir.holding import hold_by_name, release_by_name
+from tfviz.ir.stablehlo import find_artifact
 
 __all__ = ["registered_op"]
 
@@ -45,10 +46,9 @@ def run_pipeline(text: str, pipeline: str, blob_folder: Path | None) -> tuple[bo
 
 def print_bytecode(content: bytes) -> str:
     """Returns MLIR bytecode or a portable artifact as text, with its locations. Raises if it cannot."""
-    text = _pywrap_mlir.ExperimentalRunPassPipeline(content, "stablehlo-legalize-vhlo", True)
-    if text == "// error" or "vhlo." in text:
-        raise ValueError("TensorFlow cannot convert it to its own StableHLO")
-    return str(text)
+    if find_artifact(content[:64]):
+        content = stablehlo.deserialize_portable_artifact_str(content)
+    return str(_pywrap_mlir.ExperimentalRunPassPipeline(content, "", True))
 
 
 def serialize_portable(text: str) -> tuple[bytes, str]:

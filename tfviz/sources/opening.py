@@ -192,7 +192,7 @@ def _from_bytes(content: bytes | bytearray, choices: Choices) -> Source:
         (file := Path(folder, "module")).write_bytes(content)
         if not content or not (binaries.is_binary(bytes(content[:8])) or binaries.holds_artifact(file)):
             raise InputError(
-                "These bytes are neither StableHLO nor TOSA. Write them to a file, and give its path."
+                "Cannot lower these bytes, which are neither StableHLO nor TOSA. Give a file's path."
             )
         export = Export(binaries.platform_of(file))
         binaries.print_as_text(file, file, "The serialized module")
@@ -219,7 +219,7 @@ def _require_own_tensorflow() -> None:
         if "jax" in sys.modules:
             raise InputError(
                 "For a function of JAX, give `jax.jit(function)` with `inputs`, or the result of "
-                f"`jax.export.export`. Any other function needs TensorFlow, which cannot be imported ({error})."
+                f"`jax.export.export`. Any other needs TensorFlow, which cannot be imported ({error})."
             ) from None
         raise InputError(
             f"A live model is traced with your own TensorFlow, which cannot be imported ({error}). "

@@ -11,9 +11,9 @@ def with_wheel(path: Path, span: tuple[int, int], destination: Path) -> None:
 
 
 def with_jaxlib(path: Path, span: tuple[int, int], destination: Path) -> None:
-    # A worker that is also the engine's hides JAX from TensorFlow.
-    if "jax" in sys.modules and sys.modules["jax"] is None:
-        del sys.modules["jax"]
+    # A worker that is also the engine's hides JAX and SciPy from TensorFlow.
+    for name in [name for name, module in sys.modules.items() if module is None]:
+        del sys.modules[name]
     from jax.extend.mlir import deserialize_portable_artifact
     from jax.interpreters.mlir import make_ir_context
 

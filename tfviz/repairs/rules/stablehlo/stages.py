@@ -1,7 +1,6 @@
 """The two places where a StableHLO op can be repaired."""
 
 from collections.abc import Callable
-from functools import wraps
 
 from tfviz.ir import Op
 from tfviz.ir.stablehlo import is_in_formula
@@ -21,7 +20,6 @@ def before_raising(repair: Repair, *defects: Defect, also: Callable[[Op], bool] 
     It takes the ops that have one of the `defects`, and those for which `also` is true.
     """
 
-    @wraps(repair.function)
     def on_some(op: Op, build: Builder) -> object:
         is_static = all(x.tensor and x.tensor.is_static for x in (*op.operands, *op.results))
         # An op in the region of another is repaired with that.
@@ -32,4 +30,7 @@ def before_raising(repair: Repair, *defects: Defect, also: Callable[[Op], bool] 
         )
         return repair.function(op, build) if is_taken else None
 
-    return rule(*repair.ops, name=repair.name, owner=RAISER, mends=defects, stage="source")(on_some)
+    on_some.__doc__ = f"`{repair.name}` before the raising pass, where that may fail or go wrong."
+    return rule(*repair.ops, name=f"{repair.name}-first", owner=RAISER, mends=defects, stage="source")(
+        on_some
+    )
