@@ -13,11 +13,12 @@ from tfviz.compilation.plan import Plan
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
 from tfviz.ir.syntax import without_locations
+from tfviz.pipelines import Pass
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.catalogue import defects
 from tfviz.repairs.definition import CANONICALIZER, Defect
 from tfviz.sources import open_source
-from tfviz.targets import TARGETS
+from tfviz.targets import TARGETS, Target
 from tfviz.targets.legalizers import RAISER, RAISING_PASSES, after_raising, first_legalizing
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Results, Undefined
 from tfviz.targets.runners.xla import XLA
@@ -86,7 +87,7 @@ def module_subjects(cases: list[ModuleCase]) -> list[FunctionUnderTest]:
 
 def known_forms(subject: FunctionUnderTest, target: str) -> list[str]:
     """The miscompiles that are detected, of those that the case's values can show."""
-    passes, has_edges = TARGETS[target].passes_for(parse(subject.text)), subject.case.kinds == EDGE_KINDS
+    passes, has_edges = _passes(TARGETS[target], subject.text), subject.case.kinds == EDGE_KINDS
     entering = Compiler().attempt(subject.text, passes[: first_legalizing(passes)])
     raised = Compiler().attempt(subject.text, passes[: after_raising(passes)])
     known = [
@@ -101,6 +102,10 @@ def known_forms(subject: FunctionUnderTest, target: str) -> list[str]:
     return [
         defect.name for defect, text in seen if isinstance(text, str) and any(map(defect, parse(text).ops))
     ]
+
+
+def _passes(target: Target, text: str) -> tuple[Pass, ...]:
+    return *target.raising_for(parse(text)), *target.passes
 
 
 def _bare(text: str) -> str:
@@ -153,7 +158,7 @@ class Sweep:
 
     def _lower(self, text: str, repair: bool) -> str | Outcome:
         lowered = Compilation(
-            text, Plan(self._target, self._target.passes_for(parse(text)), () if repair else None), Compiler()
+            text, Plan(self._target, _passes(self._target, text), () if repair else None), Compiler()
         ).at_once()
         if reasons := [step.diagnostic for step in lowered.steps if step.diagnostic]:
             return Outcome("not lowered", reasons[0].splitlines()[0])

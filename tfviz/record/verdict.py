@@ -100,11 +100,9 @@ def assess(record: Record) -> Verdict:
     else:
         # The ops that are left may be of any dialect on the way, so each is traced to the source's op.
         entry, stuck = 0, [op for op in leftover_ops if not op.is_constant] or list(leftover_ops)
-        own, is_stuck = (
-            {(op.name, op.origin) for op in parse(record.steps[0].ir).ops},
-            set(stuck).__contains__,
-        )
-        unlowered = [op for op in counted_ops(last, dialects) if is_stuck(op) and (op.name, op.origin) in own]
+        own = {(op.name, op.origin) for op in parse(record.steps[0].ir).ops}
+        counted = set(counted_ops(last, dialects))
+        unlowered = [op for op in stuck if op in counted and (op.name, op.origin) in own]
     entering = counted_ops(parse(record.steps[entry].ir), dialects)
     origins = {op.origin for op in stuck} - {"", *(op.origin for op in unlowered)}
     held = Counter(op.name for op in entering if op.origin in origins) if origins else Counter()

@@ -23,7 +23,7 @@ from tfviz.sources import Program, Source, open_source
 from tfviz.sources.inputs import as_names, as_specs, parse_translate_flags
 from tfviz.targets import DEFAULT, TARGETS, Target, TargetChoice, target_named
 from tfviz.targets.formats.tosa_spelling import is_current
-from tfviz.targets.legalizers import RAISING_PASSES, legalizer_of
+from tfviz.targets.legalizers import legalizer_of
 from tfviz.wording import listed
 
 RepairChoice = bool | str | Repair | Iterable[str | Repair]
@@ -179,8 +179,8 @@ def for_source(job: Job, planned: PlannedJob, source: Source) -> PlannedJob:
 def _with_raising(planned: PlannedJob, program: Program) -> PlannedJob:
     """Returns `planned` with the passes that its target needs for StableHLO, unless the user gave some."""
     asked = planned.plan
-    if asked.target.raiser and "passes" not in planned.arguments:
-        asked = replace(asked, passes=(*RAISING_PASSES, *asked.passes))
+    if "passes" not in planned.arguments:
+        asked = replace(asked, passes=(*asked.target.raising_for(parse(program.ir)), *asked.passes))
     is_symbolic = any(None in (tensor.shape or ()) for tensor in program.inputs)
     if is_symbolic and not asked.target.specification.has_unknown_sizes:
         # No repair can help until the sizes are fixed, and each would say so of every op.

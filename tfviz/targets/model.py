@@ -86,9 +86,9 @@ class Target:
     def passes(self) -> tuple[Pass, ...]:
         return resolve(self.pipeline, ends_in_mlir_opt=self.ends_in_mlir_opt).passes
 
-    def passes_for(self, module: Module) -> tuple[Pass, ...]:
-        """Returns the target's passes, after those that raise StableHLO if `module` needs that."""
-        return (*RAISING_PASSES, *self.passes) if self.raiser and stablehlo.is_in(module) else self.passes
+    def raising_for(self, module: Module) -> tuple[Pass, ...]:
+        """Returns the passes that `module` needs before the target's own. Only StableHLO may need any."""
+        return RAISING_PASSES if self.raiser and stablehlo.is_in(module) else ()
 
     @property
     def parts(self) -> tuple["Owner", ...]:

@@ -28,10 +28,7 @@ _SHORT_LITERAL = 200
 
 
 def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
-    def evaluate(invocation: Invocation, folder: Path | None) -> list[Arrays]:
-        return [Interpreter(invocation.text, folder).run(inputs) for inputs in invocation.calls]
-
-    return as_replies(one_by_one(evaluate, invocations, blob_folder))
+    return as_replies(one_by_one(Interpreter.run_calls, invocations, blob_folder))
 
 
 class Interpreter:
@@ -43,6 +40,10 @@ class Interpreter:
         self._most_rounds = most_rounds
         self._constants: dict[Op, tf.Tensor] = {}
         self._draws = Draws()
+
+    @classmethod
+    def run_calls(cls, invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
+        return [cls(invocation.text, blob_folder).run(inputs) for inputs in invocation.calls]
 
     def run(self, inputs: Arrays) -> Arrays:
         """Returns the results, then each written variable's new value. Variables are given by value."""

@@ -11,14 +11,11 @@ from tfviz.ir.isolation import isolate, results_of_isolated
 from tfviz.ir.model import outside_values
 from tfviz.ir.stablehlo import DIALECTS
 from tfviz.targets.runners import xla_runtime
-from tfviz.targets.runners.model import Arrays, Invocation, Outcomes, as_replies, one_by_one
+from tfviz.targets.runners.model import Invocation, Outcomes, as_replies, one_by_one
 
 
 def evaluate_each(invocations: list[Invocation], blob_folder: Path | None) -> Outcomes:
-    def evaluate(invocation: Invocation, folder: Path | None) -> list[Arrays]:
-        return [_MixedInterpreter(invocation.text, folder).run(inputs) for inputs in invocation.calls]
-
-    return as_replies(one_by_one(evaluate, invocations, blob_folder))
+    return as_replies(one_by_one(_MixedInterpreter.run_calls, invocations, blob_folder))
 
 
 class _MixedInterpreter(Interpreter):
