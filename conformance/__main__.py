@@ -17,7 +17,9 @@ from conformance.sweep import (
     raised_outcomes,
     subjects,
 )
-from conformance.table import RAISED, Column, page, stablehlo_section
+from conformance.table import RAISED, Column, page, stablehlo_section, tflite_section
+from conformance.tflite.cases import all_models
+from conformance.tflite.sweep import sweep_models
 from tfviz import files
 
 _PAGE = Path(__file__).parents[1] / "docs" / "op-support.md"
@@ -26,14 +28,15 @@ _PAGE = Path(__file__).parents[1] / "docs" / "op-support.md"
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
     parser.add_argument(
-        "ops", nargs="*", metavar="OP", help="such as FloorDiv, tf.FloorDiv or stablehlo.gather"
+        "ops", nargs="*", metavar="OP", help="such as FloorDiv, tf.FloorDiv, stablehlo.gather or tfl.softmax"
     )
     chosen = {op if "." in op else f"tf.{op}" for op in parser.parse_args().ops}
     cases, modules = (
         [case for case in listed if not chosen or case.about in chosen]
         for listed in (all_cases(), module_cases())
     )
-    if missing := chosen - {case.about for case in (*cases, *modules)}:
+    models = [case for case in all_models() if not chosen or case.about in chosen]
+    if missing := chosen - {case.about for case in (*cases, *modules, *models)}:
         parser.error(f"there are no cases of {', '.join(sorted(missing))}; {_PAGE.name} lists the ops")
     has_failed = False
     tables = []
@@ -45,8 +48,15 @@ def main() -> int:
             columns += (Column(target, repair, sweep.outcomes(swept, repair)) for repair in (False, True))
         for column in columns:
             has_failed |= _report(swept, column, lists_all=bool(chosen))
+    print(f"Arm's converter: {len(models)} cases", file=sys.stderr)
+    swept_files = sweep_models(models)
+    for swept_file in swept_files:
+        has_failed |= swept_file.is_news
+        if swept_file.is_news or chosen:
+            print(swept_file)
     if not chosen and not has_failed:
-        files.write_text(_PAGE, page(cases, tables[0]) + stablehlo_section(modules, tables[1]))
+        sections = page(cases, tables[0]), stablehlo_section(modules, tables[1]), tflite_section(swept_files)
+        files.write_text(_PAGE, "".join(sections))
     return int(has_failed)
 
 

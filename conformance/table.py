@@ -9,9 +9,12 @@ from typing import get_args
 from conformance.cases import Case
 from conformance.stablehlo.cases import ModuleCase
 from conformance.sweep import Outcome, State, examples_of
+from conformance.tflite.models import NUMBER_FORMATS
+from conformance.tflite.sweep import SweptFile
 from tfviz.engine import versions
 from tfviz.repairs.catalogue import defects
-from tfviz.targets.legalizers import RAISER
+from tfviz.targets.formats.tflite_converter import PACKAGE
+from tfviz.targets.legalizers import RAISER, TFLITE_CONVERTER
 
 _INTRODUCTION = """\
 # Op support
@@ -36,7 +39,7 @@ The cases lean toward awkward forms, so the counts say what to look out for, not
 ## Known miscompiles
 
 Each is found without a check, and `--repair` mends it, except for seeded random numbers that are neither
-uniform nor normal. A miscompile makes the status `wrong`, or `partial`
+uniform nor normal, and for the edge cases of Arm's converter. A miscompile makes the status `wrong`, or `partial`
 where the module is invalid as well. An edge case shows only on NaN, on infinity or at the limits of a type.
 It gets an `edge-case` finding, and leaves the status alone. Its cases are run on such values.
 
@@ -50,6 +53,15 @@ These are {cases} cases of {ops} ops, compared with XLA. Some are what JAX makes
 In the first column only the [raising passes](jax.md#the-way-to-tosa) run, and then TensorFlow's kernels, so
 that no later fault hides one of theirs. There, `invalid` means that `tf-legalize-hlo` fails, and `not run`
 that a kernel refuses the op or its values.
+
+"""
+_TFLITE = """
+## Arm's converter
+
+These are {files} [`.tflite` files](tflite.md) of {ops} ops, with tosa-converter-for-tflite {version}. TFLite's
+converter made each in float, int8 and int16. The uint8 files are int8 files with their levels shifted. A format that
+TFLite cannot make or run for an op is left out. Each file gets the [check](tflite.md#the-check), with its own sets of
+inputs. A cell has the outcomes without repairs and, where those differ, after an arrow the outcomes with repairs.
 
 """
 RAISED = "raised to tf"
@@ -82,7 +94,7 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
             defect.explanation,
         )
         for defect in defects()
-        if examples_of(defect) or defect.owner is RAISER
+        if examples_of(defect) or defect.owner in (RAISER, TFLITE_CONVERTER)
     ]
     return introduction + "\n".join([*lines, "", "## Cases by op", "", *_tables(cases, columns, "##")]) + "\n"
 
@@ -90,6 +102,35 @@ def page(cases: Sequence[Case], columns: Sequence[Column]) -> str:
 def stablehlo_section(cases: Sequence[ModuleCase], columns: Sequence[Column]) -> str:
     introduction = _STABLEHLO.format(cases=len(cases), ops=len({case.about for case in cases}))
     return introduction + "\n".join(_tables(cases, columns, "###")) + "\n"
+
+
+def tflite_section(swept: Sequence[SweptFile]) -> str:
+    def cell(own: Sequence[SweptFile]) -> str:
+        tallies = _tally([file.stock for file in own]), _tally([file.repaired for file in own])
+        return " → ".join(dict.fromkeys(tallies))
+
+    def row(title: str, own: Sequence[SweptFile]) -> str:
+        return _row(
+            title, *(cell([file for file in own if file.number_format == name]) for name in NUMBER_FORMATS)
+        )
+
+    ops = sorted({file.case.about for file in swept})
+    lines = [_row("op", *NUMBER_FORMATS), _row(*["---"] * (len(NUMBER_FORMATS) + 1)), row("**all**", swept)]
+    lines += [row(f"`{op}`", [file for file in swept if file.case.about == op]) for op in ops]
+    lines += [
+        "",
+        "### Files that repairs do not get right",
+        "",
+        _row("case", "format", "outcome"),
+        _row(*["---"] * 3),
+    ]
+    lines += [
+        _row(f"`{file.case}`", file.number_format, file.repaired.state)
+        for file in swept
+        if file.repaired.state != "right"
+    ]
+    introduction = _TFLITE.format(files=len(swept), ops=len(ops), version=versions.installed(PACKAGE))
+    return introduction + "\n".join(lines) + "\n"
 
 
 def _tables(cases: Sequence[Case | ModuleCase], columns: Sequence[Column], level: str) -> list[str]:

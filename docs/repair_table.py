@@ -11,10 +11,12 @@ MOST_OPS = 6
 
 
 def row(repair: Repair) -> str:
-    names = [op.removeprefix("tf.") for op in repair.ops]
+    names = [op.removeprefix("tf.") for op in repair.ops or repair.listed_ops]
     ops = ", ".join(names[:MOST_OPS]) + (f" and {len(names) - MOST_OPS} more" if names[MOST_OPS:] else "")
     served = [name for name, target in TARGETS.items() if repair.serves(target)]
     targets = "all" if len(served) == len(TARGETS) else ", ".join(served) or "backends"
+    if repair.stage in ("tflite", "converted"):
+        targets = "Ethos-U, from `.tflite`" if repair.is_for_backends else "tosa, from `.tflite`"
     summary = " ".join((repair.function.__doc__ or "").partition("\n\n")[0].split())
     return f"| `{repair.name}` | {ops} | {targets} | {summary} |\n"
 

@@ -21,6 +21,7 @@ from tfviz.record.sharing import shareable
 from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Progress, Run
 from tfviz.runner.writing import require_writable
+from tfviz.targets.formats.model import Estimate
 from tfviz.views import summary
 
 if TYPE_CHECKING:
@@ -141,6 +142,14 @@ class Lowering:
     def mac_coverage(self) -> float | None:
         """The share of the multiply-accumulates that stay on the target, or None if it is unknown."""
         return self._run.verdict.mac_coverage
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """For an Ethos-U target, Vela's `sram_bytes`, `flash_bytes`, `dram_bytes` and `cycles`.
+
+        It is None unless Vela takes the whole model, with its real weights.
+        """
+        return self._record.estimate
 
     @property
     def crossings(self) -> int | None:

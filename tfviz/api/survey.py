@@ -43,6 +43,7 @@ class Survey:
         """Returns a row for each model and target."""
         frame = pandas().DataFrame(tables.model_rows(self.record, Path.cwd()))
         types = {"max_error": "float64", "mac_coverage": "float64", "crossings": "Int64"}
+        types |= dict.fromkeys(tables.ESTIMATE_COLUMNS, "Int64")
         return frame.astype(
             {name: types[own] for name in frame if (own := str(name).removeprefix("stock_")) in types}
         )

@@ -109,7 +109,28 @@ def method(check: Check, record: Record) -> str:
         if function.symbol:
             sentences.append(f"For @{function.symbol}:")
         sentences += [*_describe_inputs(function, check.seed), *_describe_coverage(function)]
-    return " ".join(sentences)
+    return " ".join([*_describe_amplified(check), *sentences])
+
+
+def _describe_amplified(check: Check) -> Iterator[str]:
+    """Says which outputs of a quantized model are off by more than a step, and why that is a match."""
+    amplified = [output for output in check.outputs if output.is_amplified and output.max_error is not None]
+    own = check.functions[0].largest_op_steps
+    if amplified and own is not None:
+        errors = (
+            f"{code(output.name)} by up to {_amount(output.max_error or 0, output.counts_steps)}"
+            for output in amplified
+        )
+        yield f"These outputs differ from TFLite's: {some(errors, _MOST_INPUTS_LISTED)}."
+        nearer = ", or it is nearer the exact answer than TFLite" if own > 1 else ""
+        yield (
+            f"That is rounding, which later ops amplify: on TFLite's own operands, each op is within its "
+            f"tolerance{nearer}. The largest such error is {_amount(own, True)}."
+        )
+
+
+def _amount(error: float, counts_steps: bool) -> str:
+    return counted(round(error), "step") if counts_steps else f"{error:.2g}"
 
 
 def _describe_inputs(function: FunctionCheck, seed: int | None) -> Iterator[str]:
@@ -135,7 +156,9 @@ def _describe_coverage(function: FunctionCheck) -> Iterator[str]:
         yield "Only the outputs were compared."
     elif function.inner_total:
         yield f"Values compared inside the model: {function.inner_compared:,} of {function.inner_total:,}."
-    if function.is_amplified:
+    if function.has_state:
+        yield "The model keeps state, so the sets were run as successive calls."
+    if function.is_amplified and function.largest_op_steps is None:
         yield "Outputs differ by more than the tolerance, but only by rounding that the model amplifies."
     if function.nan_outputs:
         yield f"The source gave NaN for {counted(function.nan_outputs, 'output value')}."

@@ -121,7 +121,9 @@ class _Checker:
     def _baseline(
         self, function: FunctionUnderTest, lowered: str, shown: Judgement, judgements: list[Judgement]
     ) -> Baseline:
-        ordered = [shown, *(judgement for judgement in judgements if judgement is not shown)]
+        # Other modules are run on each set afresh, without the state of earlier calls.
+        fresh = [judgement for judgement in judgements if not judgement.trial.earlier]
+        ordered = sorted(fresh, key=lambda judgement: judgement is not shown)
         return Baseline(
             [judgement.trial.inputs for judgement in ordered],
             [judgement.trial.trace.outputs for judgement in ordered],
@@ -165,7 +167,11 @@ class _Checker:
 
 def _worst_ordinary(judgements: list[Judgement]) -> list[OutputCheck]:
     """Returns each output's largest error on the ordinary inputs. On large ones it would say little."""
-    ordinary = [found.outputs for found in judgements if found.trial.kind == judgements[0].trial.kind]
+    # Steps mean the same on any inputs.
+    has_steps = all(output.counts_steps for output in judgements[0].outputs)
+    ordinary = [
+        found.outputs for found in judgements if has_steps or found.trial.kind == judgements[0].trial.kind
+    ]
     return [max(checks, key=lambda check: check.max_error or 0) for checks in zip(*ordinary, strict=True)]
 
 

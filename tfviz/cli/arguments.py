@@ -20,7 +20,10 @@ _TRANSLATE_FLAGS = {
 }
 # Their values may start with a dash: `--passes --cse`, `--tf-input-shapes -1,4`.
 _TAKE_ANY_VALUE = ("--passes", "--then", "--tf-input-shapes")
-_TARGETS = f"{', '.join(TARGETS)} or a backend's .toml file (default: {DEFAULT})"
+_TARGETS = (
+    f"{', '.join(TARGETS)}, an Ethos-U NPU such as ethos-u55-128, "
+    f"or a backend's .toml file (default: {DEFAULT})"
+)
 _EXAMPLES = """examples:
   tfviz lower google-bert/bert-base-cased --to tosa --input input_ids=3,5
   tfviz lower model.pb --repair --check -o model.tosa

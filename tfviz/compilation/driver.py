@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import lru_cache, partial
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from tfviz import repairs
 from tfviz.compilation import folding
+from tfviz.compilation.converting import troubled_origins
 from tfviz.compilation.plan import Folding, Plan, PlannedStep, Repairs, Validating
 from tfviz.compilation.stepping import Stepper
 from tfviz.engine import tools
@@ -18,11 +20,12 @@ from tfviz.ir.identity import stamped, unstamped
 from tfviz.pipelines import Pass
 from tfviz.progress import Progress
 from tfviz.record.model import Declined, Record, SetAside, StepRecord
-from tfviz.repairs.definition import Stage
+from tfviz.repairs.definition import Repair, Stage
+from tfviz.repairs.route import ConverterRoute, LoweredAlone
 from tfviz.sources.program import Converter
 from tfviz.targets.formats.model import Rejecter, Rejection, Validation
 from tfviz.targets.lacking import with_backend
-from tfviz.targets.model import Respelling
+from tfviz.targets.model import Respelling, Target
 
 
 def no_progress(what: str, done: int, total: int) -> None:
@@ -129,7 +132,7 @@ class Compilation:
         if validation and converter and (opaque := converter.opaque_ops(parse(text))):
             refused = {rejection.op: rejection for rejection in (*validation.rejections, *opaque)}
             validation = replace(validation, rejections=tuple(refused.values()), profiles=(), extensions=())
-        self.validation = with_backend(target, text, validation)
+        self.validation = with_backend(target, text, validation, folder=self._compiler.blobs)
         self._forget_harmless_declines()
 
     def _forget_harmless_declines(self) -> None:
@@ -141,7 +144,10 @@ class Compilation:
             and not is_refused
             and not any(map(target.why_illegal, parse(self._stepper.text).ops))
         ):
-            harmful = {op for defect in repairs.defects() if defect.concerns(target) for op in defect.ops}
+            known = (
+                defect for defect in repairs.defects() if self._plan.converter or defect.concerns(target)
+            )
+            harmful = {op for defect in known for op in defect.ops}
             kept = {"", *harmful, *target.specification.private_calls}
             own = {repair.name for repair in self._plan.own_repairs or () if not repair.is_lossy}
             self.declined = [entry for entry in self.declined if entry.op in kept or entry.repair in own]
@@ -168,12 +174,34 @@ class Compilation:
             return
         text, withheld = self._stepper.text, {declined.repair for declined in self._plan.withheld}
         repaired = repairs.apply(
-            stage, text, self._plan.repair_target, self._compiler, own, self._keeps_identities, withheld
+            *(stage, text, self._plan.repair_target, self._compiler, own, self._keeps_identities, withheld),
+            route=self._route(own),
         )
         self._stepper.add_own(repaired.steps)
         if stage == "main":
             self.unrepaired, self.repaired = text, self._stepper.text
         self.declined += repaired.declined
+
+    def _route(self, own: tuple[Repair, ...]) -> ConverterRoute | None:
+        target, converter = self._plan.repair_target, self._plan.converter
+        if converter is None:
+            return None
+        *_, entering = takewhile(lambda step: step.kind != "pass", self.steps)
+        troubles, lower = partial(troubled_origins, converter, target), partial(_lowered_alone, target, own)
+        return ConverterRoute(converter.edit, troubles, lower, own, entering.ir)
+
+
+@lru_cache(maxsize=256)
+def _lowered_alone(target: Target, own: tuple[Repair, ...], text: str) -> LoweredAlone:
+    """Takes a small `tf` module through the target's passes and all repairs, for `ConverterRoute.lower`."""
+    plain = target.without_compiler()
+    done = Compilation(text, Plan(plain, plain.passes, own), Compiler()).at_once()
+    last = done.steps[-1]
+    is_legal = last.outcome != "failed" and not any(map(plain.why_illegal, parse(last.ir).ops))
+    if is_legal and not done.rejections("validator"):
+        return LoweredAlone(last.ir, suits_backend=not done.rejections("backend"))
+    reasons = [declined.reason for declined in done.declined] or ["TensorFlow's own op does not lower either"]
+    return LoweredAlone(obstacle=reasons[0])
 
 
 def _title(step: PlannedStep) -> str:

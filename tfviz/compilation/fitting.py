@@ -21,7 +21,9 @@ def fitted(plan: Plan, done: Compilation) -> Plan:
 
     A repair is withheld only where no other op is then left, refused or miscompiled for ordinary numbers.
     """
-    if plan.own_repairs is None or not done.rejections("backend"):
+    # Each trial would cost an NPU's compiler a run for every layer.
+    is_compiled = plan.target.without_compiler() is not plan.target
+    if plan.own_repairs is None or is_compiled or not done.rejections("backend"):
         return plan
     best = _Candidate(plan, done)
     for name in best.avoidable_ops():
@@ -47,7 +49,7 @@ def _optional_repairs() -> dict[str, Repair]:
     return {
         repair.name: repair
         for repair in repairs.built_in()
-        if repair.stage != "early" and not repair.is_lossy
+        if repair.stage not in ("early", "tflite", "converted") and not repair.is_lossy
     }
 
 

@@ -87,7 +87,8 @@ class Plan:
         """Returns every step, in the order in which they run."""
         if self.converter:
             respelling = [self.late_respelling] if self.late_respelling and self.appended else []
-            return [self.converter, Validating(), *respelling, *self.appended]
+            own: list[PlannedStep] = [Repairs("tflite"), self.converter, Repairs("converted"), Validating()]
+            return [*own, *respelling, *self.appended]
         missing = self.first_missing
         passes = self.passes[: self.passes.index(missing)] if missing else self.passes
         # Repairs need TensorFlow to read the module, which it cannot once mlir-opt has had it.

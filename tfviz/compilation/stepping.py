@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 
+from tfviz.compilation.converting import convert_around_culprits
 from tfviz.compilation.culprits import Recovery, keep_going
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
@@ -144,13 +145,15 @@ class Stepper:
     def convert(self, converter: Converter) -> None:
         started, step = time.perf_counter(), Pass(converter.name, tool=converter.name)
         try:
-            text = converter.convert(self._compiler.blobs)
+            text, set_aside = convert_around_culprits(converter, self.text, self._compiler.blobs)
         except PassFailure as failure:
             self.fail(step, failure, time.perf_counter() - started)
             self.steps[-1] = replace(self.steps[-1], spec="")
             return
         seconds = time.perf_counter() - started
-        self.add_own([StepRecord(step.name, "pass", "changed", text, tool=step.tool, seconds=seconds)])
+        done = StepRecord(step.name, "pass", "changed", text, tool=step.tool, seconds=seconds)
+        diagnostic = set_aside[0].diagnostic if set_aside else ""
+        self.add_own([replace(done, diagnostic=diagnostic, set_aside=set_aside)])
 
     def fail(self, pass_: Pass, failure: PassFailure, seconds: float | None = None) -> None:
         step = StepRecord(pass_.name, "pass", "failed", self.text, pass_.spec, pass_.tool, seconds)

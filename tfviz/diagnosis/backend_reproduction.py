@@ -15,7 +15,7 @@ from tfviz.targets import Target
 from tfviz.targets.formats.model import Description, Validation, returned_inputs
 from tfviz.targets.lacking import with_backend
 
-_NOT_KEYS = ("has_rule", "file")
+_NOT_KEYS = ("has_rule", "file", "accelerator")
 
 
 def backend_reproducer(diagnosis: Diagnosis, op: Op, fault: str) -> str:
@@ -40,7 +40,9 @@ def backend_reproducer(diagnosis: Diagnosis, op: Op, fault: str) -> str:
     module = shareable_module(diagnosis, with_stand_ins(text), shows)
     if not shows(module.text):
         return ""
-    if target.rule is None or shows(module.text, replace(target, rule=None)):
+    if accelerator := target.backend.accelerator:
+        comments = [f"RUN: tfviz lower %s --to {accelerator} --passes=''"]
+    elif target.rule is None or shows(module.text, replace(target, rule=None)):
         comments = [
             "RUN: sed -n 's|^// BACKEND: ||p' %s > reproducer.toml",
             "RUN: tfviz lower %s --to reproducer.toml --passes=''",

@@ -3,6 +3,8 @@
 import os
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,26 +55,32 @@ def print_bytecode(content: bytes) -> str:
 
 def serialize_portable(text: str) -> tuple[bytes, str]:
     """Returns StableHLO's portable artifact and "", or no bytes and the reason for the failure."""
-    # The serializer gives its reason on standard error alone.
+    with standard_error() as logged:
+        try:
+            return stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version()), ""
+        except ValueError as error:
+            said = logged().partition("error: ")[2] or str(error)
+            return b"", said.partition("\n")[0].strip().rstrip(".")
+
+
+@contextmanager
+def standard_error() -> Iterator[Callable[[], str]]:
+    """Yields a function that returns what was written to standard error, where C++ gives its reasons."""
     with tempfile.TemporaryFile() as log:
         saved = os.dup(2)
         os.dup2(log.fileno(), 2)
         try:
-            return stablehlo.serialize_portable_artifact_str(text, stablehlo.get_current_version()), ""
-        except ValueError as error:
-            log.seek(0)
-            said = log.read().decode(errors="replace").partition("error: ")[2] or str(error)
-            return b"", said.partition("\n")[0].strip().rstrip(".")
+            yield lambda: os.pread(log.fileno(), os.fstat(log.fileno()).st_size, 0).decode(errors="replace")
         finally:
             os.dup2(saved, 2)
             os.close(saved)
 
 
-def read_tflite(content: bytes) -> Any:
-    """Returns a `.tflite` model as Python objects with the fields of TFLite's schema."""
-    from tensorflow.lite.tools import flatbuffer_utils
+def tflite_schema() -> Any:
+    """Returns the module with the classes and the enums of TFLite's schema."""
+    from tensorflow.lite.python import schema_py_generated
 
-    return flatbuffer_utils.read_model_from_bytearray(content)
+    return schema_py_generated
 
 
 def write_tflite(model: Any) -> bytes:

@@ -42,6 +42,11 @@ def require() -> PythonInterpreter:
     return find() or installation.install()
 
 
+def host_of(package: str) -> PythonInterpreter:
+    """Returns the interpreter whose copy of an optional package is used: the user's own, or the engine."""
+    return require() if not OWN.version(package) and is_at_hand() else OWN
+
+
 def is_at_hand() -> bool:
     """Whether the engine can be used without installing anything or correcting a setting."""
     return not obstacle()

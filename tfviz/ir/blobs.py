@@ -30,6 +30,7 @@ _CUSTOM_WEIGHT = re.compile(r'stablehlo\.constant (?:\{[^{}]*\} )?dense<("blob:\
 _PLACEHOLDER = re.compile(
     r'"tf\.Placeholder"\(\) \{[^{}]*tfviz\.weight = ("blob:\w+") : ' + _TYPE + r"[^{}]*\}"
 )
+_ELIDED = re.compile(r"dense_resource<\w*elided\w*> : " + _TYPE)
 _AS_RESOURCE = re.compile(r"dense_resource<blob_([0-9a-f]{40})>")
 # Weights become the first of these constants whose dialect the module uses.
 _CONSTANTS = ("tosa.const", "stablehlo.constant", "mhlo.constant")
@@ -152,6 +153,15 @@ def as_zeros(text: str) -> str:
 
 def elide(text: str) -> str:
     return _BLOB.sub("dense_resource<__elided__>", text)
+
+
+def has_elided(text: str) -> bool:
+    return _ELIDED.search(text) is not None
+
+
+def elided_as_zeros(text: str) -> str:
+    """Does as `as_zeros` for the constants whose data is left out."""
+    return _ELIDED.sub(lambda match: filled(0, type) if (type := tensor_type(match[1])) else match[0], text)
 
 
 def replace_large(text: str, new: Callable[[TensorType, np.ndarray | None], str]) -> str:

@@ -122,6 +122,7 @@ class ModuleBuilder(InsertPoint):
         super().__init__(f"%value{number}" for number in count())
         self._versions = versions
         self._functions: list[str] = []
+        self._declarations: list[str] = []
 
     def argument(self, type: object) -> Value:
         value = super().argument(type)
@@ -131,12 +132,16 @@ class ModuleBuilder(InsertPoint):
     def add_function(self, function: Op) -> None:
         self._functions.append(function.source)
 
+    def declare(self, op: Op) -> None:
+        """Copies an op that has to stand before the functions, such as a variable."""
+        self._declarations.append(op.source)
+
     def text(self, results: Sequence[Value]) -> str:
         returned = f"return {', '.join(value.name for value in results)} : {_types(results)}"
         header = f"func.func @main({_parameters(self.arguments)}) -> ({_types(results)}) {{"
         main = "\n    ".join([header, *self.lines(lambda value: value.name), returned.removesuffix("  : ")])
         opening = f"module attributes {{tf.versions = {self._versions}}} {{"
-        return "\n  ".join([opening, main, "}", *self._functions]) + "\n}\n"
+        return "\n  ".join([opening, *self._declarations, main, "}", *self._functions]) + "\n}\n"
 
 
 def define(stem: str, types: Sequence[object], block: Block) -> tuple[str, list[Value]]:

@@ -9,7 +9,7 @@ from tfviz.ir.syntax import unquote
 
 CALLS = ("func.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
 BRANCHES = ("tf.If", "tf.IfRegion", "tf.Case", "tf.CaseRegion", "tosa.cond_if")
-LOOPS = ("tf.While", "tf.WhileRegion", "tosa.while_loop", "stablehlo.while")
+LOOPS = ("tf.While", "tf.WhileRegion", "tfl.while", "tosa.while_loop", "stablehlo.while")
 WRAPPERS = ("tf_executor.graph", "tf_executor.island", "tf_device.cluster", "tf_device.launch")
 SHAPE_READERS = ("tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank")
 IDENTITIES = ("tf.Identity", "tf.IdentityN", "tf.StopGradient", "tosa.identity", "tensor.cast")

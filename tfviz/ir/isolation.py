@@ -6,6 +6,7 @@ from tfviz.ir.building import VERSIONS, ModuleBuilder
 from tfviz.ir.model import Module, Op, Value, outside_values
 from tfviz.ir.parser import parse
 from tfviz.ir.syntax import VALUE_USE
+from tfviz.ir.variables import declarations, variable_of
 
 
 def isolate(ops: Sequence[Op], returns: bool = True) -> str:
@@ -27,6 +28,9 @@ def isolate(ops: Sequence[Op], returns: bool = True) -> str:
     inside = {nested for op in ops for nested in op.walk()}
     for function in called(module, inside):
         builder.add_function(function)
+    for name in dict.fromkeys(filter(None, map(variable_of, inside))):
+        if declared := declarations(module).get(name):
+            builder.declare(declared)
     returned = [mapping[value] for value in results_of_isolated(ops)]
     return module.aliases.expand(builder.text(returned if returns else []))
 

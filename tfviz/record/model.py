@@ -8,7 +8,7 @@ from typing import Literal
 from tfviz.errors import FailureKind
 from tfviz.ir.identity import Ancestry
 from tfviz.ir.types import Shape
-from tfviz.targets.formats.model import Description, Validation
+from tfviz.targets.formats.model import Description, Estimate, Validation
 
 Status = Literal["complete", "wrong", "partial", "failed"]
 StepKind = Literal["import", "pass", "repair", "tfviz"]
@@ -183,6 +183,10 @@ class OutputCheck:
     """The largest absolute difference; None where there is no number, as for NaN or a wrong shape."""
     tolerance: float
     problem: str = ""
+    counts_steps: bool = False
+    """Whether `max_error` and `tolerance` count the steps of a quantized value."""
+    is_amplified: bool = False
+    """Whether it is outside the tolerance, but only by rounding that the model amplifies."""
 
 
 @dataclass(frozen=True)
@@ -246,6 +250,10 @@ class FunctionCheck:
     untaken_branches: tuple[Unexercised, ...] | None = None
     idle_ops: tuple[Unexercised, ...] | None = None
     """The compared ops that gave only zeros or NaN."""
+    has_state: bool = False
+    """Whether the model keeps state, so that the sets of inputs were run as successive calls."""
+    largest_op_steps: float | None = None
+    """For a quantized model, the most steps by which an op is off on the reference's own operands."""
 
 
 @dataclass(frozen=True)
@@ -338,6 +346,10 @@ class Record:
     seconds: float | None = None
     has_target: bool = True
     """False for a log that reaches no known target. `target` is then only the nearest, and judges no op."""
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.validation.estimate if self.validation else None
 
     @property
     def destination(self) -> str:

@@ -24,20 +24,23 @@ def tosa_values(source: Module, lowered: Module) -> dict[Value, Value]:
     return found
 
 
-def calibrated_range(quantizer: Op) -> tuple[float, float]:
-    """Returns the range of floats that the levels of a `tfl.quantize` span."""
-    result = quantizer.results[0]
-    assert result.tensor is not None and result.quantization is not None
-    levels, own = np.iinfo(str(result.tensor.stored.dtype)), result.quantization
-    return own.scales[0] * (levels.min - own.zero_points[0]), own.scales[0] * (
-        levels.max - own.zero_points[0]
-    )
+def calibrated_range(value: Value) -> tuple[float, float]:
+    """Returns the range of floats that the levels of a quantized value span."""
+    assert value.tensor is not None and value.quantization is not None
+    levels, own = np.iinfo(str(value.tensor.stored.dtype)), value.quantization
+    scale, zero_point = own.scales[0], own.zero_points[0]
+    return scale * (levels.min - zero_point), scale * (levels.max - zero_point)
 
 
 def is_hybrid(op: Op) -> bool:
     """Returns whether `op` has quantized weights and float values, as after dynamic quantization."""
-    is_tflite_product = op.dialect == "tfl" and is_product(op)
+    is_tflite_product = op.dialect == "tfl" and (is_product(op) or is_recurrent(op))
     return is_tflite_product and op.results[0].is_float and any(x.quantization for x in op.operands)
+
+
+def is_recurrent(op: Op) -> bool:
+    """Returns whether `op` is a fused recurrent layer, which keeps a state from one call to the next."""
+    return op.dialect == "tfl" and op.name.endswith(("lstm", "rnn", "svdf"))
 
 
 def _users(value: Value) -> set[tuple[str, ...]]:
@@ -48,6 +51,7 @@ def _is_stored_as(old: Value, new: Value) -> bool:
     if old.tensor is None or new.tensor is None or not new.tensor.is_static:
         return False
     sizes = zip(old.shape or (), new.sizes, strict=False)
-    # The converter computes with signed integers, and moves an unsigned one's zero point.
-    is_typed = old.tensor.stored.element.removeprefix("u") == new.element
+    # The converter computes with signed integers, and moves an unsigned one's zero point. A repair narrows.
+    stored = old.tensor.stored.element
+    is_typed = stored.removeprefix("u") == new.element or (stored, new.element) == ("i64", "i32")
     return is_typed and old.tensor.rank == new.tensor.rank and all(a in (None, b) for a, b in sizes)

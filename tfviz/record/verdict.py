@@ -182,6 +182,7 @@ def as_json(record: Record) -> dict[str, Any]:
         "validator": record.validation and record.validation.validator,
         "profiles": list(record.validation.profiles if record.validation else ()),
         "extensions": list(record.validation.extensions if record.validation else ()),
+        "estimate": asdict(record.estimate) if record.estimate else None,
         "inputs": [asdict(tensor) for tensor in record.inputs],
         "outputs": [asdict(tensor) for tensor in record.outputs],
         "steps": [asdict(StepSummary.of(step)) for step in record.steps],

@@ -8,8 +8,9 @@ from functools import cache
 from tfviz.engine.definitions import registered_ops
 from tfviz.errors import InputError, nearest
 from tfviz.ir import parse
-from tfviz.repairs import converter_defects, rules
+from tfviz.repairs import rules
 from tfviz.repairs.definition import Defect, Repair
+from tfviz.repairs.rules.tflite import defects as converter_defects
 
 
 @cache
@@ -23,7 +24,7 @@ def built_in() -> tuple[Repair, ...]:
 
 
 def defects() -> list[Defect]:
-    """Returns every known defect: those that a repair mends, and those of Arm's converter."""
+    """Returns every known defect: those that a repair mends, and the edge cases of Arm's converter."""
     mended = (defect for repair in built_in() for defect in repair.mends)
     of_converter = (member for member in vars(converter_defects).values() if isinstance(member, Defect))
     return list(dict.fromkeys([*mended, *of_converter]))

@@ -18,9 +18,11 @@ from tfviz.repairs.builder import Builder
 from tfviz.targets import TARGETS, Backend, Owner, Target, TargetChoice, target_named
 from tfviz.targets.legalizers import Legalizer
 
-Stage = Literal["source", "early", "main", "late"]
+Stage = Literal["source", "early", "main", "late", "tflite", "converted"]
 """When a repair runs: on StableHLO before it is raised, on the first `tf` module, before legalization, or
-on the final module."""
+on the final module. For a `.tflite` file, it runs before or after Arm's converter."""
+LATE_STAGES: tuple[Stage, ...] = ("late", "converted")
+"""The stages that follow legalization."""
 OpRewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 
 
@@ -55,8 +57,9 @@ class ModelExample:
     """Takes the `tensorflow` module and a tensor for each input. It converts to the defect's first op."""
     inputs: tuple[np.ndarray, ...]
     """Values on which the result is wrong."""
-    is_quantized: bool = False
-    """Whether the model is converted to int8. The inputs then give only their shapes."""
+    number_format: Literal["float", "mixed", "int8", "int16"] = "float"
+    """What the model is converted to. `mixed` is int8 with float inputs and outputs. With integer inputs,
+    `inputs` give only their shapes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +105,8 @@ class Repair:
     """Whether the repair has something to do only where a backend lacks an op."""
     targets: tuple[str, ...] = ()
     """The repair applies to the targets and backends of these names, or to all if there is none."""
+    listed_ops: tuple[str, ...] = ()
+    """The ops that the manual lists for a repair that is called on the whole module."""
 
     def serves(self, target: Target) -> bool:
         if self.is_for_backends and target.backend is None and target.rule is None:
@@ -173,7 +178,12 @@ def _require_seen(op: str, stage: Stage) -> None:
         raise InputError(f"A repair never sees {op}. Name the op as the explorer shows it, such as tf.AddV2.")
     if stage == "source" and dialect in stablehlo.DIALECTS:
         return
-    if dialect not in _BEFORE_LEGALIZING and (stage != "late" or dialect == "tfl"):
+    if dialect == "tfl":
+        raise InputError(
+            f"A repair never sees {op}. Write it for the `tf` op that {op} equals: it then also runs "
+            "where tfviz lowers an op of a .tflite file as that op."
+        )
+    if dialect not in _BEFORE_LEGALIZING and stage != "late":
         sources = {
             made: tf for target in TARGETS.values() for tf, made in target.specification.counterparts.items()
         }
@@ -193,11 +203,12 @@ def rule(
     tidy: str = "",
     is_lossy: bool = False,
     is_for_backends: bool = False,
+    is_on_module: bool = False,
 ) -> Callable[[Callable[..., Any]], Repair]:
     """Makes a built-in repair of a function.
 
     With `ops`, the function is as for `repair`. With `mends` alone, it is called on just the ops that have
-    those defects. With neither, it takes a `Patch` and returns how many ops it rewrote.
+    those defects. With neither, or `is_on_module`, it takes a `Patch` and returns how many ops it rewrote.
     """
     if stage not in get_args(Stage):
         raise unknown("stage", stage, get_args(Stage))
@@ -206,6 +217,7 @@ def rule(
     owners = owner if isinstance(owner, list) else [owner] if owner else []
     owners = owners or (culprits if not ops and len(culprits) == len(mends) else [])
     called_on = ops or tuple(dict.fromkeys(op for defect in mends for op in defect.ops))
+    called_on = () if is_on_module else called_on
 
     def decorate(function: Callable[..., Any]) -> Repair:
         @wraps(function)
@@ -218,7 +230,7 @@ def rule(
 
         return Repair(
             name or function.__name__.strip("_").replace("_", "-"),
-            on_defects if mends and not ops else function,
+            on_defects if called_on and not ops else function,
             called_on,
             tuple(owners),
             mends,

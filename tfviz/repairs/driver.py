@@ -16,6 +16,7 @@ from tfviz.repairs.builder import Builder, Decline, NotConstant
 from tfviz.repairs.catalogue import built_in
 from tfviz.repairs.definition import Order, Repair, Stage
 from tfviz.repairs.patch import Patch
+from tfviz.repairs.route import ConverterRoute
 from tfviz.targets import Target
 
 # A repair that keeps undoing itself or another must still end.
@@ -37,10 +38,11 @@ def apply(
     extra: Sequence[Repair] = (),
     keeps_identities: bool = False,
     withheld: Collection[str] = (),
+    route: ConverterRoute | None = None,
 ) -> Repaired:
     """Run the `extra` and the built-in repairs of one stage on `text`, to a fixed point.
 
-    The built-in repairs that are named in `withheld` do not run.
+    The built-in repairs that are named in `withheld` do not run. Those of a `.tflite` file need `route`.
     """
     offered = [replace(repair, order=Order.USER) for repair in extra if not repair.is_lossy]
     allowed = (repair for repair in built_in() if repair.name not in withheld)
@@ -49,7 +51,7 @@ def apply(
     pending = sorted(active, key=lambda repair: repair.order)
     module = parse(stamped(text) if keeps_identities else text)
     present = module.counts()
-    new_patch = partial(Patch, target=target, compiler=compiler, unrepaired=module)
+    new_patch = partial(Patch, target=target, compiler=compiler, unrepaired=module, route=route)
     steps: list[StepRecord] = []
     firings: Counter[Repair] = Counter()
     declined: dict[Repair, list[Declined]] = {}
@@ -161,8 +163,8 @@ def _verified(repair: Repair, patch: Patch) -> str:
     """Returns the patch's text, after the compiler has verified it if the compiler can read it."""
     text = patch.text()
     is_late = repair.stage == "late"
-    if "tosa" in (parse(text) if is_late else patch.module).dialect_counts():
-        # TensorFlow cannot read the TOSA that it writes. The validator judges it at the end.
+    if patch.route or "tosa" in (parse(text) if is_late else patch.module).dialect_counts():
+        # TensorFlow cannot read the TOSA that it writes, nor `tfl` ops. The validator judges it at the end.
         return text
     # cse drops the operands that a rewritten op leaves unused, and merges the builder's constants.
     tidy = repair.tidy or ("cse" if repair.stage in ("source", "main") and repair.ops else "")

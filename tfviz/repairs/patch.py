@@ -7,6 +7,7 @@ from tfviz.ir import Module, Op, Value, blobs
 from tfviz.ir.rewriter import Rewriter
 from tfviz.pipelines import parse_passes
 from tfviz.repairs.builder import Builder
+from tfviz.repairs.route import ConverterRoute
 from tfviz.targets import Target
 
 
@@ -16,8 +17,16 @@ class Patch:
     Edit through `rewriter` or `before(op)`, or give a whole new text to `rewrite_as`.
     """
 
-    def __init__(self, module: Module, target: Target, compiler: Compiler, unrepaired: Module) -> None:
+    def __init__(
+        self,
+        module: Module,
+        target: Target,
+        compiler: Compiler,
+        unrepaired: Module,
+        route: ConverterRoute | None = None,
+    ) -> None:
         self.module = module
+        self.route = route
         self.unrepaired = unrepaired
         """The module as it was before any repair of this stage."""
         self.target = target
@@ -35,7 +44,7 @@ class Patch:
 
     def on(self, module: Module) -> "Patch":
         """Returns a new, empty patch of `module`, to try edits on or to continue from an earlier result."""
-        return Patch(module, self.target, self._compiler, self.unrepaired)
+        return Patch(module, self.target, self._compiler, self.unrepaired, self.route)
 
     def decline(self, op: Op, reason: str) -> None:
         """Tell the user why `op` stays as it is."""

@@ -22,6 +22,7 @@ from tfviz.repairs.definition import Stage
 from tfviz.sources import Program, Source, open_source
 from tfviz.sources.inputs import as_names, as_specs, parse_translate_flags
 from tfviz.targets import DEFAULT, TARGETS, Target, TargetChoice, target_named
+from tfviz.targets.formats import vela
 from tfviz.targets.formats.tosa_spelling import is_current
 from tfviz.targets.legalizers import legalizer_of
 from tfviz.wording import listed
@@ -29,9 +30,6 @@ from tfviz.wording import listed
 RepairChoice = bool | str | Repair | Iterable[str | Repair]
 TOOL_SETTING = "TFVIZ_TF_OPT"
 
-_NO_REPAIRS = (
-    "No repair was applied: repairs rewrite `tf` ops, and Arm's converter reads the .tflite file itself."
-)
 _SIGNLESS = "TOSA has no unsigned types, so a written module takes and gives the same bits as signless ones."
 
 
@@ -87,6 +85,8 @@ def with_pasted_command(job: Job) -> Job:
 def plan(job: Job) -> PlannedJob:
     """Checks the job's target, passes and repairs, before the long work of loading its source."""
     target = target_named(job.target)
+    if target.backend and target.backend.accelerator:
+        vela.require(target.backend.accelerator)
     limits.pass_seconds()
     tool = os.fspath(job.tool or os.environ.get(TOOL_SETTING, ""))
     if tool and tools.find(tool) is None:
@@ -151,14 +151,10 @@ def for_source(job: Job, planned: PlannedJob, source: Source) -> PlannedJob:
     program, asked = source.program, planned.plan
     if source.converter:
         _refuse_beside_converter(job, asked, program.name)
-        notes = [_NO_REPAIRS] if asked.own_repairs is not None else []
-        if any(tensor.dtype.startswith("uint") for tensor in (*program.inputs, *program.outputs)):
-            notes.append(_SIGNLESS)
-        arguments = {
-            key: text for key, text in planned.arguments.items() if key not in ("repair-with", "tool")
-        }
-        converting = replace(asked, passes=(), own_repairs=None, converter=source.converter)
-        return PlannedJob(converting, arguments, tuple(notes))
+        has_unsigned = any(tensor.dtype.startswith("uint") for tensor in (*program.inputs, *program.outputs))
+        arguments = {key: text for key, text in planned.arguments.items() if key != "tool"}
+        converting = replace(asked, passes=(), converter=source.converter)
+        return PlannedJob(converting, arguments, (_SIGNLESS,) if has_unsigned else ())
     module = parse(program.ir)
     if "tfl" in module.dialect_counts() and not planned.arguments.keys() & {"passes", "tool"}:
         raise InputError(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tfviz.compilation.driver import Compilation
 from tfviz.compilation.fitting import fitted
 from tfviz.compilation.plan import Plan
-from tfviz.diagnosis import diagnose, explain_failed_pass
+from tfviz.diagnosis import diagnose, explain_failed_pass, with_repair_advice
 from tfviz.engine import versions
 from tfviz.engine.compiler import Compiler
 from tfviz.progress import Progress
@@ -17,6 +17,7 @@ from tfviz.runner.job import Job, PlannedJob
 from tfviz.runner.signature import signature
 from tfviz.sources import Source
 from tfviz.sources.recognition import is_named
+from tfviz.targets.formats import vela
 from tfviz.version import __version__
 
 
@@ -52,6 +53,8 @@ def lowered_at_once(job: Job, source: Source, planned: PlannedJob) -> tuple[Reco
 
 def _findings(record: Record, plan: Plan) -> tuple[Finding, ...]:
     findings = diagnose(record.for_target(), Compiler(), plan.target)
+    if plan.converter and plan.own_repairs is None:
+        findings = with_repair_advice(findings, record.for_target(), plan)
     last = record.steps[-1]
     if not last.is_appended or last.outcome != "failed":
         return findings
@@ -81,6 +84,11 @@ def _record(job: Job, source: Source, planned: PlannedJob, compilation: Compilat
     if plan.converter:
         libraries.append(plan.converter.name)
     inputs, outputs = signature(program, compilation.steps, is_converted=plan.converter is not None)
+    validation, backend = compilation.validation, plan.target.backend
+    if validation and program.weights != "none":
+        # Stand-ins compress better than weights do.
+        validation = replace(validation, estimate=None)
+    compiler = {vela.PACKAGE: vela.version()} if backend and backend.accelerator else {}
     return Record(
         source=program.name,
         source_kind=program.kind,
@@ -98,7 +106,7 @@ def _record(job: Job, source: Source, planned: PlannedJob, compilation: Compilat
         variables=program.variables,
         notes=(*program.notes, *planned.notes, *compilation.notes),
         declined=tuple(compilation.declined),
-        validation=compilation.validation,
-        backend=plan.target.backend,
-        versions={"tfviz": __version__, **versions.of(*libraries), **program.traced_with},
+        validation=validation,
+        backend=backend,
+        versions={"tfviz": __version__, **versions.of(*libraries), **compiler, **program.traced_with},
     )

@@ -199,9 +199,9 @@ class Run:
         stock = replace(self.job, repair=False)
         artifact = self._origin.artifact
         arguments = {name: value for name, value in self.record.arguments.items() if name != "repair-with"}
-        planned = PlannedJob(
-            Plan(artifact.plan.target, artifact.plan.passes, appended=artifact.appended), arguments, ()
-        )
+        used = artifact.plan
+        bare = Plan(used.target, used.passes, converter=used.converter, appended=artifact.appended)
+        planned = PlannedJob(bare, arguments, ())
         record, _, was_interrupted = lowered(
             stock, artifact.source, planned, no_progress, time.perf_counter()
         )
@@ -222,7 +222,10 @@ def run(job: Job, progress: Progress | None = None) -> Run:
         progress("import", 0, len(planned.plan.passes) + 2)
         source = source_of(job)
     record, used, was_interrupted = lowered(job, source, for_source(job, planned, source), progress, started)
-    return Run(record, job, was_interrupted, _Origin(Artifact(source, used), record.findings), sources)
+    done = Run(record, job, was_interrupted, _Origin(Artifact(source, used), record.findings), sources)
+    # An NPU's memory and cycles depend on how well the real weights compress.
+    is_on_npu = record.backend and record.backend.accelerator and not done.verdict.leftover
+    return done.realized(progress) if is_on_npu and not was_interrupted else done
 
 
 def run_for_check(job: Job) -> Run:
@@ -258,6 +261,8 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     record = replace(record, backend=chosen.backend)
     if last.outcome != "failed" and record.has_target:
         means = Means.PROGRAMS if selection.is_at_hand() else Means.NONE
+        if means == Means.NONE and chosen.backend and chosen.backend.accelerator:
+            raise InputError(f"Only the engine can write the file that Vela judges. {selection.obstacle()}")
         validation = with_backend(chosen, last.ir, chosen.validate(last.ir, means), means)
         record = replace(record, validation=validation)
         if means == Means.NONE and chosen.specification.outside_profiles:
@@ -299,4 +304,5 @@ def _with_verdict_of(realized: Record | None, shown: Record) -> Record:
     findings = diagnose_realized(realized, shown.for_target())
     verdict = assess(replace(realized, findings=findings))
     worse = Realized(verdict.status, verdict.leftover) if findings else None
-    return replace(shown, findings=(*shown.findings, *findings), realized=worse)
+    validation = shown.validation and replace(shown.validation, estimate=realized.estimate)
+    return replace(shown, findings=(*shown.findings, *findings), realized=worse, validation=validation)

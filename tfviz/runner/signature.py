@@ -16,8 +16,12 @@ def signature(program: Program, steps: Sequence[StepRecord], is_converted: bool)
 
     Repairs change types, and give each variable that the model writes a result. A converter infers shapes.
     """
-    if is_converted and steps[1].outcome != "failed" and (converted := parse(steps[1].ir).entry):
-        return program.inputs, tuple(map(typed_as, program.outputs, converted.terminator.operands))
+    if is_converted:
+        last = next(step for step in reversed(steps) if not step.is_appended)
+        converted = parse(last.ir).entry
+        assert converted is not None
+        inputs = tuple(map(typed_as, program.inputs, converted.arguments))
+        return inputs, tuple(map(typed_as, program.outputs, converted.terminator.operands))
     repaired = next((step for step in reversed(steps) if step.kind == "repair"), None)
     entry = parse(repaired.ir).entry if repaired else None
     source = parse(program.ir).entry if entry else None

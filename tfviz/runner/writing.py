@@ -6,7 +6,6 @@ from tfviz import files
 from tfviz.errors import InputError, PassFailure, TfvizError
 from tfviz.record.model import Record
 from tfviz.record.verdict import Verdict, assess, final_module, foreign_ops, is_valid
-from tfviz.sources.request import TFLITE
 from tfviz.targets import TARGETS, Target
 from tfviz.targets.formats.model import Writer, write_text
 from tfviz.wording import some
@@ -49,9 +48,7 @@ def require_writable(record: Record, path: files.PathLike, sources: files.Source
     if not is_text and not is_valid(record):
         verdict = assess(record.for_format())
         why = f"it holds {some(verdict.leftover, 3)}" if verdict.leftover else f"it is {verdict.status}"
-        advice = (
-            "See the findings" if record.repair or record.source_kind == TFLITE else "Lower it with repairs"
-        )
+        advice = "See the findings" if record.repair else "Lower it with repairs"
         raise TfvizError(
             f"{path} was not written: that format takes only a valid module, and {why}. "
             f"{advice}, or write it as text with the suffix .mlir."

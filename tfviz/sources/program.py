@@ -1,11 +1,11 @@
 """The one type that every source becomes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tfviz.ir import Module
+from tfviz.ir import Module, Op
 from tfviz.ir.types import Shape
 from tfviz.record.model import Tensor
 from tfviz.targets.formats.model import Rejection
@@ -43,13 +43,21 @@ class Domain:
     """Whether the values are only a safe choice, so that the graph may accept others too."""
 
 
+FileEdit = Literal["dense", "sizes", "int32"]
+"""A change to a source's own file: sparse weights in full, shapes worked out, or `int64` in 32 bits."""
+
+
 @dataclass(frozen=True)
 class Converter:
     """A program that takes a source's own file to a target's dialect, in one step."""
 
     name: str
-    convert: Callable[[Path | None], str]
-    """Returns the module, with its weights in the given folder or else elided. It raises `PassFailure`."""
+    convert: Callable[[str, Sequence[Op], Path | None], str]
+    """Converts the source's module, repaired or not, and leaves the given ops of it as they are. The weights
+    go into the given folder, or else are elided. It raises `PassFailure`."""
+    edit: Callable[[str, FileEdit], tuple[str, int]]
+    """Edits the file behind a module in which no op is replaced yet. It returns the new module and the
+    number of ops that changed, and raises `InputError` with the reason if it cannot."""
     opaque_ops: Callable[[Module], tuple[Rejection, ...]]
     """Returns the ops of its result that a validator accepts, though nothing says what they compute."""
 

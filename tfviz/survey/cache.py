@@ -15,6 +15,7 @@ from tfviz.errors import TfvizError
 from tfviz.sources.huggingface import ModelRef, current_commit
 from tfviz.survey.model import Model, Result, Task
 from tfviz.survey.own_code import own_files
+from tfviz.targets.formats import vela
 
 
 class ResultCache:
@@ -56,6 +57,7 @@ class ResultCache:
                 [path and fingerprint(Path(path)) for path in found],
                 limits.pass_seconds(),
                 versions.of_engine(),
+                task.backend and task.backend.accelerator and vela.version(),
             )
         return self._keys[task]
 

@@ -8,7 +8,7 @@ from tfviz.pipelines import Pass
 from tfviz.record.model import Cause, Check, Finding, Status, StepSummary, Tensor
 from tfviz.sources.huggingface import ModelRef
 from tfviz.targets import TARGETS
-from tfviz.targets.formats.model import Description, Validation
+from tfviz.targets.formats.model import Description, Estimate, Validation
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,10 @@ class Result:
     """False if another run may end differently, as after a timeout or a network failure."""
     lowering: bytes = field(default=b"", repr=False)
     """The file of the saved lowering, where the survey has room for it."""
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.validation.estimate if self.validation else None
 
     @property
     def is_legal(self) -> bool:

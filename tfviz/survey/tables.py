@@ -26,9 +26,10 @@ CHANGE_COLUMNS = (
 )  # fmt: skip
 USAGE_COLUMNS = ("model", "target", "op", "count", "left", "dtypes", "ranks", "macs")
 _OUTCOME_COLUMNS = ("status", "coverage", "mac_coverage", "crossings", "leftover", "causes", "blocked_by")
+ESTIMATE_COLUMNS = ("sram_bytes", "flash_bytes", "dram_bytes", "cycles")
 RESULT_COLUMNS = (
     "target", "ops", *_OUTCOME_COLUMNS, *(f"stock_{column}" for column in _OUTCOME_COLUMNS), "repairs",
-    "check", "max_error", "checked_on", "check_reason", "error", "seconds",
+    "check", "max_error", "checked_on", "check_reason", "error", "seconds", *ESTIMATE_COLUMNS,
 )  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -44,7 +45,18 @@ def shapes(result: Result) -> str:
 
 def model_rows(record: SurveyRecord, folder: Path) -> list[dict[str, Any]]:
     """Returns a dictionary for each row. Its `path` to the model's files is relative to `folder`."""
-    return [_model_row(row) | _entry(row.model, folder) for row in record.rows]
+    figures = ESTIMATE_COLUMNS if has_npu(record) else ()
+    return [
+        _model_row(row)
+        | {key: getattr(row.result.estimate, key, None) for key in figures}
+        | _entry(row.model, folder)
+        for row in record.rows
+    ]
+
+
+def has_npu(record: SurveyRecord) -> bool:
+    """Whether one of the survey's targets is an NPU, whose compiler gives estimates."""
+    return any(backend.accelerator for backend in record.backends.values())
 
 
 def _entry(model: Model, folder: Path) -> dict[str, str]:
@@ -203,6 +215,7 @@ def _result_json(result: Result) -> dict[str, Any]:
         "validator": validation and validation.validator,
         "profiles": validation.profiles if validation else (),
         "extensions": validation.extensions if validation else (),
+        "estimate": asdict(result.estimate) if result.estimate else None,
         **{
             key: list(map(asdict, getattr(result, key))) for key in ("inputs", "outputs", "steps", "findings")
         },

@@ -6,10 +6,14 @@ import pkgutil
 from dataclasses import replace
 
 from tfviz.errors import InputError, unknown
+from tfviz.targets import tosa
 from tfviz.targets.backends import Backend, target_of
+from tfviz.targets.formats.model import Description
+from tfviz.targets.formats.vela import ACCELERATORS
 from tfviz.targets.model import Owner, Specification, Target
 
 __all__ = [
+    "ACCELERATORS",
     "DEFAULT",
     "TARGETS",
     "Backend",
@@ -36,9 +40,13 @@ def target_named(choice: TargetChoice | Target) -> Target:
         name = str(choice).strip()
         if name.lower() in TARGETS:
             return TARGETS[name.lower()]
+        if (accelerator := name.lower().replace("_", "-")) in ACCELERATORS:
+            return target_of(Description(accelerator, tosa.TARGET.name, accelerator=accelerator))
         if not name.lower().endswith(".toml"):
-            raise InputError(f"{unknown('target', name, TARGETS)} Or give the .toml file of a backend.")
+            known = ACCELERATORS if "ethos" in name.lower() else TARGETS
+            others = "" if known is ACCELERATORS else f"an Ethos-U NPU, such as {ACCELERATORS[2]}, or "
+            raise InputError(f"{unknown('target', name, known)} Or give {others}the .toml file of a backend.")
         choice = Backend.read(name)
-    if choice.description.name.lower() in TARGETS:
+    if choice.description.name.lower() in (*TARGETS, *ACCELERATORS):
         raise InputError(f"{choice.description.name} is a target already. Give the backend another name.")
     return replace(target_of(choice.description, choice.rule), backend_path=choice.absolute_path)

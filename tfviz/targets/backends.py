@@ -140,7 +140,10 @@ def target_of(description: Description, rule: Rule | None = None) -> Target:
 
 def is_wider(backend: Description, other: Description) -> bool:
     """Returns whether `backend` takes all that `other` does and more, as far as their keys show."""
-    if backend.base != other.base or backend.has_rule > other.has_rule:
+    if (backend.base, backend.accelerator) != (
+        other.base,
+        other.accelerator,
+    ) or backend.has_rule > other.has_rule:
         return False
     return _abilities(backend) > _abilities(other)
 
@@ -176,6 +179,8 @@ def summary(backend: Description) -> str:
         parts.append(f"at most {backend.max_rank} axes")
     if backend.level:
         parts.append(f"level {backend.level}")
+    if backend.accelerator:
+        parts.append(f"what Vela puts on the {backend.accelerator}")
     if backend.has_rule:
         parts.append("a rule in Python")
     return "; ".join([_BASES[backend.base].title, *parts])

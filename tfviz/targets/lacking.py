@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from tfviz.errors import InputError
-from tfviz.ir import Op, Value, parse
+from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.isolation import isolate
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.types import DTYPE_OF_ELEMENT
+from tfviz.targets.formats import vela
 from tfviz.targets.formats.model import Means, Rejection, Validation, returned_inputs
 from tfviz.targets.model import Target
 
@@ -16,14 +18,37 @@ _Needs = dict[str, str]
 
 
 def with_backend(
-    target: Target, text: str, validation: Validation | None, means: Means = Means.TENSORFLOW
+    target: Target,
+    text: str,
+    validation: Validation | None,
+    means: Means = Means.TENSORFLOW,
+    folder: Path | None = None,
 ) -> Validation | None:
-    """Returns the `validation` of the module `text`, with the rejections of the target's backend added."""
+    """Returns the `validation` of the module `text`, with the rejections of the target's backend added.
+
+    `folder` has the module's weights, which only an NPU's compiler reads.
+    """
     if validation is None:
         return None
+    if target.backend and target.backend.accelerator:
+        return _compiled(target, target.backend.accelerator, parse(text), validation, folder)
     return replace(
         validation, rejections=(*validation.rejections, *_refused(target, text, validation, means))
     )
+
+
+def _compiled(
+    target: Target, accelerator: str, module: Module, validation: Validation, folder: Path | None
+) -> Validation:
+    vela.require(accelerator)
+    illegal = (op.index for op in module.ops if target.why_illegal(op))
+    faulty = {*illegal, *(rejection.op for rejection in validation.rejections)}
+    reasons, estimate = vela.judge(module.text, accelerator, faulty, folder)
+    refused = (
+        Rejection(index, reason, needs=(form_of(module.ops[index].name),), owner="backend")
+        for index, reason in sorted(reasons.items())
+    )
+    return replace(validation, rejections=(*validation.rejections, *refused), estimate=estimate)
 
 
 def _refused(target: Target, text: str, validation: Validation, means: Means) -> tuple[Rejection, ...]:

@@ -103,7 +103,7 @@ TFLITE_CONVERTER = Legalizer(
     version=f"version {tflite_converter.KNOWN_VERSION}",
     title="Arm's converter",
     folds_constants=True,
-    workaround="Write this op in another form. For float TOSA, lower the TensorFlow model with repairs.",
+    workaround="Write this op in another form, and convert the model again.",
 )
 
 

@@ -1,7 +1,7 @@
 """What a target is. Code elsewhere asks a target for its parts, and never tests its name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -103,6 +103,10 @@ class Target:
     def highest_rank(self) -> int | None:
         stated = (self.specification.highest_rank, self.backend.max_rank if self.backend else None)
         return min((rank for rank in stated if rank is not None), default=None)
+
+    def without_compiler(self) -> "Target":
+        """Returns the target without a backend that a compiler judges, for the many small trials."""
+        return replace(self, backend=None) if self.backend and self.backend.accelerator else self
 
     def runner_named(self, name: str | None) -> Runner:
         runners = {candidate.name: candidate for candidate in (self.runner, *self.other_runners)}

@@ -90,7 +90,9 @@ def as_command(record: Record, module_file: str = "") -> str:
         blanks["MODEL"] = f"the path of a saved copy of {blanks['MODEL']}"
     # A path that starts with a dash would be read as a flag.
     words = ["tfviz", "show" if is_log else "lower", f"./{source}" if source.startswith("-") else source]
-    if record.backend:
+    if record.backend and record.backend.accelerator:
+        words += ["--to", word(record.backend.accelerator, "TARGET")]
+    elif record.backend:
         described = _Blank(f"the .toml file of the backend {_quoted(record.backend.name)}")
         words += ["--to", word(_backend_file(record) or described, "BACKEND.toml")]
     elif not is_log or "to" in record.arguments:
@@ -148,8 +150,8 @@ def _source(record: Record, source: object) -> object:
 
 def _target(record: Record) -> object:
     backend = record.backend
-    if backend is None:
-        return record.target
+    if backend is None or backend.accelerator:
+        return record.destination
     rule = _Blank(f"the rule of the backend {_quoted(backend.name)}") if backend.has_rule else None
     if file := _backend_file(record):
         return _PythonCall("tfviz.Backend.read", [file], {"rule": rule}) if rule else file

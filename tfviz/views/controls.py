@@ -13,7 +13,7 @@ from tfviz.runner import Job, Run
 from tfviz.runner.job import RepairChoice
 from tfviz.sources.huggingface import ARCHITECTURES
 from tfviz.sources.inputs import InputSpec
-from tfviz.targets import TARGETS, Backend, Target, TargetChoice, target_named
+from tfviz.targets import ACCELERATORS, TARGETS, Backend, Target, TargetChoice, target_named
 from tfviz.targets.backends import target_of
 from tfviz.views.file_controls import FileControls, Write
 from tfviz.views.pass_editor import PassEditor, on_enter
@@ -61,7 +61,7 @@ class Controls:
             description="Outputs", placeholder="All, or outputs and nodes", layout=wide, style=labelled
         )
         self.target = widgets.Dropdown(
-            description="Target", options=[*TARGETS, _BACKEND], layout=snug, style=labelled
+            description="Target", options=[*TARGETS, *ACCELERATORS, _BACKEND], layout=snug, style=labelled
         )
         self.backend = widgets.Text(
             description="Backend",
@@ -127,13 +127,14 @@ class Controls:
             if tensor.name not in record.variable_arguments
         ]
         self._is_filling = True
-        if backend := record.backend:
+        is_built_in = record.backend is None or record.backend.accelerator in ACCELERATORS
+        if (backend := record.backend) and not is_built_in:
             shown = backend.file or backend.name
             if job or not backend.has_rule:
                 self._backends[shown] = job.target if job else target_of(backend)
             self._backend_base = TARGETS[record.target]
             self.backend.value = shown
-        self.target.value = _BACKEND if record.backend else record.target
+        self.target.value = record.destination if is_built_in else _BACKEND
         self.repair.value = record.repair
         if job:
             # A config is called `bert`, and so is another model.
@@ -261,7 +262,7 @@ class Controls:
                 self._follow_target()
 
     def _base(self) -> Target:
-        return self._backend_base if self.target.value == _BACKEND else TARGETS[self.target.value]
+        return self._backend_base if self.target.value == _BACKEND else target_named(self.target.value)
 
     def _default_passes(self) -> list[str]:
         return [each.spec for each in self._base().passes]

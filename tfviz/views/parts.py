@@ -25,7 +25,7 @@ from tfviz.targets import TARGETS, backends
 from tfviz.views import commands
 from tfviz.views.marks import marks_at
 from tfviz.views.snapshot import Json, snapshot
-from tfviz.views.summary import parting_text, partition_text, validity
+from tfviz.views.summary import estimate_text, parting_text, partition_text, validity
 
 
 def packed(part: object) -> bytes:
@@ -92,6 +92,7 @@ class Parts:
             "last": self.last,
             "opening": self.opening,
             "validity": validity(record),
+            "estimate": estimate_text(record.estimate),
             "rows": self._verdict.rows,
             "notes": record.all_notes,
             "versions": record.versions,

@@ -16,6 +16,7 @@ from tfviz.record.lineage import Lineage, change_counts, is_long_log
 from tfviz.record.model import Check, Finding, Record, StepRecord
 from tfviz.record.verdict import Verdict, assess, is_valid, own_dialects, percent, repair_counts
 from tfviz.targets import TARGETS, backends
+from tfviz.targets.formats.model import Estimate
 from tfviz.targets.legalizers import SOURCE_DIALECTS
 from tfviz.wording import counted, some
 
@@ -150,6 +151,20 @@ def validity(record: Record) -> str:
     return f"yes, by {validation.validator}.{''.join(needs)}"
 
 
+def estimate_text(estimate: Estimate | None) -> str:
+    """Returns what an NPU's compiler says that the model needs, or "" if it has not said."""
+    if estimate is None:
+        return ""
+    memories = [f"{kibibytes(estimate.sram_bytes)} of SRAM", f"{kibibytes(estimate.flash_bytes)} of flash"]
+    memories += [f"{kibibytes(estimate.dram_bytes)} of DRAM"] * bool(estimate.dram_bytes)
+    cycles = f"{estimate.cycles:,} cycles a call"
+    return f"{', '.join(memories)} and {cycles}, as {estimate.compiler} estimates for {estimate.system}."
+
+
+def kibibytes(count: int) -> str:
+    return f"{count / 1024:,.2f} KiB"
+
+
 def partition_text(verdict: Verdict) -> str:
     """Returns what it would cost to run the leftover ops on a host."""
     if verdict.status != "partial" or not verdict.leftover_ops:
@@ -161,6 +176,8 @@ def partition_text(verdict: Verdict) -> str:
 
 def check_text(check: Check) -> str:
     error = "" if check.max_error is None else f", largest error {check.max_error:.2g}"
+    if check.max_error and any(x.counts_steps and x.max_error == check.max_error for x in check.outputs):
+        error = f", largest error {counted(round(check.max_error), 'step')}"
     return printable(f"{check.outcome}{error}. {check.reason} {check.method}".replace("  ", " ").strip())
 
 
@@ -262,6 +279,7 @@ def _facts(record: Record) -> list[tuple[str, str]]:
         "Left": some((f"{count} × {name}" for name, count in verdict.leftover.items()), _MOST_OP_TYPES),
         "Split": partition_text(verdict),
         "Valid": validity(record),
+        "NPU": estimate_text(record.estimate),
         "Repairs": ", ".join(f"{name} ({count})" for name, count in repair_counts(record).items()),
         "Check": check_text(record.check),
     }

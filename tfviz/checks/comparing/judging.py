@@ -40,6 +40,8 @@ class Judgement:
     is_undefined: bool = False
     is_rounding: bool = False
     """Whether rounding explains all that differs. It is a mismatch only by the user's own tolerance."""
+    op_steps: float | None = None
+    """The most steps by which a quantized op is off on the reference's own operands."""
 
     @staticmethod
     def undefined(trial: Trial, function: FunctionUnderTest, error: Undefined) -> "Judgement":
@@ -168,7 +170,7 @@ class Judge:
         return Judgement(
             trial,
             tuple(
-                replace(output, matches=True, problem="") if at in amplified else output
+                replace(output, matches=True, problem="", is_amplified=True) if at in amplified else output
                 for at, output in enumerate(outputs)
             ),
             {key: errors[key] for key in inner},

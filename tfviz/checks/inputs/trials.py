@@ -49,6 +49,8 @@ class Trial:
     trace: Trace
     nan_marks: Trace | None = None
     """Marks the elements that depend on a NaN, which a target may treat otherwise than TensorFlow does."""
+    earlier: tuple["Trial", ...] = ()
+    """For a model with state, the calls that come before this one."""
 
     @property
     def inputs(self) -> Arrays:

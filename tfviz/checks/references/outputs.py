@@ -105,7 +105,7 @@ class OutputComparison:
                 at for at in wrong if _is_noise(actual[at], expected[at], [run[at] for run in noisy])
             ]
         for at in amplified:
-            outputs[at] = replace(outputs[at], matches=True, problem="")
+            outputs[at] = replace(outputs[at], matches=True, problem="", is_amplified=True)
         return Judgement(
             trial, tuple(outputs), {}, amplified=len(amplified) if amplified == wrong else 0, actual=actual
         )

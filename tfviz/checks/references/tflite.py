@@ -5,32 +5,32 @@ each op fed by TFLite's own values, where an error is that op's alone.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from tfviz.checks.blame.search import runnable_text
-from tfviz.checks.comparing.arrays import Difference, compare_all, difference, verdict
+from tfviz.checks.comparing.arrays import compare_all
 from tfviz.checks.comparing.judging import Judgement
-from tfviz.checks.inputs.sampling import sample
-from tfviz.checks.inputs.trials import Trace, Trial
+from tfviz.checks.comparing.steps import SHARE_OF_HYBRID, StepRules
+from tfviz.checks.inputs.given import Feed
+from tfviz.checks.inputs.quantized import domain_of, level_sets
+from tfviz.checks.inputs.trials import Trace, Trial, Trials, sides_of
 from tfviz.checks.references.outputs import OutputComparison
-from tfviz.checks.subjects import FunctionUnderTest
-from tfviz.ir import Op, Value, parse
+from tfviz.checks.subjects import FunctionUnderTest, subjects
+from tfviz.ir import Op, Value, blobs, parse
 from tfviz.ir.rewriter import Rewriter
-from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck
-from tfviz.record.quantized import is_hybrid, tosa_values
+from tfviz.ir.variables import with_state_as_values
+from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Unexercised
+from tfviz.record.quantized import is_hybrid, is_recurrent, tosa_values
+from tfviz.repairs.analysis.tflite import view_of
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined, entry_of
 from tfviz.wording import code
 
-# By the bits of a value. TFLite and TOSA round in different ways, and have other tables for 16-bit functions.
-_ALLOWED_STEPS = {8: 1, 16: 16}
-# TFLite rounds the input of a dynamically quantized op to 8 bits as it runs, and TOSA does not.
-_SHARE_OF_HYBRID = 0.03
-_LARGEST = np.finfo(np.float32).max
 _LEAST_BYTES_OF_LARGE = 1_000_000
-_MOST_RELATIVE_ERROR = 1e9
+_FEWEST_CALLS_WITH_STATE = 3
 
 
 class TfliteComparison(OutputComparison):
@@ -45,52 +45,130 @@ class TfliteComparison(OutputComparison):
         return [op for op in self._entry.terminator.block.ops if op.origin and not op.is_constant]
 
     @cached_property
+    def _lowered(self) -> str:
+        return runnable_text(self.artifact.lower(self.record))
+
+    @cached_property
     def _counterparts(self) -> dict[Value, Value]:
         """The TOSA value for each `tfl` value that has one."""
-        return tosa_values(self._entry.module, parse(runnable_text(self.artifact.lower(self.record))))
+        return tosa_values(self._entry.module, parse(self._lowered))
+
+    @cached_property
+    def _has_state(self) -> bool:
+        """Whether a call depends on earlier ones, and the lowered module's state can be carried over."""
+        keeps_state = any(op.name == "tfl.assign_variable" or is_recurrent(op) for op in self._entry.walk())
+        return keeps_state and with_state_as_values(parse(self._lowered)) is not None
+
+    @property
+    def is_large(self) -> bool:
+        # The reference model takes seconds for what TFLite does in milliseconds.
+        return self.program.weight_bytes > _LEAST_BYTES_OF_LARGE
 
     def functions(self, loaded: str) -> list[FunctionUnderTest]:
-        names = tuple(output.name for output in self.record.outputs)
-        return [FunctionUnderTest("", self.program.ir, self.program.inputs, names, self.program.domains)]
+        """Returns the entry function with `tf` ops, since the choice of inputs knows those."""
+        arguments = zip(self.program.inputs, self._entry.arguments, strict=True)
+        domains = {tensor.name: domain for tensor, x in arguments if (domain := domain_of(x))}
+        function = subjects(self.record, self.program, view_of(self._entry.module).module.text)[0]
+        return [replace(function, domains=domains)]
 
     def inner_values(self, function: FunctionUnderTest) -> list[Value]:
         return list(self._counterparts)
 
     def trials(self, function: FunctionUnderTest) -> list[Trial]:
-        given, count = self.settings.given, 2 if self.program.weight_bytes > _LEAST_BYTES_OF_LARGE else 4
-        seeds = [[self.settings.seed, at] for at in range(1 if len(given) == len(function.inputs) else count)]
-        feeds = [sample(function.inputs, function.domains, seed) | given for seed in seeds]
-        names = [value.producer.origin for value in self._counterparts if value.producer]
-        invocation = Invocation(function.text, [list(feed.values()) for feed in feeds], inner_names=names)
-        ends = len(self._entry.terminator.operands)
-        return [
-            Trial(feed, "", Trace(results[:ends], dict(enumerate(map(_signed, results[ends:])))))
-            for feed, results in zip(feeds, self.reference.run_calls(invocation), strict=True)
+        given, seed = self.settings.given, self.settings.seed
+
+        def op_by_op(feed: Feed, first: Trace | None, substitutes: dict[int, float]) -> Trace:
+            if substitutes:
+                raise NotRun("TFLite's interpreter cannot replace a value inside the model.")
+            return self._traces(function, [feed])[0]
+
+        trials = Trials(function, given, seed, lambda feed: op_by_op(feed, None, {}), op_by_op).chosen(
+            self.is_large
+        )
+        arguments = zip(function.inputs, self._entry.arguments, strict=True)
+        drawn = {tensor.name: x for tensor, x in arguments if tensor.name not in given}
+        sets = list(level_sets(trials[0].feed, drawn, seed))
+        if sets and self.is_large:
+            # Inputs at the ends of their range show more than another draw does.
+            trials, sets = [trial for trial in trials if trial.kind != "drawn again"], sets[-1:]
+        for feed, kind in sets:
+            with suppress(NotRun):
+                trials.append(Trial(feed, kind, self._traces(function, [feed])[0]))
+        return self._in_sequence(function, trials) if self._has_state else trials
+
+    def _in_sequence(self, function: FunctionUnderTest, trials: list[Trial]) -> list[Trial]:
+        """Returns the trials as successive calls. Too few are repeated."""
+        trials = trials * -(-_FEWEST_CALLS_WITH_STATE // len(trials))
+        calls: list[Trial] = []
+        for trial, trace in zip(
+            trials, self._traces(function, [trial.feed for trial in trials]), strict=True
+        ):
+            calls.append(replace(trial, trace=trace, earlier=tuple(calls)))
+        return calls
+
+    def _traces(self, function: FunctionUnderTest, feeds: list[Feed]) -> list[Trace]:
+        """Calls a new interpreter on each of `feeds` in turn."""
+        view, ends = parse(function.text), len(self._entry.terminator.operands)
+        sides = sides_of(view)
+        own = {op.origin: op for op in self._ops if op.name == "tf.If"}
+        conditions = {op: own[op.origin].operands[0] for op in sides.values() if op.origin in own}
+        slices = [op for op in self._ops if op.name == "tfl.slice" and not op.operands[1].is_constant]
+        wanted = (*self._counterparts, *conditions.values(), *(op.operands[1] for op in slices))
+        inner = {x: x.producer.origins[x.position] for x in wanted if x.producer and x.producer.origins}
+        calls = [list(feed.values()) for feed in feeds]
+        all_results = self.reference.run_calls(Invocation("", calls, inner_names=list(inner.values())))
+        # The interpreter shows nothing inside a subgraph, so no input is sought for what is there.
+        unseen = [
+            side for side, op in sides.items() if conditions.get(op) not in (*inner, *self._entry.arguments)
         ]
+        traces = []
+        for inputs, results in zip(calls, all_results, strict=True):
+            values = dict(zip((*self._entry.arguments, *inner), (*inputs, *results[ends:]), strict=True))
+            for op in slices:
+                _require_inside(op, values[op.operands[1]])
+            taken = [(op.index, int(not values[x].all())) for op, x in conditions.items() if x in values]
+            irregular = [at for at, array in enumerate(results) if not np.isfinite(array).all()]
+            compared = dict(enumerate(values[value] for value in self._counterparts))
+            traces.append(Trace(results[:ends], compared, unseen + taken, irregular))
+        return traces
 
     def judgements(
         self, function: FunctionUnderTest, lowered: str, runner: Runner, trials: list[Trial]
     ) -> list[Judgement]:
-        calls = [trial.inputs for trial in trials]
-        with_operands = [[*trial.inputs, *trial.trace.inner.values()] for trial in trials]
+        made = [*trials[0].earlier, *trials]
+        calls = [trial.inputs for trial in made]
+        with_operands = [[*trial.inputs, *map(_signed, trial.trace.inner.values())] for trial in made]
         try:
-            whole = self.run(self.judge, lowered, calls)
-            op_by_op = self.run(self.judge, self._op_by_op(lowered), with_operands)
+            whole = self._run_in_turn(self.judge, lowered, calls)[-len(trials) :]
+            op_by_op = self._run_in_turn(self.judge, self._op_by_op(lowered), with_operands)[-len(trials) :]
         except Undefined as error:
             if len(trials) == 1:
                 return [Judgement.undefined(trials[0], function, error)]
-            singly = [self.judgements(function, lowered, runner, [trial])[0] for trial in trials]
-            return sorted(singly, key=lambda judgement: not judgement.is_undefined)
+            return [self.judgements(function, lowered, runner, [trial])[0] for trial in trials]
         judgements = [self._judge_ops(function, *run) for run in zip(trials, whole, op_by_op, strict=True)]
         if runner is self.judge or not all(judgement.matches for judgement in judgements):
             return judgements
         # The judge's outputs are right, and another runner of the same module must round as the judge does.
-        compared = []
-        for judgement, actual in zip(judgements, self.run(runner, lowered, calls), strict=True):
+        compared, results = [], self._run_in_turn(runner, lowered, calls)[-len(trials) :]
+        for judgement, actual in zip(judgements, results, strict=True):
             outputs = self._compare_outputs(function, actual, judgement.actual)
             is_right = all(output.matches for output in outputs)
             compared.append(judgement if is_right else replace(judgement, outputs=outputs, amplified=0))
         return compared
+
+    def _run_in_turn(self, runner: Runner, text: str, calls: list[Arrays]) -> list[Arrays]:
+        """Does as `run`. A runner starts each call afresh, so the state is passed from one to the next."""
+        stateless = with_state_as_values(parse(text)) if self._has_state else None
+        if stateless is None:
+            return self.run(runner, text, calls)
+        state, results = [np.asarray(blobs.values_of(x, self.artifact.folder)) for x in stateless[1]], []
+        for inputs in calls:
+            [found] = self.run(runner, stateless[0], [[*inputs, *state]])
+            results.append(found[: len(found) - len(state)])
+            state = found[len(results[-1]) :]
+        # The first call can run the module as it is written, with its own variables.
+        is_written = text == self._lowered and runner is self.judge
+        return [*self.run(runner, text, calls[:1]), *results[1:]] if is_written else results
 
     def judge_outputs(
         self, function: FunctionUnderTest, lowered: str, earlier: Judgement, actual: Arrays
@@ -118,71 +196,44 @@ class TfliteComparison(OutputComparison):
         self, function: FunctionUnderTest, trial: Trial, whole: Arrays, op_by_op: Arrays
     ) -> Judgement:
         expected, ends = trial.trace, self._entry.terminator.operands
-        errors, problems = {}, []
+        given = (*self._entry.arguments, *self._counterparts), (*trial.inputs, *expected.inner.values())
+        rules = StepRules(self.settings.tolerance, self._counterparts, dict(zip(*given, strict=True)))
+        errors, checks = {}, []
         for key, value in enumerate(self._counterparts):
-            check, error = self._compare("", value, op_by_op[len(ends) + key], expected.inner[key])
+            actual = op_by_op[len(ends) + key]
+            # Inside the module, the converter holds `uint8` less 128.
+            actual = actual.astype(np.int16) + 128 if expected.inner[key].dtype == np.uint8 else actual
+            check, error = rules.compare("", value, actual, expected.inner[key])
             errors[key] = error, check.matches
-            problems.append((value, check.problem))
-        last_ops = self._compare_outputs(function, op_by_op[: len(ends)], expected.outputs)
-        problems += [(value, check.problem) for value, check in zip(ends, last_ops, strict=True)]
-        wrong = [(value.producer, problem) for value, problem in problems if problem]
+            checks.append((value, check))
+        checks += zip(
+            ends, self._compare_outputs(function, op_by_op[: len(ends)], expected.outputs, rules), strict=True
+        )
+        wrong = [(value.producer, check.problem) for value, check in checks if check.problem]
         culprit = next(((op, f"{problem}, on TFLite's own operands") for op, problem in wrong if op), None)
-        outputs, amplified = self._compare_outputs(function, whole, expected.outputs), 0
+        outputs = self._compare_outputs(function, whole, expected.outputs)
         # A tolerance of the user's own is meant for the outputs too.
         if not wrong and self.settings.tolerance is None:
-            amplified = sum(not output.matches for output in outputs)
-            outputs = tuple(replace(output, matches=True, problem="") for output in outputs)
-        actual = _in_types_of(whole, expected.outputs)
-        return Judgement(trial, outputs, errors, culprit, amplified=amplified, actual=actual)
+            outputs = tuple(replace(x, matches=True, problem="", is_amplified=not x.matches) for x in outputs)
+        actual_outputs = [
+            array.astype(like.dtype) if like.dtype.kind == "u" else array
+            for array, like in zip(whole, expected.outputs, strict=False)
+        ]
+        return Judgement(
+            *(trial, outputs, errors, culprit),
+            amplified=sum(output.is_amplified for output in outputs),
+            actual=actual_outputs,
+            op_steps=max((check.max_error or 0 for _, check in checks if check.counts_steps), default=None),
+        )
 
     def _compare_outputs(
-        self, function: FunctionUnderTest, actual: Arrays, expected: Arrays
+        self, function: FunctionUnderTest, actual: Arrays, expected: Arrays, rules: StepRules | None = None
     ) -> tuple[OutputCheck, ...]:
-        actual, ends = _in_types_of(actual, expected), self._entry.terminator.operands
         if len(actual) != len(expected):
             return compare_all(actual, expected, names=function.output_names)
-        outputs = zip(function.output_names, ends, actual, expected, strict=True)
-        return tuple(self._compare(*output)[0] for output in outputs)
-
-    def _compare(
-        self, name: str, value: Value, actual: np.ndarray, expected: np.ndarray
-    ) -> tuple[OutputCheck, float]:
-        """Returns the verdict on one value, and its largest error as a share of the values' size."""
-        if actual.shape != expected.shape:
-            return OutputCheck(name, False, None, 0.0, f"has shape {actual.shape}, not {expected.shape}"), 1.0
-        found = self._difference(value, actual, expected)
-        return verdict(name, actual, expected, found), min(found.relative, _MOST_RELATIVE_ERROR)
-
-    def _difference(self, value: Value, actual: np.ndarray, expected: np.ndarray) -> Difference:
-        tolerance, op = self.settings.tolerance, value.producer
-        stored = op.operands[0] if op and op.name == "tfl.dequantize" else value
-        if (
-            (quantization := stored.quantization)
-            and len(quantization.scales) == 1
-            and (bits := int(quantization.storage.lstrip("ui"))) in _ALLOWED_STEPS
-        ):
-            errors = np.abs(actual.astype(float) - expected.astype(float))
-            steps = errors if stored is value else np.round(errors / quantization.scales[0], 2)
-            allowed = np.full(steps.shape, _ALLOWED_STEPS[bits] if tolerance is None else tolerance)
-            return Difference(steps, allowed, float(steps.max(initial=0)) / 2**bits)
-        if expected.dtype == np.float32:
-            # TFLite's arithmetic gives the largest float in place of infinity.
-            actual, expected = (np.clip(array, -_LARGEST, _LARGEST) for array in (actual, expected))
-        found = difference(actual, expected, tolerance)
-        if tolerance is None and value.is_float and any(map(is_hybrid, self._ops_behind(value))):
-            return replace(found, allowed=found.allowed + _SHARE_OF_HYBRID * np.abs(expected).max(initial=0))
-        return found
-
-    def _ops_behind(self, value: Value) -> list[Op]:
-        """Returns the ops between `value` and the nearest values that TFLite gives."""
-        ops = [value.producer] if value.producer else []
-        for op in ops:
-            ops += [
-                x.producer
-                for x in op.operands
-                if x.producer and x not in self._counterparts and x.producer not in ops
-            ]
-        return ops
+        rules = rules or StepRules(self.settings.tolerance, self._counterparts)
+        outputs = zip(function.output_names, self._entry.terminator.operands, actual, expected, strict=True)
+        return tuple(rules.compare(*output)[0] for output in outputs)
 
     def finding(
         self, function: FunctionUnderTest, runner: Runner, judgement: Judgement, reason: str
@@ -194,7 +245,7 @@ class TfliteComparison(OutputComparison):
             # The reference model names no op, but a known miscompile says which it may be.
             known = [found.origins[:1] for found in self.record.findings if found.cause == Cause.WRONG_VALUES]
             op = next((op for op in self._ops if (op.origin,) in known), None)
-        step, subject = self.record.steps[-1].name, code(op.name) if op else "the model"
+        step, subject = self._lowering_step(op), code(op.name) if op else "the model"
         return Finding(
             Cause.WRONG_VALUES,
             op.name if op else "",
@@ -208,6 +259,14 @@ class TfliteComparison(OutputComparison):
             (op.origin,) if op else (),
         )
 
+    def _lowering_step(self, op: Op | None) -> str:
+        """Returns the name of the repair that replaced `op`, or else the converter's."""
+        for step in self.record.steps[1:]:
+            kept = (other for other in parse(step.ir).ops if op and other.origin == op.origin)
+            if step.kind == "pass" or (op and not any(other.name == op.name for other in kept)):
+                return step.name
+        return self.record.steps[-1].name
+
     def require_exercised(self, judgements: Sequence[Judgement]) -> None:
         traces = [judgement.trial.trace for judgement in judgements]
         arrays = (array for trace in traces for array in (*trace.outputs, *trace.inner.values()))
@@ -220,13 +279,22 @@ class TfliteComparison(OutputComparison):
     def with_coverage(
         self, summary: FunctionCheck, function: FunctionUnderTest, judgements: Sequence[Judgement]
     ) -> FunctionCheck:
-        return replace(summary, inner_total=len(self._ops))
+        taken = {side for judgement in judgements for side in judgement.trial.trace.sides}
+        untaken = [(op, side) for side, op in sides_of(parse(function.text)).items() if side not in taken]
+        steps = [judgement.op_steps for judgement in judgements if judgement.op_steps is not None]
+        return replace(
+            summary,
+            inner_total=len(self._ops),
+            untaken_branches=tuple(Unexercised(op.name, op.origin, side[1]) for op, side in untaken) or None,
+            has_state=self._has_state,
+            largest_op_steps=max(steps, default=None),
+        )
 
     def with_rules(self, check: Check) -> Check:
         return replace(
             check,
             counts_steps=any(x.quantization for op in self._ops for x in op.results),
-            hybrid_share=_SHARE_OF_HYBRID if any(map(is_hybrid, self._ops)) else None,
+            hybrid_share=SHARE_OF_HYBRID if any(map(is_hybrid, self._ops)) else None,
         )
 
 
@@ -235,10 +303,10 @@ def _signed(array: np.ndarray) -> np.ndarray:
     return (array.astype(np.int16) - 128).astype(np.int8) if array.dtype == np.uint8 else array
 
 
-def _in_types_of(actual: Arrays, expected: Arrays) -> Arrays:
-    """Returns `actual` with unsigned types where `expected` has them. A TOSA module gives signless bits."""
-    typed = [
-        array.astype(like.dtype) if like.dtype.kind == "u" else array
-        for array, like in zip(actual, expected, strict=False)
-    ]
-    return typed + actual[len(typed) :]
+def _require_inside(op: Op, begin: np.ndarray) -> None:
+    """Raises `NotRun` for a `tfl.slice` that passes its operand's end. TFLite would read other memory."""
+    whole, part = op.operands[0].sizes, op.results[0].sizes
+    if (begin < 0).any() or (whole and part and (begin + part > whole).any()):
+        raise NotRun(
+            f"On these inputs, the slice at {code(op.origin)} lies outside its operand. Pass others."
+        )

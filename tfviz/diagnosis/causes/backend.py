@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from tfviz.diagnosis.backend_reproduction import backend_reproducer
 from tfviz.diagnosis.causes.definition import explanation
+from tfviz.diagnosis.cutting import ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
-from tfviz.diagnosis.wording import REPAIR, located
+from tfviz.diagnosis.wording import REPAIR, either, located
 from tfviz.ir import Op, parse
 from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import grouped
@@ -29,7 +30,11 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
         tried = dict.fromkeys([*alike, *(op.name for op in sources)])
         advice = f"Add {code(name)} in this form to the backend, or run it on the host."
         subject = f"this {code(name)}"
-        if ops[0].is_structure:
+        if record.backend and record.backend.accelerator:
+            advice = _advice_for_npu(diagnosis, ops, [other.op for other in failed if other.op])
+        if ops[0].is_function:
+            subject, origin, sources = "the model as a whole, though it takes each layer alone", "", []
+        elif ops[0].is_structure:
             subject, origin, sources = "an input that the model returns as it is", "", []
             advice = "Add that type to the backend, or leave the output out with `outputs` (`--output`)."
         if remaining is not None and not remaining[name, reason]:
@@ -43,14 +48,26 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
             failed,
             f"{message}{origin}",
             [
-                f"The first is {located(ops[0])}, which gives {listed(value.type for value in given)}.",
+                f"The first is {located(ops[0])}, which gives {listed(value.type for value in given)}."
+                if given
+                else "",
                 f"In the source: {tally(op.name for op in sources)}." if sources else "",
                 *(note for source in tried for note in diagnosis.declined(source)),
             ],
             advice,
-            backend_reproducer(diagnosis, ops[0], message),
+            "" if ops[0].is_function else backend_reproducer(diagnosis, ops[0], message),
             step=diagnosis.legalizer,
         )
+
+
+def _advice_for_npu(diagnosis: Diagnosis, ops: list[Op], sources: list[Op]) -> str:
+    if any(value.is_float for op in ops for value in (*op.operands, *op.results)):
+        return (
+            "An Ethos-U computes with integers alone. Quantize the whole model with TFLite's converter, "
+            "with `tf.int8` as its `inference_input_type` and `inference_output_type`."
+        )
+    cut = ending_before(diagnosis, sources) or starting_after(diagnosis, sources)
+    return either(cut, "Run that layer on the host, or write it with other ops.")
 
 
 def _failed(diagnosis: Diagnosis, op: Op) -> FailedOp:

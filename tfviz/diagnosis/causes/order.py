@@ -46,6 +46,7 @@ _EXPLANATIONS = (
     variables.explain_variables,
     variables.explain_placeholders,
     tflite.explain_failure,
+    tflite.explain_culprits,
     stops.set_stalled_aside,
     # These are about ops that have met the pass which should lower them, or never would have.
     raising.explain_no_raising,
@@ -73,7 +74,6 @@ _EXPLANATIONS = (
     # These are about ops that lowered.
     wrong_values.explain_wrong_raising,
     wrong_values.explain_miscompiles,
-    tflite.explain_wrapping,
     unsettled_sizes.explain_unsettled_sizes,
     outside_spec.explain_rejections,
     wide_types.explain_wide_types,

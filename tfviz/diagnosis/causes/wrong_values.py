@@ -18,7 +18,7 @@ from tfviz.probing.grouping import grouped
 from tfviz.probing.reproducer import reproducer
 from tfviz.record.model import Cause, Finding
 from tfviz.repairs import Defect, built_in, defects
-from tfviz.repairs.definition import CANONICALIZER
+from tfviz.repairs.definition import CANONICALIZER, LATE_STAGES
 from tfviz.targets.legalizers import RAISER, TFLITE_CONVERTER, Legalizer
 from tfviz.wording import code, listed
 
@@ -32,7 +32,7 @@ def explain_miscompiles(diagnosis: Diagnosis) -> Iterator[Finding]:
         return
     # What a repair of the lowered ops mends is still there as the module enters legalization.
     withheld = {declined.repair for declined in diagnosis.record.declined if declined.needs}
-    late = (repair for repair in built_in() if repair.stage == "late" and repair.name not in withheld)
+    late = (repair for repair in built_in() if repair.stage in LATE_STAGES and repair.name not in withheld)
     mended = {defect for repair in late for defect in repair.mends if diagnosis.record.repair}
     # The defects are those of the legalizer that ran, whatever the target's own is.
     known = [defect for defect in defects() if defect.owner in (legalizer, None) and defect not in mended]

@@ -37,6 +37,7 @@ class Ranges:
 
     `read` gives a constant's values, and `given` has ranges that are known from elsewhere. Without
     `looks_ahead`, a range follows only from how the value is computed, and not from how it is used.
+    `rounding` is the share by which one op may move a float. The default is enough for 16 bits.
     """
 
     def __init__(
@@ -45,9 +46,10 @@ class Ranges:
         read: Callable[[Value], np.ndarray | None] = lambda value: value.constant,
         given: Mapping[Value, Bounds] | None = None,
         looks_ahead: bool = True,
+        rounding: float = 0.01,
     ) -> None:
         self._module, self._flow, self._read = module, flow_of(module), read
-        self._given, self._looks_ahead = given or {}, looks_ahead
+        self._given, self._looks_ahead, self._rounding = given or {}, looks_ahead, rounding
         self._known: dict[Value, Bounds] = {}
         self._depth = 0
 
@@ -137,7 +139,7 @@ class Ranges:
         if math.isnan(bounds.low) or math.isnan(bounds.high):
             return UNBOUNDED
         # Rounding moves a float a little, and never past 0.
-        slack = 0.01 if result.is_float and verb not in _UNROUNDED else 0
+        slack = self._rounding if result.is_float and verb not in _UNROUNDED else 0
         return hull(_product(bounds, Bounds(factor, factor)) for factor in (1 - slack, 1 + slack))
 
     def _remainder(self, op: Op) -> Bounds | None:

@@ -1,1 +1,1 @@
-"""`.tflite` files. Everything here runs in the worker."""
+"""`.tflite` files. `source` and `conversion` run in the caller, and the other modules in the worker."""

@@ -2,36 +2,57 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tfviz.engine import pass_runner
+from tfviz.sources.tflite.reading import read_model
+from tfviz.sources.tflite.schema import kind_of, operators_of, text_of
+
+INTERPRETER_ERRORS = (RuntimeError, ValueError)
 
 
 def interpret(
-    file: Path, inputs: list[np.ndarray], inner: list[str], is_optimized: bool
-) -> list[np.ndarray] | str:
-    """Returns the outputs and then the tensors that `inner` names, or the reason why the file cannot run."""
+    file: Path, calls: list[list[np.ndarray]], inner: list[str], is_optimized: bool
+) -> list[list[np.ndarray]] | str:
+    """Makes the calls in turn, so that each sees the state that the one before it left.
+
+    Returns for each the outputs and then the tensors that `inner` names, or the reason why it cannot run.
+    """
+    model = read_model(file)
+    graph, results = model.subgraphs[0], []
+    places = {text_of(tensor.name): at for at, tensor in enumerate(graph.tensors)}
+    try:
+        interpreter = started(model, is_optimized, file)
+        for inputs in calls:
+            for place, array in zip(graph.inputs if inputs else (), inputs, strict=True):
+                interpreter.set_tensor(int(place), array)
+            interpreter.invoke()
+            wanted = [*graph.outputs, *(places[name] for name in inner)]
+            results.append([interpreter.get_tensor(int(place)) for place in wanted])
+    except INTERPRETER_ERRORS as error:
+        return reason_of(error)
+    return results
+
+
+def started(model: Any, is_optimized: bool, file: Path | None = None) -> Any:
+    """Returns an interpreter of `model` that keeps every tensor. It reads `file`, if that has the model."""
     import tensorflow as tf
 
-    model = pass_runner.read_tflite(file.read_bytes())
     # A custom op may be any of TensorFlow's, such as one that writes a file.
-    used = {op.opcodeIndex for graph in model.subgraphs for op in graph.operators or ()}
-    if any(model.operatorCodes[at].customCode for at in used):
-        return "The file has a custom op, and tfviz runs none."
+    if any(kind_of(model, op) == "custom" for op in operators_of(model)):
+        raise ValueError("the file has a custom op, and tfviz runs none.")
     kinds = tf.lite.experimental.OpResolverType
     kernels = kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES if is_optimized else kinds.BUILTIN_REF
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            interpreter = tf.lite.Interpreter(
-                str(file), experimental_op_resolver_type=kernels, experimental_preserve_all_tensors=True
-            )
-        interpreter.allocate_tensors()
-        for place, array in zip(model.subgraphs[0].inputs if inputs else (), inputs, strict=True):
-            interpreter.set_tensor(int(place), array)
-        interpreter.invoke()
-        places = {tensor.name.decode(): at for at, tensor in enumerate(model.subgraphs[0].tensors)}
-        outputs = [interpreter.get_tensor(int(place)) for place in model.subgraphs[0].outputs]
-        return outputs + [interpreter.get_tensor(places[name]) for name in inner]
-    except (RuntimeError, ValueError) as error:
-        return f"TFLite's interpreter stopped: {' '.join(str(error).split())[:300]}"
+    source = {"model_path": str(file)} if file else {"model_content": pass_runner.write_tflite(model)}
+    with warnings.catch_warnings(action="ignore"):
+        interpreter = tf.lite.Interpreter(
+            **source, experimental_op_resolver_type=kernels, experimental_preserve_all_tensors=True
+        )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def reason_of(error: Exception) -> str:
+    return f"TFLite's interpreter cannot run the model: {' '.join(str(error).split())[:300]}"

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tfviz import files, limits
+from tfviz import limits
 from tfviz.engine import pass_runner, private
 from tfviz.sources.request import Choices
-from tfviz.sources.tflite.selecting import as_tensor, select
+from tfviz.sources.tflite.reading import read_model
+from tfviz.sources.tflite.schema import ABSENT, as_tensor, present
+from tfviz.sources.tflite.selecting import select
 
-_ABSENT = -1
 _WIDE_INTEGERS = ("int32", "int64")
 
 
@@ -32,25 +33,25 @@ def isolate_op(
         The new model in the `tfl` dialect, which is empty if the op cannot stand alone, and how many
         weights kept their values.
     """
-    model = pass_runner.read_tflite(files.read_bytes(file))
+    model = read_model(file)
     select(model, Choices(signature=signature))
     found = (
         (graph, operator)
         for graph in model.subgraphs
         for operator in graph.operators or ()
-        if any(graph.tensors[index].name == origin for index in _present(operator.outputs))
+        if any(graph.tensors[index].name == origin for index in present(operator.outputs))
     )
     graph, operator = next(found, (None, None))
     if graph is None or operator is None:
         return "", 0
     sides = {side: getattr(operator, side) for side in ("inputs", "outputs", "intermediates")}
-    used = list(dict.fromkeys(index for indices in sides.values() for index in _present(indices)))
+    used = list(dict.fromkeys(index for indices in sides.values() for index in present(indices)))
     tensors = [graph.tensors[index] for index in used]
     if any(tensor.sparsity for tensor in tensors):
         return "", 0
     for side, indices in sides.items():
         if indices is not None:
-            setattr(operator, side, [_ABSENT if index == _ABSENT else used.index(index) for index in indices])
+            setattr(operator, side, [ABSENT if index == ABSENT else used.index(index) for index in indices])
     new_buffer = type(model.buffers[0])
     buffers, kept = [new_buffer()], 0
     for index, tensor in enumerate(tensors):
@@ -65,7 +66,7 @@ def isolate_op(
             kept += is_kept
     graph.inputs = [
         index
-        for index in dict.fromkeys(_present(operator.inputs))
+        for index in dict.fromkeys(present(operator.inputs))
         if buffers[tensors[index].buffer].data is None and not tensors[index].isVariable
     ]
     graph.name, graph.tensors, graph.operators, graph.outputs = "main", tensors, [operator], operator.outputs
@@ -73,10 +74,6 @@ def isolate_op(
     model.buffers, operator.opcodeIndex, operator.customOptions = buffers, 0, None
     isolated.write_bytes(pass_runner.write_tflite(model))
     return private.import_tflite(isolated), kept
-
-
-def _present(indices: Any) -> list[int]:
-    return [] if indices is None else [int(index) for index in indices if index != _ABSENT]
 
 
 def _keep_one_scale(quantization: Any) -> None:

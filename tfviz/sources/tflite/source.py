@@ -1,17 +1,18 @@
 """A `.tflite` file as a source."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from tfviz import scratch
 from tfviz.engine import Libraries
-from tfviz.ir import blobs
+from tfviz.ir import Op, blobs
 from tfviz.sources.cached_imports import CachedImport
 from tfviz.sources.program import Converter, Program
 from tfviz.sources.request import Request
 from tfviz.sources.source import Source, call_importer
+from tfviz.sources.tflite.conversion import TfliteConversion
 from tfviz.targets.formats import tflite_converter
 from tfviz.targets.runners import tflite
 from tfviz.targets.runners.model import Runner
@@ -22,8 +23,8 @@ class TfliteSource(Source):
 
     def __init__(self, request: Request) -> None:
         tflite_converter.require()
-        self._folder = scratch.folder()
-        self._file = Path(self._folder.name, "model.tflite")
+        self._conversion = TfliteConversion()
+        self._file = self._conversion.file
         cached = CachedImport(request)
         if kept := cached.read():
             function = "tflite.selecting:write_selection"
@@ -33,23 +34,18 @@ class TfliteSource(Source):
         )
         if kept is None:
             cached.write(self.program)
-        self.converter = Converter(tflite_converter.PACKAGE, self._convert, tflite_converter.custom_ops)
-        self._converted = ""
+        self.converter = Converter(
+            tflite_converter.PACKAGE, self._convert, self._conversion.edit, tflite_converter.custom_ops
+        )
 
     def materialize(self, folder: Path, seed: int = 0) -> str:
         """Returns the module as it was imported, since the converter reads the weights from the file."""
         return self.program.ir
 
-    def _convert(self, folder: Path | None) -> str:
-        own = Path(self._folder.name)
-        self._converted = self._converted or tflite_converter.convert(self._file, own)
-        self.program = replace(self.program, weights="real" if blobs.listed(self._converted) else "none")
-        if folder is None:
-            return blobs.elide(self._converted)
-        for weight in blobs.listed(self._converted):
-            if not (link := blobs.file_of(weight, folder)).exists():
-                link.hardlink_to(blobs.file_of(weight, own))
-        return self._converted
+    def _convert(self, text: str, aside: Sequence[Op], folder: Path | None) -> str:
+        converted = self._conversion.convert(text, aside, folder)
+        self.program = replace(self.program, weights="real" if blobs.listed(converted) else "none")
+        return converted if folder else blobs.elide(converted)
 
     def reference(self, inputs: dict[str, np.ndarray], seed: int = 0) -> list[np.ndarray]:
         return self.references[-1].run(self.program.ir, list(inputs.values()))

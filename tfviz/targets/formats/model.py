@@ -40,6 +40,21 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """What an NPU's compiler says that a model needs."""
+
+    compiler: str
+    """Its name and version."""
+    system: str
+    """The system and the use of its memories that the compiler assumed."""
+    sram_bytes: int
+    flash_bytes: int
+    dram_bytes: int
+    cycles: int
+    """For one call."""
+
+
+@dataclass(frozen=True)
 class Validation:
     """What the format's validator, and a backend if there is one, say of a module."""
 
@@ -50,6 +65,8 @@ class Validation:
     profiles: tuple[str, ...] = ()
     extensions: tuple[str, ...] = ()
     """The TOSA extensions that an accepted module needs, as `profiles` has its profiles."""
+    estimate: Estimate | None = None
+    """Only for an NPU that takes the whole module, and only with the real weights."""
 
     def by(self, owner: Rejecter) -> tuple[Rejection, ...]:
         """Returns the rejections of `owner` alone."""
@@ -73,6 +90,8 @@ class Description:
     """Whether the backend also has a `rule` function, which is not saved."""
     file: str = ""
     """The path that it was read from."""
+    accelerator: str = ""
+    """Vela's name for an Ethos-U NPU. That compiler then says which ops the backend takes."""
 
 
 def returned_inputs(function: Op) -> list[Value]:

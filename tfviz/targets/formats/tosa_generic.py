@@ -1,6 +1,6 @@
 """Prints TOSA 1.0 in generic form, which all tools read. The custom form changes between releases."""
 
-from tfviz.ir import Op, blobs, parse
+from tfviz.ir import Op, blobs, parse, variables
 from tfviz.ir.attributes import member
 from tfviz.ir.forms import is_plain
 from tfviz.ir.model import Value, outside_values
@@ -18,6 +18,8 @@ def in_generic_form(text: str) -> str:
     for op in custom:
         if op.is_structure:
             rewriter.modify(op)
+        elif variables.variable_of(op):
+            rewriter.modify(op, attributes=variables.generic_attributes(op))
         elif not op.regions and is_plain(op.body):
             attributes = {key: spelled(key, value) for key, value in op.attributes.items()}
             # The custom form of a constant has no name for its value.

@@ -190,7 +190,9 @@ class _Spelling:
 
     def number(self, values: Any, element: str) -> Value:
         type = TensorType((np.size(values),), element.removeprefix("u"))
-        return self._constant("tosa.const", filled(np.ravel(values), type), type)
+        # NumPy has no type of 48 bits.
+        literal = filled(np.ravel(values), type if type.dtype else type.with_element("i64"))
+        return self._constant("tosa.const", blobs.retyped(literal, type), type)
 
     def with_rank(self, x: Value, rank: int) -> Value:
         """Returns `x` with leading axes of size 1 up to `rank`. TOSA 0.80 adds them implicitly."""

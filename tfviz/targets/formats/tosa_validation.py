@@ -14,6 +14,7 @@ from tfviz.ir.form_keys import form_key
 from tfviz.ir.isolation import isolate
 from tfviz.ir.signatures import for_other_tools
 from tfviz.ir.syntax import without_locations
+from tfviz.ir.variables import VARIABLE
 from tfviz.targets.formats import tosa_tools
 from tfviz.targets.formats.model import Description, Rejection, Validation, returned_inputs
 from tfviz.targets.formats.tosa_spelling import FIXED_OPERANDS, has_computed_operand, respell
@@ -136,7 +137,9 @@ def _rejections(module: Module, environment: _Environment) -> tuple[Rejection, .
 
 
 def _judged_ops(module: Module) -> list[Op]:
-    return [op for op in module.ops if op.dialect == "tosa" and not op.is_structure and not _is_parameter(op)]
+    """Returns the ops that are judged alone. A variable is judged with those that read and write it."""
+    own = (op for op in module.ops if op.dialect == "tosa" and not op.is_structure and op.name != VARIABLE)
+    return [op for op in own if not _is_parameter(op)]
 
 
 def _plain_fault(op: Op) -> str:

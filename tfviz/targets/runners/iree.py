@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfviz.engine import Libraries, selection
-from tfviz.engine.interpreter import OWN, PythonInterpreter
+from tfviz.engine.interpreter import PythonInterpreter
 from tfviz.errors import InputError
 from tfviz.targets.runners.model import Invocation, Results, Runner, in_worker
 
@@ -12,10 +12,7 @@ _OLDEST = (3, 14)
 
 
 def _host() -> PythonInterpreter:
-    """Returns the interpreter whose IREE is used: the user's own, or else the engine."""
-    if not OWN.version(_PACKAGES[0]) and selection.is_at_hand():
-        return selection.require()
-    return OWN
+    return selection.host_of(_PACKAGES[0])
 
 
 def _packages() -> dict[str, str]:

@@ -21,12 +21,11 @@ def interpreter(file: Path, is_optimized: bool) -> Runner:
 
 
 def _execute(file: Path, is_optimized: bool, invocation: Invocation, _: Path | None) -> list[Arrays]:
-    return [
-        worker_result(
-            "TFLite's interpreter",
-            "tfviz.sources.tflite.interpreting:interpret",
-            *(file, inputs, invocation.inner_names, is_optimized),
-            returns=Arrays,
-        )
-        for inputs in invocation.calls
-    ]
+    """Makes the calls in turn on one interpreter, which keeps the model's state between them."""
+    results: list[Arrays] = worker_result(
+        "TFLite's interpreter",
+        "tfviz.sources.tflite.interpreting:interpret",
+        *(file, invocation.calls, invocation.inner_names, is_optimized),
+        returns=list[Arrays],
+    )
+    return results

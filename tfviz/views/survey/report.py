@@ -164,6 +164,8 @@ def _environment() -> jinja2.Environment:
         "blocked_by": text.blocked_by,
         "code": _with_code,
         "counted": tables.counted,
+        "estimate_cells": text.estimate_cells,
+        "estimate_headings": text.estimate_headings,
         "heat_map": _heat_map,
         "percent": percent,
         "ranked_blockers": lambda funnel, by: blockers.rank(funnel.results, by),

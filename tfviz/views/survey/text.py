@@ -8,8 +8,8 @@ from tfviz.survey import blockers
 from tfviz.survey.comparison import Change
 from tfviz.survey.funnel import Funnel, funnels
 from tfviz.survey.model import Result, Row, SurveyRecord
-from tfviz.survey.tables import shapes
-from tfviz.views.summary import printable, text_table
+from tfviz.survey.tables import has_npu, shapes
+from tfviz.views.summary import kibibytes, printable, text_table
 from tfviz.wording import counted, some
 
 _MOST_OPS_IN_A_ROW = 3
@@ -21,8 +21,8 @@ def as_text(record: SurveyRecord, by: str = "models") -> str:
     headings = ["model", "target", "ops", *(["stock", "repaired"] if record.repair else ["status"])]
     if record.check:
         headings.append("check")
-    headings.append("blocked by")
-    parts = [text_table([headings, *(_cells(row, record.check) for row in record.rows)])]
+    headings += [*estimate_headings(record), "blocked by"]
+    parts = [text_table([headings, *(_cells(row, record) for row in record.rows)])]
     views = [funnel for target in record.targets for funnel in funnels(record, target)]
     parts.append(printable("\n".join(map(_headline, views))))
     parts += [_blockers(funnel, by) for funnel in views]
@@ -77,6 +77,18 @@ def check_summary(result: Result) -> str:
     return f"{check.outcome}{error}{' (shrunken)' if result.shrunken_check else ''}"
 
 
+def estimate_headings(record: SurveyRecord) -> tuple[str, ...]:
+    return ("SRAM", "flash", "DRAM", "cycles") if has_npu(record) else ()
+
+
+def estimate_cells(row: Row, record: SurveyRecord) -> list[str]:
+    """Returns a cell under each of the `estimate_headings`."""
+    if (estimate := row.result.estimate) is None:
+        return [""] * len(estimate_headings(record))
+    memories = estimate.sram_bytes, estimate.flash_bytes, estimate.dram_bytes
+    return [*map(kibibytes, memories), f"{estimate.cycles:,}"]
+
+
 def blocked_by(row: Row) -> str:
     """Names the row's blockers, and then those that block it only without repairs."""
     if row.result.error:
@@ -93,11 +105,19 @@ def _with_check(result: Result) -> str:
     return verdict(result) + ("" if result.check.outcome == "not run" else f", {result.check.outcome}")
 
 
-def _cells(row: Row, with_check: bool) -> list[str]:
+def _cells(row: Row, record: SurveyRecord) -> list[str]:
     verdicts = [verdict(result) for result in (row.stock, row.result) if result]
     ops = f"{row.result.ops:,}" if row.result.imported else ""
-    checks = [check_summary(row.result)] if with_check else []
-    return [row.model.name, row.target, ops, *verdicts, *checks, blocked_by(row)]
+    checks = [check_summary(row.result)] if record.check else []
+    return [
+        row.model.name,
+        row.target,
+        ops,
+        *verdicts,
+        *checks,
+        *estimate_cells(row, record),
+        blocked_by(row),
+    ]
 
 
 def _headline(funnel: Funnel) -> str:

@@ -83,6 +83,8 @@ def unproven(module: Module, unrepaired: Module, read: _Reader = lambda x: x.con
     for value in (*arguments, *(x for op in module.ops for x in op.results)):
         if (
             value.element != "i64"
+            # The quantized bias of a 16-bit `.tflite` model keeps its width.
+            or (value.producer and value.producer.name == "tfl.pseudo_qconst")
             or flow.sources(value) != [value]
             or ranges.of(value).within(limits_of("i32"))
         ):
