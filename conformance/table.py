@@ -39,7 +39,8 @@ The cases lean toward awkward forms, so the counts say what to look out for, not
 ## Known miscompiles
 
 Each is found without a check, and `--repair` mends it, except for seeded random numbers that are neither
-uniform nor normal, and for the edge cases of Arm's converter. A miscompile makes the status `wrong`, or `partial`
+uniform nor normal, and for the edge cases of Arm's converter.
+A miscompile makes the status `wrong`, or `partial`
 where the module is invalid as well. An edge case shows only on NaN, on infinity or at the limits of a type.
 It gets an `edge-case` finding, and leaves the status alone. Its cases are run on such values.
 
@@ -58,10 +59,11 @@ that a kernel refuses the op or its values.
 _TFLITE = """
 ## Arm's converter
 
-These are {files} [`.tflite` files](tflite.md) of {ops} ops, with tosa-converter-for-tflite {version}. TFLite's
-converter made each in float, int8 and int16. The uint8 files are int8 files with their levels shifted. A format that
-TFLite cannot make or run for an op is left out. Each file gets the [check](tflite.md#the-check), with its own sets of
-inputs. A cell has the outcomes without repairs and, where those differ, after an arrow the outcomes with repairs.
+These are {files} [`.tflite` files](tflite.md) of {ops} ops, with tosa-converter-for-tflite {version}.
+TFLite's converter made each in float, int8 and int16. The uint8 files are int8 files with shifted levels.
+A format that TFLite cannot make or run for an op is left out.
+Each file gets the [check](tflite.md#the-check), with the check's own sets of inputs.
+A cell has the outcomes without repairs. If repairs change them, the new ones follow an arrow.
 
 """
 RAISED = "raised to tf"

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tf_keras
 
 from conformance.cases import BOOL, F32, I8, I16, I32, I64, U8, Input
-from conformance.tflite.models import FLOAT, ModelCase
+from conformance.tflite.models import FLOAT, NUMBER_FORMATS, ModelCase
 
 _MATRIX, _IMAGE = (4, 9), (1, 6, 7, 4)
 _POSITIVE, _NONZERO = Input(_MATRIX, F32, "positive"), Input(_MATRIX, F32, "nonzero")
@@ -94,6 +94,8 @@ def _binary() -> Iterator[ModelCase]:
 
 
 def _casts() -> Iterator[ModelCase]:
+    for form, x in (("of both signs", Input(_MATRIX)), ("of positive numbers", _POSITIVE)):
+        yield ModelCase("quantize", form, lambda x: x @ _weights(9, 2), x, formats=NUMBER_FORMATS[1:])
     types = (F32, I32, I16, I8, U8, BOOL)
     for old, new in product(types, types):
         # What a float outside a type's range becomes is not defined.

@@ -30,6 +30,7 @@ class ModelCase:
         formats: tuple[str, ...] = NUMBER_FORMATS,
     ) -> None:
         self.formats = formats
+        self._has_float_ends = about in ("quantize", "dequantize")
         self.about, self.form, self.function = f"tfl.{about}", form, function
         self.inputs = [each if isinstance(each, Input) else Input(each) for each in inputs]
 
@@ -53,7 +54,7 @@ class ModelCase:
         results = (
             graph.tensors[at] for graph in model.subgraphs for op in graph.operators for at in op.outputs
         )
-        if any(tensor.type == schema.TensorType.FLOAT32 for tensor in results):
+        if not self._has_float_ends and any(tensor.type == schema.TensorType.FLOAT32 for tensor in results):
             return None
         return _unsigned(model, tensors) if number_format == "uint8" else content
 
@@ -75,9 +76,10 @@ class ModelCase:
             is_wide = number_format == "int16"
             wide = _OPS.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
             converter.target_spec.supported_ops = [wide if is_wide else _OPS.TFLITE_BUILTINS_INT8]
-            converter.inference_input_type = converter.inference_output_type = (
-                tf.int16 if is_wide else tf.int8
-            )
+            if not self._has_float_ends:
+                converter.inference_input_type = converter.inference_output_type = getattr(
+                    tf, "int16" if is_wide else "int8"
+                )
             converter._experimental_disable_per_channel = number_format == "uint8"
         return converter
 

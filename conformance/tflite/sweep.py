@@ -32,7 +32,8 @@ class SweptFile:
     def __str__(self) -> str:
         known = " (a known miscompile)" if self.is_known else ""
         outcomes = f"is {self.stock.state}{known}, and with repairs {self.repaired.state}"
-        return f"{self.case} in {self.number_format} {outcomes}. {self.repaired.detail or self.stock.detail}".strip()
+        detail = self.repaired.detail or self.stock.detail
+        return f"{self.case} in {self.number_format} {outcomes}. {detail}".strip()
 
 
 def sweep_models(cases: Iterable[ModelCase]) -> list[SweptFile]:

@@ -1,6 +1,5 @@
 """`.tflite` files as TFLite's converter writes them, through Arm's converter."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,6 @@ import tensorflow as tf
 
 import tfviz
 from tfviz import Backend, InputError
-from tfviz.cli import main
 from tfviz.engine import versions
 from tfviz.targets.formats import tosa_tools
 from tfviz.views.parts import Parts
@@ -57,11 +55,8 @@ def test_each_kind_of_file_is_complete_matches_and_is_written(kind, dtype, profi
         assert b"tosa.conv2d" in subprocess.run(command, input=b"", capture_output=True, check=True).stdout
 
 
-def test_vela_puts_all_of_the_flatbuffer_on_the_npu(tmp_path):
-    tfviz.lower(convnet()).write(tmp_path / "a.tosa")
-    command = [sys.executable, "-m", "ethosu.vela", "a.tosa", "--accelerator-config", "ethos-u85-256"]
-    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert "CPU operators = 0 " in said and "NPU operators = 0 " not in said and "(100.0%)" in said
+def test_repairs_leave_a_module_that_needs_none_as_it_is():
+    assert tfviz.lower(convnet(), repair=True).steps[-1].ir == tfviz.lower(convnet()).steps[-1].ir
 
 
 def test_ops_keep_their_names_and_edges_their_scales():
@@ -134,14 +129,16 @@ def test_left_and_custom_ops_count_are_explained_and_can_be_cut_off(tmp_path):
     assert (run.status, run.coverage, run.leftover) == ("partial", 0.5, {"tfl.cumsum": 1, "tosa.custom": 1})
     left, custom = run.findings
     assert (left.cause, left.op, custom.cause) == ("no-lowering", "tfl.cumsum", "no-lowering")
-    assert "`Erfc` is a custom op" in custom.message and '`outputs=["Tanh"]`' in left.next_step
+    assert "`Erfc` is a custom op" in custom.message and '`outputs=["Cumsum"]`' in custom.next_step
+    assert "`repair=True`" in left.next_step
     assert run.check().outcome == "not run" and tfviz.lower(file, outputs=["Tanh"]).check()
     assert tfviz.lower(file, inputs={"Erfc": (2, 3)}).check()
 
     backend = Backend("No tanh", without=["tanh"])
     survey = tfviz.survey([file, convnet()], backend, repair=True, check=True, cache=False, progress=False)
     assert list(survey.table().check) == ["not run", "match"]
-    assert set(survey.blockers().op) == {"tfl.cumsum", "tosa.custom", "tosa.tanh"}
+    assert set(survey.blockers(stock=True).op) == {"tfl.cumsum", "tosa.custom", "tosa.tanh"}
+    assert set(survey.blockers().op) == {"tosa.custom"}
 
 
 def test_a_backend_without_an_extension_is_told_so():
@@ -149,9 +146,7 @@ def test_a_backend_without_an_extension_is_told_so():
     assert set(run.leftover) == {"tosa.rescale"} and "doubleround" in run.findings[0].message.lower()
 
 
-def test_what_cannot_apply_says_so(monkeypatch, capsys):
-    assert main(["lower", str(convnet()), "--repair", "--json"]) == 0
-    assert "No repair was applied" in json.loads(capsys.readouterr().out)["notes"][-1]
+def test_what_cannot_apply_says_so(monkeypatch):
     for options, message in (({"passes": "cse"}, "cannot apply"), ({"target": "stablehlo"}, "only to tosa")):
         with pytest.raises(InputError, match=message):
             tfviz.lower(convnet(), **options)

@@ -1,6 +1,5 @@
 """A finding about a `.tflite` file has a reproducer that runs, with none of the model's weights."""
 
-import runpy
 import sys
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 import pytest
 import quantizing
 import tensorflow as tf
+import tflite_files
 from diagnosing import run_lines
 
 import tfviz
@@ -64,8 +64,7 @@ def test_a_backend_gets_the_quantized_op_that_it_lacks(tmp_path, monkeypatch):
 
 def test_a_failure_of_the_converter_is_reproduced_by_its_op_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(Path(__file__).with_name("uneven_concat.py")))["save"](tmp_path / "a.tflite")
-    (finding,) = tfviz.lower(tmp_path / "a.tflite").findings
+    (finding,) = tfviz.lower(tflite_files.uneven_concatenation(tmp_path / "a.tflite")).findings
     assert (finding.cause, finding.op) == ("failed-pass", "tfl.concatenation")
     done = run_lines(finding.reproducer)
     assert done.returncode and "same scale constraint" in done.stderr

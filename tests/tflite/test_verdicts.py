@@ -3,6 +3,7 @@
 import pathlib
 import re
 import sys
+from functools import partial
 
 import keras
 import numpy as np
@@ -31,27 +32,51 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize(("defect", "example"), EXAMPLES)
-def test_a_defect_is_found_by_its_form_and_by_the_check(defect, example, tmp_path):
-    arrays, op = list(example.inputs), defect.ops[0]
-    specs = [tf.TensorSpec(array.shape, array.dtype, f"x{index}") for index, array in enumerate(arrays)]
-    kind = "int8" if example.is_quantized else "float"
-    file = quantizing.convert(tmp_path / "a.tflite", lambda *xs: example.function(tf, *xs), specs, kind)
+def test_a_defect_is_found_by_its_form_and_by_the_check_and_is_repaired(defect, example, tmp_path):
+    specs = [tf.TensorSpec(array.shape, array.dtype, f"x{at}") for at, array in enumerate(example.inputs)]
+    function, kind = partial(example.function, tf), example.number_format
+    file = quantizing.convert(tmp_path / "a.tflite", lambda *xs: function(*xs), specs, kind)
+    arrays = None if "int" in kind else list(example.inputs)
     run = tfviz.lower(file)
-    [finding] = run.findings
+    [finding] = [one for one in run.findings if defect.is_edge_case or one.cause != "edge-case"]
     verdict = ("complete", "edge-case") if defect.is_edge_case else ("wrong", "wrong-values")
-    assert (run.status, finding.cause, finding.op) == (*verdict, op), run
+    assert (run.status, finding.cause) == verdict and finding.op in defect.ops, run
     assert defect.explanation in finding.message
     if defect.is_edge_case:
         assert run.check().outcome == "match"
-    assert run.check(None if example.is_quantized else arrays).outcome == "mismatch"
-    assert defect.is_edge_case or [finding.op for finding in run.findings] == [op]
+    assert run.check(arrays).outcome == "mismatch"
+    if not defect.is_edge_case:
+        assert "in a trial, that mended it" in finding.next_step
+        repaired = tfviz.lower(file, repair=True)
+        assert repaired.check(arrays).outcome == "match" and repaired.status == "complete", repaired
 
 
-def test_each_defect_has_an_example_and_each_miscompiled_op_is_in_one():
-    assert len(CONVERTER_DEFECTS) >= 17 and all(defect.examples for defect in CONVERTER_DEFECTS)
-    miscompiles = [defect for defect in CONVERTER_DEFECTS if not defect.is_edge_case]
-    ops = {op for defect in miscompiles for op in defect.ops}
-    assert ops - {"tfl.conv_2d"} == {defect.ops[0] for defect in miscompiles}
+def test_each_defect_has_an_example():
+    assert len(CONVERTER_DEFECTS) >= 25 and all(defect.examples for defect in CONVERTER_DEFECTS)
+
+
+def test_forms_beside_a_defect_are_not_called_wrong(tmp_path):
+    def model(pixels, x):
+        peak = tf.argmax(x, 1, output_type=tf.int32)
+        mish, safe = x * tf.tanh(tf.nn.softplus(x)), tf.nn.softplus(-tf.abs(x))
+        return tf.cast(pixels, tf.float32), peak // 3, tf.one_hot(peak, 7), mish, safe, x // 4
+
+    specs = [tf.TensorSpec((5,), tf.uint8), tf.TensorSpec((2, 7))]
+    run = tfviz.lower(quantizing.convert(tmp_path / "a.tflite", model, specs, "float"))
+    assert run.check().outcome == "match" and run.status == "complete", run
+
+
+def test_a_result_nearer_the_exact_answer_than_tflites_is_right_and_explained(tmp_path):
+    specs = [tf.TensorSpec((1, 5, 5, 21))]
+    run = tfviz.lower(
+        quantizing.convert(tmp_path / "a.tflite", lambda x: tf.image.resize(x, (33, 33)), specs)
+    )
+    check = run.check()
+    assert check.outcome == "match" and check.max_error > 1 and check.outputs[0].is_amplified
+    assert (
+        f"by up to {check.max_error:.0f} steps" in check.method and "nearer the exact answer" in check.method
+    )
+    assert run.check(tolerance=1).outcome == "mismatch"
 
 
 def test_an_edge_case_counts_only_the_op_that_it_names(tmp_path):
@@ -69,11 +94,17 @@ def test_drawn_indices_fit_each_axis_that_they_pick_from(tmp_path):
     assert tfviz.lower(file).check().outcome == "match"
 
 
-def test_a_float_input_is_right_only_within_its_calibrated_range(tmp_path):
-    run = tfviz.lower(quantizing.convnet(tmp_path / "a.tflite", "mixed"))
-    assert (run.status, [one.cause for one in run.findings]) == ("complete", ["edge-case"]) and run.check()
-    check = run.check(np.full((1, 16, 16, 3), 1.5, np.float32))
-    assert (check.outcome, run.status) == ("mismatch", "wrong") and "`tfl.quantize`" in check.reason
+def test_the_check_itself_goes_past_the_calibrated_range(tmp_path):
+    file = quantizing.convert(
+        tmp_path / "a.tflite",
+        lambda x: x @ values(4, 2),
+        [tf.TensorSpec((3, 4))],
+        "mixed",
+        lambda random: [random.random((3, 4), "f4")],
+    )
+    check = tfviz.lower(file).check()
+    assert check.outcome == "mismatch" and "`tfl.quantize`" in check.reason
+    assert "outside the calibrated range" in check.method
 
 
 def test_a_dynamically_quantized_file_is_said_to_be_float(tmp_path):

@@ -44,7 +44,8 @@ def lower(
     Args:
         source: A Hub id, an architecture name, a path, MLIR text, a live model, function or graph,
             or what JAX has jitted or exported.
-        target: "tosa", "stablehlo", "llvm" or "tosa-0.80"; or a `Backend`, or the path of its .toml file.
+        target: "tosa", "stablehlo", "llvm" or "tosa-0.80"; an Ethos-U NPU, such as "ethos-u55-128"; or a
+            `Backend`, or the path of its .toml file.
             It says which ops are legal, and gives the default passes.
         passes: Passes to run in place of those: a list, MLIR's pipeline syntax, or `tf-opt` flags.
         inputs: Shapes or `TensorSpec`s by input name.

@@ -40,7 +40,7 @@ def inputs_of(record: Record, program: Program) -> tuple[Tensor, ...]:
 def subjects(record: Record, program: Program, text: str) -> list[FunctionUnderTest]:
     """Returns the entry function of the source `text`, and then each other public one that has results."""
     module, inputs = parse(text), inputs_of(record, program)
-    is_promised = any(step.name == narrow_integers.name for step in record.steps)
+    is_promised = narrow_integers.name in record.arguments.get("repair-with", ())
     narrowed = frozenset(tensor.name for tensor in inputs if is_promised and tensor not in record.inputs)
     entry = FunctionUnderTest(
         "", text, inputs, tuple(tensor.name for tensor in record.outputs), program.domains, narrowed

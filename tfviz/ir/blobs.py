@@ -161,7 +161,7 @@ def has_elided(text: str) -> bool:
 
 def elided_as_zeros(text: str) -> str:
     """Does as `as_zeros` for the constants whose data is left out."""
-    return _ELIDED.sub(lambda match: filled(0, type) if (type := tensor_type(match[1])) else match[0], text)
+    return _ELIDED.sub(lambda match: filled(0, own) if (own := tensor_type(match[1])) else match[0], text)
 
 
 def replace_large(text: str, new: Callable[[TensorType, np.ndarray | None], str]) -> str:

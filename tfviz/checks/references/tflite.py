@@ -127,7 +127,10 @@ class TfliteComparison(OutputComparison):
             for op in slices:
                 _require_inside(op, values[op.operands[1]])
             taken = [(op.index, int(not values[x].all())) for op, x in conditions.items() if x in values]
-            irregular = [at for at, array in enumerate(results) if not np.isfinite(array).all()]
+            # An infinity inside is ordinary for TFLite, whose arithmetic makes it the largest float again.
+            irregular = [
+                at for at, x in enumerate(results) if (np.isnan(x) | np.isinf(x) & (at < ends)).any()
+            ]
             compared = dict(enumerate(values[value] for value in self._counterparts))
             traces.append(Trace(results[:ends], compared, unseen + taken, irregular))
         return traces
@@ -214,7 +217,7 @@ class TfliteComparison(OutputComparison):
         outputs = self._compare_outputs(function, whole, expected.outputs)
         # A tolerance of the user's own is meant for the outputs too.
         if not wrong and self.settings.tolerance is None:
-            outputs = tuple(replace(x, matches=True, problem="", is_amplified=not x.matches) for x in outputs)
+            outputs = tuple(map(_excused, outputs, whole, expected.outputs))
         actual_outputs = [
             array.astype(like.dtype) if like.dtype.kind == "u" else array
             for array, like in zip(whole, expected.outputs, strict=False)
@@ -223,7 +226,7 @@ class TfliteComparison(OutputComparison):
             *(trial, outputs, errors, culprit),
             amplified=sum(output.is_amplified for output in outputs),
             actual=actual_outputs,
-            op_steps=max((check.max_error or 0 for _, check in checks if check.counts_steps), default=None),
+            op_steps=max((check.max_error or 0.0 for _, check in checks if check.counts_steps), default=None),
         )
 
     def _compare_outputs(
@@ -271,7 +274,9 @@ class TfliteComparison(OutputComparison):
         traces = [judgement.trial.trace for judgement in judgements]
         arrays = (array for trace in traces for array in (*trace.outputs, *trace.inner.values()))
         numbers = [array[~np.isnan(array)] for array in arrays]
-        if len({end.item() for array in numbers if array.size for end in (array.min(), array.max())}) < 2:
+        ends = {end.item() for array in numbers if array.size for end in (array.min(), array.max())}
+        # A lone level may be the zero point, but a float other than 0 had to be computed.
+        if len(ends) < 2 and not any(type(end) is float and end for end in ends):
             raise NotRun(
                 "TFLite gives one value throughout on these inputs, so no fault could show. Pass others."
             )
@@ -296,6 +301,17 @@ class TfliteComparison(OutputComparison):
             counts_steps=any(x.quantization for op in self._ops for x in op.results),
             hybrid_share=SHARE_OF_HYBRID if any(map(is_hybrid, self._ops)) else None,
         )
+
+
+def _excused(output: OutputCheck, actual: np.ndarray, expected: np.ndarray) -> OutputCheck:
+    """Returns `output` as a match by amplified rounding. No rounding makes a number infinite or NaN."""
+    if (
+        output.matches
+        or actual.shape != expected.shape
+        or (np.isfinite(expected) > np.isfinite(actual)).any()
+    ):
+        return output
+    return replace(output, matches=True, problem="", is_amplified=True)
 
 
 def _signed(array: np.ndarray) -> np.ndarray:

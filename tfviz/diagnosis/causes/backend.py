@@ -61,12 +61,14 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 
 def _advice_for_npu(diagnosis: Diagnosis, ops: list[Op], sources: list[Op]) -> str:
-    if any(value.is_float for op in ops for value in (*op.operands, *op.results)):
-        return (
-            "An Ethos-U computes with integers alone. Quantize the whole model with TFLite's converter, "
-            "with `tf.int8` as its `inference_input_type` and `inference_output_type`."
-        )
     cut = ending_before(diagnosis, sources) or starting_after(diagnosis, sources)
+    if any(value.is_float for op in ops for value in (*op.operands, *op.results)):
+        is_interface = all(op.name in ("tfl.quantize", "tfl.dequantize") for op in sources)
+        quantizing = (
+            "Quantize the whole model with TFLite's converter, with `tf.int8` as its `inference_input_type` "
+            "and `inference_output_type`: an Ethos-U computes with integers alone."
+        )
+        return either(quantizing, cut) if cut and is_interface else quantizing
     return either(cut, "Run that layer on the host, or write it with other ops.")
 
 

@@ -69,6 +69,7 @@ _EXPLANATIONS = (
     single_ops.explain_single_ops,
     by_products.explain_strays,
     by_products.explain_custom_calls,
+    tflite.explain_open_inputs,
     tflite.explain_left_ops,
     tflite.explain_custom_ops,
     # These are about ops that lowered.

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.cutting import ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
+from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import listing_order, source_of
 from tfviz.diagnosis.tflite_reproduction import tflite_reproducer
-from tfviz.diagnosis.wording import either, located, tally_of
+from tfviz.diagnosis.wording import REPAIR, either, inputs_option, located, tally_of
 from tfviz.ir import Op, Value
 from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import grouped
@@ -16,6 +17,7 @@ from tfviz.targets.formats.tflite_converter import CUSTOM, PATTERNS, is_known
 from tfviz.wording import code, joined
 
 _FLEX = "Flex"
+_GUESSED_SIZE = 16
 _CAUSES = {"crash": Cause.CRASH, "timeout": Cause.TIMEOUT}
 _REWRITE = "Write it with other ops, and convert the model again."
 
@@ -72,6 +74,28 @@ def explain_culprits(diagnosis: Diagnosis) -> Iterator[Finding]:
 
 def _reproducer(diagnosis: Diagnosis, op: Op | None, fault: Fault) -> str:
     return tflite_reproducer(diagnosis, op, lambda _, converted: fault.shows_in(converted), str(fault))
+
+
+@explanation("tfl")
+def explain_open_inputs(diagnosis: Diagnosis) -> Iterator[Finding]:
+    entry = diagnosis.module(diagnosis.entering).entry
+    arguments = zip(diagnosis.record.inputs, entry.arguments if entry else (), strict=False)
+    inputs = {value: tensor for tensor, value in arguments if is_dynamic(value)}
+    stranded = diagnosis.take(
+        lambda failed: failed.op and not inputs.keys().isdisjoint(diagnosis.dynamism.roots(failed.op))
+    )
+    if stranded:
+        shapes = {x.name: tuple(size or _GUESSED_SIZE for size in x.shape or ()) for x in inputs.values()}
+        yield diagnosis.finding(
+            Cause.DYNAMIC_SHAPE,
+            stranded,
+            f"Unknown sizes of the inputs ({joined(map(str, inputs.values()))}) strand {tally_of(stranded)}.",
+            ["Each has a dynamic type, or an operand that is computed from such a size."],
+            f"Give the sizes that you will run with, as in {inputs_option(shapes)}"
+            f"{'' if diagnosis.record.repair else f', and lower with {REPAIR}'}.",
+            _reproducer(diagnosis, stranded[0].op, stranded[0].fault),
+            step=diagnosis.last,
+        )
 
 
 @explanation("tfl")

@@ -86,11 +86,18 @@ def overflowing_sum(op: Op) -> bool:
     return may_overflow and not all(user.name in _BLIND_TO_INFINITY for user in op.results[0].users)
 
 
-@defect(TFLITE_CONVERTER, "quantize", ModelExample(lambda tf, x: x @ _drawn(6, 2), (_HALVES[None],), "mixed"))
+@defect(
+    TFLITE_CONVERTER,
+    "quantize",
+    ModelExample(lambda tf, x: tf.nn.elu(x) @ _drawn(6, 2), (_HALVES[None],), "mixed"),
+)
 def wrapping_quantization(op: Op) -> bool:
     """A float outside the calibrated range wraps around, where TFLite saturates."""
     [result] = op.results
     if not _is_float(op) or result.quantization is None or op.operands[0].is_constant:
+        return False
+    if result.quantization.zero_points[0] == 128 * (result.quantization.storage == "ui8"):
+        # With nothing to add, it casts the float straight to the narrow type, and that saturates.
         return False
     (low, high), slack = calibrated_range(result), result.quantization.scales[0] / 2
     return not _bounds(op, op.operands[0]).within(Bounds(low - slack, high + slack))

@@ -5,6 +5,7 @@ from tfviz.ir import Module, Op
 from tfviz.repairs.analysis.tflite import view_of
 from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
+from tfviz.repairs.rules.tflite.replacing import is_static
 from tfviz.repairs.rules.types.widths import narrow_integers, unproven
 from tfviz.sources.program import FileEdit
 from tfviz.sources.tflite.replacements import replacements_in
@@ -37,15 +38,14 @@ def known_sizes(patch: Patch) -> int:
     """Works out the shapes in a `.tflite` file from those of its inputs, and what is computed from them."""
     assert patch.route is not None
     entry = patch.module.entry
-    if entry is None or not all(x.tensor and x.tensor.is_static for x in entry.arguments):
+    if entry is None or not all(map(is_static, entry.arguments)):
         return 0
     first = next((op for op in entry.terminator.block.ops if _is_about_sizes(op)), None)
     return _edited(patch, "sizes", first) if first and patch.route.troubles(patch.module.text) else 0
 
 
 def _is_about_sizes(op: Op) -> bool:
-    is_open = any(x.tensor and not x.tensor.is_static and not x.holds("resource") for x in op.results)
-    return is_open or op.name in ("tfl.shape", "tfl.rank")
+    return not all(map(is_static, op.results)) or op.name in ("tfl.shape", "tfl.rank")
 
 
 @rule(owner=TOSA, stage="tflite")

@@ -44,6 +44,11 @@ Replacing = Callable[[Op, Substitute], str | None]
 """Returns the TOSA module that replaces an op, or None to leave the op to another repair."""
 
 
+def is_static(value: Value) -> bool:
+    """Whether `value` has no unknown size. A variable's handle has none to know."""
+    return value.tensor is None or value.tensor.is_static or value.holds("resource")
+
+
 def tfl_ops(names: str) -> tuple[str, ...]:
     return tuple(f"tfl.{name}" for name in names.split())
 
@@ -62,9 +67,14 @@ def replacing(
         @wraps(function)
         def on_module(patch: Patch) -> int:
             assert patch.route is not None
+            entry = patch.module.entry
+            has_open_inputs = entry is not None and not all(map(is_static, entry.arguments))
             troubles, count = patch.route.troubles(patch.module.text), 0
             for op in patch.module.ops:
                 if op.dialect != "tfl" or not op.origin or (ops and op.name not in ops):
+                    continue
+                if has_open_inputs and not all(map(is_static, (*op.operands, *op.results))):
+                    # A finding asks for the sizes, and each op would only repeat that.
                     continue
                 is_wrong = any(defect(op) for defect in mends)
                 if (is_wrong or op.origin in troubles) and any(value.users for value in op.results):
