@@ -98,13 +98,8 @@ def _casts() -> Iterator[ModelCase]:
         yield ModelCase("quantize", form, lambda x: x @ _weights(9, 2), x, formats=NUMBER_FORMATS[1:])
     types = (F32, I32, I16, I8, U8, BOOL)
     for old, new in product(types, types):
-        # What a float outside a type's range becomes is not defined.
-        limit = (
-            (lambda x: tf.minimum(tf.abs(x), 100.0)) if old == F32 and new in (I16, I8, U8) else tf.identity
-        )
         if old != new:
-            cast = partial(lambda limit, new, x: tf.cast(limit(x), new), limit, new)
-            yield ModelCase("cast", f"from {old} to {new}", cast, Input(_MATRIX, old))
+            yield ModelCase("cast", f"from {old} to {new}", partial(tf.cast, dtype=new), Input(_MATRIX, old))
 
 
 def _reductions() -> Iterator[ModelCase]:
@@ -198,7 +193,12 @@ def _images() -> Iterator[ModelCase]:
     )
     volume = _weights(2, 2, 2, 3, 2)
     yield ModelCase("conv_3d", "", lambda x: tf.nn.conv3d(x, volume, [1] * 5, "SAME"), (1, 3, 4, 4, 3))
-    for form, size, stride in (("SAME", (12, 14), 2), ("VALID", (13, 14), 2), ("VALID", (19, 22), 3)):
+    for form, size, stride in (
+        ("SAME", (12, 14), 2),
+        ("SAME", (30, 35), 5),
+        ("VALID", (13, 14), 2),
+        ("VALID", (19, 22), 3),
+    ):
         spread = partial(tf.nn.conv2d_transpose, output_shape=(1, *size, 3), strides=stride, padding=form)
         spread = partial(spread, filters=_weights(3, 2, 3, 4))
         yield ModelCase("transpose_conv", f"{form} to {size}", spread, _IMAGE)

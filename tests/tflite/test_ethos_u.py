@@ -1,6 +1,7 @@
 """Ethos-U targets, judged by Vela."""
 
 import csv
+import re
 import subprocess
 import sys
 
@@ -67,7 +68,8 @@ def test_a_refusal_is_on_its_layer_and_a_softmax_is_repaired(tmp_path):
     assert list(table.check) == ["match"] * 2 and list(table.stock_status) == ["partial", "complete"]
     assert list(table.cycles.isna()) == [False, True] and f"{table.cycles[0]:,}" in str(survey)
     survey.to_html(tmp_path / "a.html")
-    assert ">SRAM<" in (tmp_path / "a.html").read_text()
+    page = (tmp_path / "a.html").read_text()
+    assert ">SRAM<" in page and "1 TFLite model" in page and "own MLIR passes" not in page
 
 
 def test_a_repaired_lstm_goes_on_the_smallest_npu(tmp_path):
@@ -76,8 +78,17 @@ def test_a_repaired_lstm_goes_on_the_smallest_npu(tmp_path):
 
 
 def test_floats_are_refused_with_the_advice_to_quantize():
-    run = tfviz.lower(tf.function(tf.exp), "ethos-u85-256", inputs={"x": (2, 3)})
-    assert run.leftover == {"tosa.exp": 1} and "Quantize" in run.findings[0].next_step
+    run = tfviz.lower(tf.function(lambda x: tf.tanh(tf.exp(x))), "ethos-u85-256", inputs={"x": (2, 3)})
+    [finding] = run.findings
+    assert run.leftover == finding.ops == {"tosa.exp": 1, "tosa.tanh": 1} and "Quantize" in finding.next_step
+
+
+def test_the_cut_that_leaves_float_ends_to_the_host_works(tmp_path):
+    kernel = tf.random.stateless_normal((4, 2), (1, 2))
+    file = quantizing.convert(tmp_path / "a.tflite", lambda x: x @ kernel, [tf.TensorSpec((1, 4))], "mixed")
+    [finding] = tfviz.lower(file, "ethos-u55-64", repair=True).findings
+    cut = ", ".join(re.findall("`((?:in|out)puts=.*?)`", finding.next_step))
+    assert tfviz.lower(file, "ethos-u55-64", **eval(f"dict({cut})")).status == "complete"
 
 
 def test_a_missing_vela_and_a_mistyped_name_are_said_at_once(monkeypatch):

@@ -38,6 +38,7 @@ def cases():
     [
         ("arg_min to int64", "int8"),
         ("cast from bool to float32", "float"),
+        ("cast from float32 to uint8", "float"),
         ("less", "uint8"),
         ("abs", "int8"),
         ("rsqrt", "int16"),
@@ -172,6 +173,55 @@ def test_a_sparse_weight_is_stored_in_full(tmp_path):
         [0, 0, 5],
         [7, 0, 0],
     ]
+
+
+@pytest.mark.parametrize("is_hybrid", [False, True])
+def test_int4_weights_are_widened(is_hybrid, tmp_path):
+    flat, levels = FlatModel(), np.arange(-7, 9).reshape(2, 8).clip(max=7)
+    pairs = (levels.reshape(-1, 2) & 15).astype("uint8")
+    x, kernel = flat.input("x", (1, 8), "float32"), flat.constant(pairs[:, 0] | pairs[:, 1] << 4, (0.5, 0))
+    flat.graph.tensors[kernel].shape, flat.graph.tensors[kernel].type = [2, 8], schema.TensorType.INT4
+    if not is_hybrid:
+        [kernel] = flat.op("DEQUANTIZE", [kernel], [flat.tensor("kernel", (2, 8), "float32")])
+    y = flat.op("FULLY_CONNECTED", [x, kernel, -1], [flat.tensor("y", (1, 2), "float32")], "FullyConnected")
+    run = tfviz.lower(flat.save(tmp_path / "a.tflite", y), repair=True)
+    assert run.evaluate(np.ones((1, 8), "f4"))["y"].tolist() == [(levels.sum(1) * 0.5).tolist()]
+    assert run.check().outcome == "match", run
+
+
+def test_an_open_batch_size_reaches_repaired_ops_in_loops_and_branches(tmp_path):
+    def model(x):
+        looped = tf.while_loop(lambda at, _: at < 2, lambda at, y: (at + 1, tf.nn.gelu(y)), (0, x))[1]
+        return tf.cond(tf.reduce_sum(x) > 0, lambda: tf.round(looped * 9), lambda: looped)
+
+    file = quantizing.convert(tmp_path / "a.tflite", model, [tf.TensorSpec((None, 3))], "float")
+    run = repaired(file, "known-sizes as-tensorflow inlined-branches")
+    assert run.outputs[0].shape == (1, 3)
+
+
+def test_the_default_quantized_export_saturates(tmp_path):
+    specs, kernel = [tf.TensorSpec((None, 3))], np.eye(3, dtype="f4") * 2
+    file = quantizing.convert(
+        tmp_path / "a.tflite",
+        lambda x: x @ kernel,
+        specs,
+        "mixed",
+        lambda random: [random.random((9, 3), "f4")],
+    )
+    [found] = (
+        repaired(file, "known-sizes saturating-quantize").evaluate(np.float32([[-0.1, 0.5, 1.1]])).values()
+    )
+    np.testing.assert_allclose(found, [[0, 1, 2]], atol=0.05)
+
+
+def test_ops_keep_their_names_where_the_importer_drops_one(tmp_path):
+    flat = FlatModel()
+    x = [flat.input("x", (2, 3), "float32")]
+    for name, shape in (("flat", [6]), ("idle", [6])):
+        x = flat.op("RESHAPE", [*x, flat.constant(np.int32(shape))], [flat.tensor(name, shape, "float32")])
+    file = flat.save(tmp_path / "a.tflite", flat.op("ROUND", x, [flat.tensor("y", [6], "float32")]))
+    run = repaired(file, "as-tensorflow")
+    assert [op.origin for op in run.steps[0].ops() if op.origin] == ["flat", "y"]
 
 
 def test_an_op_on_which_the_converter_fails_is_found_set_aside_and_repaired(tmp_path):

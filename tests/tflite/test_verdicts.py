@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import quantizing
 import tensorflow as tf
+from tflite_files import FlatModel
 
 import tfviz
 from tfviz.repairs import defects
@@ -64,6 +65,33 @@ def test_forms_beside_a_defect_are_not_called_wrong(tmp_path):
     specs = [tf.TensorSpec((5,), tf.uint8), tf.TensorSpec((2, 7))]
     run = tfviz.lower(quantizing.convert(tmp_path / "a.tflite", model, specs, "float"))
     assert run.check().outcome == "match" and run.status == "complete", run
+
+
+def test_constants_in_float16_are_seen(tmp_path):
+    flat = FlatModel()
+
+    def then(kind, x, number=None, **options):
+        operands = [x] if number is None else [x, *then("DEQUANTIZE", flat.constant(np.float16([number])))]
+        shape = flat.graph.tensors[x].shape
+        return flat.op(
+            kind, operands, [flat.tensor(f"{kind}{len(flat.graph.tensors)}", shape, "float32")], **options
+        )
+
+    x = flat.input("x", (4,), "float32")
+    softplus = then("LOG", *then("ADD", *then("EXP", x), 1, options="Add"))
+    run = tfviz.lower(flat.save(tmp_path / "a.tflite", [*softplus, *then("FLOOR_DIV", x, 2)]))
+    assert [finding.op for finding in run.findings] == ["tfl.log"]
+
+
+def test_a_dynamically_quantized_op_in_a_loop_gets_its_allowance(tmp_path):
+    kernel = values(32, 32) / 4
+
+    def model(x):
+        return tf.while_loop(lambda at, _: at < 3, lambda at, y: (at + 1, tf.tanh(y @ kernel)), (0, x))[1][0]
+
+    run = tfviz.lower(quantizing.convert(tmp_path / "a.tflite", model, [tf.TensorSpec((2, 32))], "dynamic"))
+    assert run.check().outcome == "match" and run.last_check.max_error > 1e-4
+    assert [finding.cause for finding in run.findings] == ["still-float"]
 
 
 def test_a_result_nearer_the_exact_answer_than_tflites_is_right_and_explained(tmp_path):

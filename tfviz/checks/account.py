@@ -16,6 +16,7 @@ from tfviz.record.model import (
     FunctionCheck,
     InputSet,
     OpCheck,
+    OutputCheck,
     Record,
     RunnerUsed,
     Tensor,
@@ -114,19 +115,20 @@ def method(check: Check, record: Record) -> str:
 
 def _describe_amplified(check: Check) -> Iterator[str]:
     """Says which outputs of a quantized model are off by more than a step, and why that is a match."""
-    amplified = [output for output in check.outputs if output.is_amplified and output.max_error is not None]
+    amplified = [output for output in check.outputs if output.is_amplified]
     own = check.functions[0].largest_op_steps
-    if amplified and own is not None:
-        errors = (
-            f"{code(output.name)} by up to {_amount(output.max_error or 0, output.counts_steps)}"
-            for output in amplified
-        )
-        yield f"These outputs differ from TFLite's: {some(errors, _MOST_INPUTS_LISTED)}."
-        nearer = ", or it is nearer the exact answer than TFLite" if own > 1 else ""
-        yield (
-            f"That is rounding, which later ops amplify: on TFLite's own operands, each op is within its "
-            f"tolerance{nearer}. The largest such error is {_amount(own, True)}."
-        )
+    if not amplified or own is None:
+        return
+    yield f"These outputs differ from TFLite's: {some(map(_describe_error, amplified), _MOST_INPUTS_LISTED)}."
+    nearer = ", or is nearer the exact answer than TFLite" if own > 1 else ""
+    yield f"That is rounding: on TFLite's own operands, each op is within its tolerance{nearer}."
+    if any(not output.counts_steps or (output.max_error or 0) > own for output in amplified):
+        yield f"No op alone is off by more than {_amount(own, True)}, and later ops amplify that."
+
+
+def _describe_error(output: OutputCheck) -> str:
+    share = f" in {output.differing_share * 100:.3g}% of its values" if output.differing_share else ""
+    return f"{code(output.name)} by up to {_amount(output.max_error or 0, output.counts_steps)}{share}"
 
 
 def _amount(error: float, counts_steps: bool) -> str:

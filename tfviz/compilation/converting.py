@@ -13,6 +13,7 @@ from tfviz.probing.grouping import form_key, grouped
 from tfviz.probing.reduction import fewest
 from tfviz.record.model import SetAside
 from tfviz.sources.program import Converter
+from tfviz.sources.tflite.replacements import replacements_in
 from tfviz.targets import Target
 from tfviz.targets.formats.model import Rejecter
 from tfviz.targets.lacking import with_backend
@@ -64,17 +65,28 @@ def _culprits(converter: Converter, text: str, failure: PassFailure) -> dict[Op,
 
 
 def _can_hold(op: Op) -> bool:
-    """Whether a custom op can stand for `op`. None can run a subgraph or take a variable."""
-    has_variable = any(value.holds("resource") for value in (*op.operands, *op.results))
-    return op.dialect == "tfl" and bool(op.origin) and not (op.regions or op.callees or has_variable)
+    """Whether a custom op can stand for `op`. None can give a variable."""
+    gives_variable = any(value.holds("resource") for value in op.results)
+    return op.dialect in ("tfl", "tf") and bool(op.origin) and not gives_variable
 
 
-def troubled_origins(converter: Converter, target: Target, text: str) -> dict[str, Rejecter]:
-    """Does as `ConverterRoute.troubles`. A converter that gives no module at all has no such ops."""
-    try:
-        return _troubles_in(convert_around_culprits(converter, text, None)[0], target)
-    except PassFailure:
-        return {}
+class Troubles:
+    """Does as `ConverterRoute.troubles`, for the modules of one stage of repairs."""
+
+    def __init__(self, converter: Converter, target: Target) -> None:
+        self._converter, self._target = converter, target
+        self._found: dict[str, Rejecter] = {}
+
+    def __call__(self, text: str) -> dict[str, Rejecter]:
+        # Replacing an op does not change how the others convert.
+        if not replacements_in(parse(text)):
+            try:
+                self._found = _troubles_in(
+                    convert_around_culprits(self._converter, text, None)[0], self._target
+                )
+            except PassFailure:
+                self._found = {}
+        return self._found
 
 
 @lru_cache(maxsize=4)

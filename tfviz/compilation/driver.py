@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfviz import repairs
 from tfviz.compilation import folding
-from tfviz.compilation.converting import troubled_origins
+from tfviz.compilation.converting import Troubles
 from tfviz.compilation.plan import Folding, Plan, PlannedStep, Repairs, Validating
 from tfviz.compilation.stepping import Stepper
 from tfviz.engine import tools
@@ -187,7 +187,7 @@ class Compilation:
         if converter is None:
             return None
         *_, entering = takewhile(lambda step: step.kind != "pass", self.steps)
-        troubles, lower = partial(troubled_origins, converter, target), partial(_lowered_alone, target, own)
+        troubles, lower = Troubles(converter, target), partial(_lowered_alone, target, own)
         return ConverterRoute(converter.edit, troubles, lower, own, entering.ir)
 
 

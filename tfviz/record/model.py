@@ -187,6 +187,8 @@ class OutputCheck:
     """Whether `max_error` and `tolerance` count the steps of a quantized value."""
     is_amplified: bool = False
     """Whether it is outside the tolerance, but only by rounding that the model amplifies."""
+    differing_share: float | None = None
+    """For such an output of a `.tflite` model, the share of its values that are not TFLite's."""
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,7 @@ def built_in() -> tuple[Repair, ...]:
 def defects() -> list[Defect]:
     """Returns every known defect: those that a repair mends, and the edge cases of Arm's converter."""
     mended = (defect for repair in built_in() for defect in repair.mends)
-    of_converter = (member for member in vars(converter_defects).values() if isinstance(member, Defect))
-    return list(dict.fromkeys([*mended, *of_converter]))
+    return list(dict.fromkeys([*mended, *converter_defects.all_defects()]))
 
 
 def lossy() -> dict[str, Repair]:

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from tfviz.ir import Op, Value
 from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
@@ -12,7 +14,7 @@ _Formula = Callable[[Builder, Op, list[Value], TensorType], Value]
 
 # These have the operands of their `tf` op, and its name in snake case. Any attributes follow the colon.
 _ALIKE = """
-    abs add_n arg_max arg_min atan2 bitwise_xor broadcast_to cast ceil cos div elu equal exp expand_dims fill
+    abs add_n arg_max arg_min atan2 bitwise_xor broadcast_to ceil cos div elu equal exp expand_dims fill
     floor floor_div floor_mod gather_nd greater greater_equal less less_equal log log_softmax logical_and
     logical_not logical_or matrix_diag matrix_set_diag maximum minimum mul neg not_equal pow range rank
     relu relu6 reshape reverse_v2 right_shift round rsqrt scatter_nd select select_v2 shape sign sin slice
@@ -50,6 +52,13 @@ KEEPING_LEVELS = frozenset(
     transpose unpack""".split()  # noqa: SIM905
 )
 """The ops that do to the stored integers of a quantized tensor just what they do to its numbers."""
+
+
+def constant_of(value: Value) -> np.ndarray | None:
+    """Returns a small constant that is not quantized. A file in float16 has each behind a `dequantize`."""
+    op = value.producer
+    stored = op.operands[0] if op and op.name == "tfl.dequantize" else value
+    return None if stored.quantization else stored.constant
 
 
 def has_counterpart(op: Op) -> bool:
@@ -91,6 +100,16 @@ def activated(build: Builder, x: Value, activation: str) -> Value:
     low, high = _CLAMPS[activation]
     above = build.apply("Maximum", x, low)
     return above if high is None else build.apply("Minimum", above, high)
+
+
+def _cast(build: Builder, op: Op, operands: list[Value], type: TensorType) -> Value:
+    [x] = operands
+    # From a float, TFLite saturates to `uint8` and wraps around to `int8`.
+    if x.is_float and type.element == "ui8":
+        x = build.apply("Minimum", build.apply("Maximum", x, 0), 255)
+    if x.is_float and type.element == "i8":
+        x = build.cast(x, "i32")
+    return build.op("tf.Cast", [x], type)
 
 
 def _gelu(build: Builder, op: Op, operands: list[Value], _: TensorType) -> Value:
@@ -140,9 +159,11 @@ def _mirrored(build: Builder, op: Op, operands: list[Value], type: TensorType) -
 
 _FORMULAS: dict[str, _Formula] = {
     "average_pool_2d": _pool,
+    "cast": _cast,
     "concatenation": lambda build, op, parts, type: (
         build.op("tf.ConcatV2", [*parts, build.const(op.attribute("axis"))], type) if parts[1:] else parts[0]
     ),
+    "dequantize": _cast,
     "embedding_lookup": lambda build, op, given, type: build.take(given[1], given[0]),
     "gather": lambda build, op, given, type: build.op(
         "tf.GatherV2",

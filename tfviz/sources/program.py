@@ -43,8 +43,9 @@ class Domain:
     """Whether the values are only a safe choice, so that the graph may accept others too."""
 
 
-FileEdit = Literal["dense", "sizes", "int32"]
-"""A change to a source's own file: sparse weights in full, shapes worked out, or `int64` in 32 bits."""
+FileEdit = Literal["dense", "int8", "sizes", "int32"]
+"""A change to a source's own file: sparse weights in full, `int4` weights in 8 bits, shapes worked out, or
+`int64` in 32 bits."""
 
 
 @dataclass(frozen=True)

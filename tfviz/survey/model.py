@@ -9,6 +9,7 @@ from tfviz.record.model import Cause, Check, Finding, Status, StepSummary, Tenso
 from tfviz.sources.huggingface import ModelRef
 from tfviz.targets import TARGETS
 from tfviz.targets.formats.model import Description, Estimate, Validation
+from tfviz.targets.legalizers import TFLITE_CONVERTER
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,11 @@ class Result:
     """False if another run may end differently, as after a timeout or a network failure."""
     lowering: bytes = field(default=b"", repr=False)
     """The file of the saved lowering, where the survey has room for it."""
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether the model is a `.tflite` file, which Arm's converter lowered in the place of the passes."""
+        return any(step.name == TFLITE_CONVERTER.name for step in self.steps)
 
     @property
     def estimate(self) -> Estimate | None:

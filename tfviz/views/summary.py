@@ -156,7 +156,8 @@ def estimate_text(estimate: Estimate | None) -> str:
     if estimate is None:
         return ""
     memories = [f"{kibibytes(estimate.sram_bytes)} of SRAM", f"{kibibytes(estimate.flash_bytes)} of flash"]
-    memories += [f"{kibibytes(estimate.dram_bytes)} of DRAM"] * bool(estimate.dram_bytes)
+    if estimate.dram_bytes:
+        memories.append(f"{kibibytes(estimate.dram_bytes)} of DRAM")
     cycles = f"{estimate.cycles:,} cycles a call"
     return f"{', '.join(memories)} and {cycles}, as {estimate.compiler} estimates for {estimate.system}."
 

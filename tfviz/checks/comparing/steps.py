@@ -8,6 +8,8 @@ import numpy as np
 from tfviz.checks.comparing.arrays import Difference, difference, verdict
 from tfviz.checks.comparing.exact import exact_levels
 from tfviz.ir import Op, Value
+from tfviz.ir.flow import LOOPS
+from tfviz.ir.isolation import called
 from tfviz.record.model import OutputCheck
 from tfviz.record.quantized import is_hybrid, is_recurrent
 from tfviz.repairs.analysis.tflite import view_of
@@ -68,7 +70,7 @@ class StepRules:
         errors = np.abs(actual.astype(float) - expected.astype(float))
         steps = errors if stored is value else np.round(errors / levels.scales[0], 2)
         usual = _ALLOWED_STEPS[bits] * (
-            _RECURRENT_FACTOR if any(map(is_recurrent, self._behind(value))) else 1
+            _RECURRENT_FACTOR if any(map(is_recurrent, self.behind(value))) else 1
         )
         allowed = np.full(steps.shape, float(usual if self.tolerance is None else self.tolerance))
         is_open = stored is value and self.operands and self.tolerance is None and (steps > allowed).any()
@@ -85,9 +87,17 @@ class StepRules:
         found, op = difference(actual, expected, self.tolerance), value.producer
         if self.tolerance is not None or not value.is_float or op is None:
             return found
-        if any(map(is_hybrid, self._behind(value))):
-            return replace(found, allowed=found.allowed + SHARE_OF_HYBRID * np.abs(expected).max(initial=0))
-        if any(other.name in _ABSOLUTE for other in self._behind(value)):
+        behind = self.behind(value)
+        inside = (
+            inner
+            for function in called(op.module, (x for y in behind for x in y.walk()))
+            for inner in function.walk()
+        )
+        if any(map(is_hybrid, (*behind, *inside))):
+            repeats = any(is_recurrent(other) or other.name in LOOPS for other in behind)
+            share = SHARE_OF_HYBRID * (_RECURRENT_FACTOR if repeats else 1)
+            return replace(found, allowed=found.allowed + share * np.abs(expected).max(initial=0))
+        if any(other.name in _ABSOLUTE for other in behind):
             return replace(found, allowed=found.allowed + _ABSOLUTE_ERROR)
         if self.operands and op.name in _QUOTIENTS and view_of(op.module).is_decisive(value):
             # The op after it runs on TFLite's value, and so would hide a quotient just below a whole number.
@@ -95,7 +105,7 @@ class StepRules:
             return replace(found, allowed=np.where(is_whole, 0, found.allowed))
         return found
 
-    def _behind(self, value: Value) -> list[Op]:
+    def behind(self, value: Value) -> list[Op]:
         """Returns the ops between `value` and the nearest values that TFLite gives."""
         ops = [value.producer] if value.producer else []
         for op in ops:

@@ -18,6 +18,7 @@ from tfviz.sources.program import Domain
 # In float32, the product of 41, 47, 55 or 61 with its reciprocal is below 1, and so is that for 49's root.
 _WHOLE_NUMBERS = (1, 2, 3, 7, 41, 47, 49, 55, 61, 82)
 SMALL = "small numbers"
+LARGE = "large numbers"
 WHOLE = "whole numbers, ties and multiples"
 _HALVES = (0.5, 1.5, 2.5)
 _SIZING = tf_ops(
@@ -75,7 +76,7 @@ class EdgeCaseInputs:
         for names in self._groups:
             for scale in (100, 8):
                 feed = seeded | {name: self._large(name, seeded[name], scale) for name in names}
-                yield feed, "large numbers"
+                yield feed, LARGE
             if integers := [name for name in names if seeded[name].dtype.kind in "iu"]:
                 yield seeded | {name: feed[name] for name in integers}, "large integers"
 

@@ -5,7 +5,6 @@ each op fed by TFLite's own values, where an error is that op's alone.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,9 +14,9 @@ from tfviz.checks.blame.search import runnable_text
 from tfviz.checks.comparing.arrays import compare_all
 from tfviz.checks.comparing.judging import Judgement
 from tfviz.checks.comparing.steps import SHARE_OF_HYBRID, StepRules
-from tfviz.checks.inputs.given import Feed
-from tfviz.checks.inputs.quantized import domain_of, level_sets
-from tfviz.checks.inputs.trials import Trace, Trial, Trials, sides_of
+from tfviz.checks.inputs.quantized import domain_of
+from tfviz.checks.inputs.tflite import TfliteTrials
+from tfviz.checks.inputs.trials import Trial, sides_of
 from tfviz.checks.references.outputs import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest, subjects
 from tfviz.ir import Op, Value, blobs, parse
@@ -26,11 +25,11 @@ from tfviz.ir.variables import with_state_as_values
 from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Unexercised
 from tfviz.record.quantized import is_hybrid, is_recurrent, tosa_values
 from tfviz.repairs.analysis.tflite import view_of
-from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined, entry_of
-from tfviz.wording import code
+from tfviz.targets.formats.tflite_converter import PACKAGE
+from tfviz.targets.runners.model import Arrays, NotRun, Runner, Undefined, entry_of
+from tfviz.wording import code, some
 
 _LEAST_BYTES_OF_LARGE = 1_000_000
-_FEWEST_CALLS_WITH_STATE = 3
 
 
 class TfliteComparison(OutputComparison):
@@ -75,65 +74,9 @@ class TfliteComparison(OutputComparison):
         return list(self._counterparts)
 
     def trials(self, function: FunctionUnderTest) -> list[Trial]:
-        given, seed = self.settings.given, self.settings.seed
-
-        def op_by_op(feed: Feed, first: Trace | None, substitutes: dict[int, float]) -> Trace:
-            if substitutes:
-                raise NotRun("TFLite's interpreter cannot replace a value inside the model.")
-            return self._traces(function, [feed])[0]
-
-        trials = Trials(function, given, seed, lambda feed: op_by_op(feed, None, {}), op_by_op).chosen(
-            self.is_large
-        )
-        arguments = zip(function.inputs, self._entry.arguments, strict=True)
-        drawn = {tensor.name: x for tensor, x in arguments if tensor.name not in given}
-        sets = list(level_sets(trials[0].feed, drawn, seed))
-        if sets and self.is_large:
-            # Inputs at the ends of their range show more than another draw does.
-            trials, sets = [trial for trial in trials if trial.kind != "drawn again"], sets[-1:]
-        for feed, kind in sets:
-            with suppress(NotRun):
-                trials.append(Trial(feed, kind, self._traces(function, [feed])[0]))
-        return self._in_sequence(function, trials) if self._has_state else trials
-
-    def _in_sequence(self, function: FunctionUnderTest, trials: list[Trial]) -> list[Trial]:
-        """Returns the trials as successive calls. Too few are repeated."""
-        trials = trials * -(-_FEWEST_CALLS_WITH_STATE // len(trials))
-        calls: list[Trial] = []
-        for trial, trace in zip(
-            trials, self._traces(function, [trial.feed for trial in trials]), strict=True
-        ):
-            calls.append(replace(trial, trace=trace, earlier=tuple(calls)))
-        return calls
-
-    def _traces(self, function: FunctionUnderTest, feeds: list[Feed]) -> list[Trace]:
-        """Calls a new interpreter on each of `feeds` in turn."""
-        view, ends = parse(function.text), len(self._entry.terminator.operands)
-        sides = sides_of(view)
-        own = {op.origin: op for op in self._ops if op.name == "tf.If"}
-        conditions = {op: own[op.origin].operands[0] for op in sides.values() if op.origin in own}
-        slices = [op for op in self._ops if op.name == "tfl.slice" and not op.operands[1].is_constant]
-        wanted = (*self._counterparts, *conditions.values(), *(op.operands[1] for op in slices))
-        inner = {x: x.producer.origins[x.position] for x in wanted if x.producer and x.producer.origins}
-        calls = [list(feed.values()) for feed in feeds]
-        all_results = self.reference.run_calls(Invocation("", calls, inner_names=list(inner.values())))
-        # The interpreter shows nothing inside a subgraph, so no input is sought for what is there.
-        unseen = [
-            side for side, op in sides.items() if conditions.get(op) not in (*inner, *self._entry.arguments)
-        ]
-        traces = []
-        for inputs, results in zip(calls, all_results, strict=True):
-            values = dict(zip((*self._entry.arguments, *inner), (*inputs, *results[ends:]), strict=True))
-            for op in slices:
-                _require_inside(op, values[op.operands[1]])
-            taken = [(op.index, int(not values[x].all())) for op, x in conditions.items() if x in values]
-            # An infinity inside is ordinary for TFLite, whose arithmetic makes it the largest float again.
-            irregular = [
-                at for at, x in enumerate(results) if (np.isnan(x) | np.isinf(x) & (at < ends)).any()
-            ]
-            compared = dict(enumerate(values[value] for value in self._counterparts))
-            traces.append(Trace(results[:ends], compared, unseen + taken, irregular))
-        return traces
+        trials = TfliteTrials(function, self._entry, list(self._counterparts), self.reference)
+        chosen = trials.chosen(self.settings.given, self.settings.seed, self.is_large)
+        return trials.in_sequence(chosen) if self._has_state else chosen
 
     def judgements(
         self, function: FunctionUnderTest, lowered: str, runner: Runner, trials: list[Trial]
@@ -212,8 +155,10 @@ class TfliteComparison(OutputComparison):
         checks += zip(
             ends, self._compare_outputs(function, op_by_op[: len(ends)], expected.outputs, rules), strict=True
         )
-        wrong = [(value.producer, check.problem) for value, check in checks if check.problem]
-        culprit = next(((op, f"{problem}, on TFLite's own operands") for op, problem in wrong if op), None)
+        wrong = [(value, check.problem) for value, check in checks if check.problem]
+        culprit = next(
+            (_culprit(rules.behind(value), problem) for value, problem in wrong if value.producer), None
+        )
         outputs = self._compare_outputs(function, whole, expected.outputs)
         # A tolerance of the user's own is meant for the outputs too.
         if not wrong and self.settings.tolerance is None:
@@ -256,8 +201,9 @@ class TfliteComparison(OutputComparison):
             step,
             f"{code(step)} lowers {subject} with no error, to other values than TFLite's.",
             (reason,),
-            "Write this op in another form, or report it to Arm with the file. "
-            "To accept the difference, check again with `tolerance`, in steps for quantized values.",
+            f"Write this op in another form, or report it to {'Arm' if step == PACKAGE else 'tfviz'} with "
+            "the file. To accept the difference, check again with a `tolerance`: a number of steps for "
+            "quantized values, and a share for floats.",
             {op.name: 1} if op else {},
             (op.origin,) if op else (),
         )
@@ -299,8 +245,18 @@ class TfliteComparison(OutputComparison):
         return replace(
             check,
             counts_steps=any(x.quantization for op in self._ops for x in op.results),
-            hybrid_share=SHARE_OF_HYBRID if any(map(is_hybrid, self._ops)) else None,
+            hybrid_share=SHARE_OF_HYBRID if any(map(is_hybrid, self._entry.module.ops)) else None,
         )
+
+
+def _culprit(ops: list[Op], problem: str) -> tuple[Op, str]:
+    """Returns the op to blame for a wrong value, and how it is wrong. `ops` computed it, the last first."""
+    others = [op for op in ops[1:] if not op.is_constant and op.origin]
+    if not others:
+        return ops[0], f"{problem}, on TFLite's own operands"
+    return ops[
+        0
+    ], f"{problem}. The fault may be that of an op before it: {some(code(op.name) for op in others)}"
 
 
 def _excused(output: OutputCheck, actual: np.ndarray, expected: np.ndarray) -> OutputCheck:
@@ -311,18 +267,10 @@ def _excused(output: OutputCheck, actual: np.ndarray, expected: np.ndarray) -> O
         or (np.isfinite(expected) > np.isfinite(actual)).any()
     ):
         return output
-    return replace(output, matches=True, problem="", is_amplified=True)
+    share = float(np.mean(actual.astype(expected.dtype) != expected))
+    return replace(output, matches=True, problem="", is_amplified=True, differing_share=share)
 
 
 def _signed(array: np.ndarray) -> np.ndarray:
     """Returns `array` as the converter holds it, which shifts `uint8` values into `int8`."""
     return (array.astype(np.int16) - 128).astype(np.int8) if array.dtype == np.uint8 else array
-
-
-def _require_inside(op: Op, begin: np.ndarray) -> None:
-    """Raises `NotRun` for a `tfl.slice` that passes its operand's end. TFLite would read other memory."""
-    whole, part = op.operands[0].sizes, op.results[0].sizes
-    if (begin < 0).any() or (whole and part and (begin + part > whole).any()):
-        raise NotRun(
-            f"On these inputs, the slice at {code(op.origin)} lies outside its operand. Pass others."
-        )

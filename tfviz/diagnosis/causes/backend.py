@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfviz.diagnosis.backend_reproduction import backend_reproducer
 from tfviz.diagnosis.causes.definition import explanation
-from tfviz.diagnosis.cutting import ending_before, starting_after
+from tfviz.diagnosis.cutting import between, ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
 from tfviz.diagnosis.wording import REPAIR, either, located
@@ -21,6 +21,13 @@ from tfviz.wording import code, listed, tally
 def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
     record = diagnosis.record
     reasons = rejections(record, "backend")
+    is_npu = record.backend is not None and bool(record.backend.accelerator)
+    on_floats = {
+        op: why for op, why in reasons.items() if any(x.is_float for x in (*op.operands, *op.results))
+    }
+    if is_npu and on_floats:
+        yield _floats_on_an_npu(diagnosis, on_floats)
+        reasons = {op: why for op, why in reasons.items() if op not in on_floats}
     remaining = _left_by_repairs(diagnosis) if reasons else None
     for (name, reason), ops in grouped(reasons, lambda op: (op.name, reasons[op])).items():
         failed = [_failed(diagnosis, op) for op in ops]
@@ -30,8 +37,10 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
         tried = dict.fromkeys([*alike, *(op.name for op in sources)])
         advice = f"Add {code(name)} in this form to the backend, or run it on the host."
         subject = f"this {code(name)}"
-        if record.backend and record.backend.accelerator:
-            advice = _advice_for_npu(diagnosis, ops, [other.op for other in failed if other.op])
+        if is_npu:
+            layers = [other.op for other in failed if other.op]
+            cut = ending_before(diagnosis, layers) or starting_after(diagnosis, layers)
+            advice = either(cut, "Run that layer on the host, or write it with other ops.")
         if ops[0].is_function:
             subject, origin, sources = "the model as a whole, though it takes each layer alone", "", []
         elif ops[0].is_structure:
@@ -60,16 +69,42 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
         )
 
 
-def _advice_for_npu(diagnosis: Diagnosis, ops: list[Op], sources: list[Op]) -> str:
-    cut = ending_before(diagnosis, sources) or starting_after(diagnosis, sources)
-    if any(value.is_float for op in ops for value in (*op.operands, *op.results)):
-        is_interface = all(op.name in ("tfl.quantize", "tfl.dequantize") for op in sources)
-        quantizing = (
-            "Quantize the whole model with TFLite's converter, with `tf.int8` as its `inference_input_type` "
-            "and `inference_output_type`: an Ethos-U computes with integers alone."
-        )
-        return either(quantizing, cut) if cut and is_interface else quantizing
-    return either(cut, "Run that layer on the host, or write it with other ops.")
+def _floats_on_an_npu(diagnosis: Diagnosis, reasons: dict[Op, str]) -> Finding:
+    failed = [_failed(diagnosis, op) for op in reasons]
+    sources, (first, reason) = list(dict.fromkeys(x.op for x in failed if x.op)), next(iter(reasons.items()))
+    ops = tally(op.name for op in reasons)
+    message = f"{diagnosis.record.destination} computes with integers alone. These ops use floats: {ops}."
+    advice = (
+        "Quantize the whole model with TFLite's converter, with `tf.int8` as its `inference_input_type` and "
+        "`inference_output_type`."
+    )
+    if cut := _without_float_ends(diagnosis, sources):
+        advice = either(advice, cut)
+    return diagnosis.finding(
+        Cause.NOT_ON_BACKEND,
+        failed,
+        message,
+        [
+            f"The first is {located(first)}. {reason}.",
+            f"In the source: {tally(op.name for op in sources)}." if sources else "",
+        ],
+        advice,
+        backend_reproducer(diagnosis, first, message),
+        step=diagnosis.legalizer,
+    )
+
+
+def _without_float_ends(diagnosis: Diagnosis, ops: list[Op]) -> str:
+    """Returns advice to cut `ops` off, if they only quantize inputs and dequantize all the outputs."""
+    first = [op for op in ops if op.name == "tfl.quantize" and op.operands[0].producer is None]
+    last = [
+        op for op in ops if op.name == "tfl.dequantize" and all(x.is_structure for x in op.results[0].users)
+    ]
+    if len(first) + len(last) != len(ops) or len(last) not in (0, len(diagnosis.record.outputs)):
+        return ""
+    inputs, outputs = [op.results[0] for op in first], [op.operands[0] for op in last]
+    opening = "Keep only the integer part with"
+    return between(diagnosis, opening, inputs, outputs) if last else starting_after(diagnosis, first, opening)
 
 
 def _failed(diagnosis: Diagnosis, op: Op) -> FailedOp:

@@ -42,7 +42,7 @@ def explain_failure(diagnosis: Diagnosis) -> Iterator[Finding]:
         f"Arm's converter gave no module{how}.",
         (
             *_errors(step.diagnostic),
-            *(["Setting the model's ops aside did not get it through."] * was_searched),
+            *(["Setting the model's ops aside did not get it through."] if was_searched else ()),
             f"Not lowered: {tally_of(taken)}.",
         ),
         either(_cut(diagnosis, named), "Report it to Arm, with the file."),

@@ -56,6 +56,9 @@ class TensorFlowView:
     def bounds(self, value: Value) -> Bounds:
         return self._ranges.of(self.of(value))
 
+    def may_overflow(self, value: Value) -> bool:
+        return self._ranges.may_overflow(self.of(value))
+
     def is_decisive(self, value: Value) -> bool:
         """Returns whether the last digit of a float reaches a floor, a cast to an integer or a comparison."""
         return last_digit_matters(self.of(value))

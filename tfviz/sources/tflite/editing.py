@@ -23,6 +23,7 @@ from tfviz.sources.tflite.schema import (
     operators_of,
     present,
     set_values,
+    widen_int4,
 )
 
 _INT32, _INT64 = DTYPES.index("int32"), DTYPES.index("int64")
@@ -92,4 +93,9 @@ def _narrow(model: Any) -> int:
     return count
 
 
-_EDITS: dict[FileEdit, Callable[[Any], int]] = {"dense": _densify, "sizes": fold_sizes, "int32": _narrow}
+_EDITS: dict[FileEdit, Callable[[Any], int]] = {
+    "dense": _densify,
+    "int8": widen_int4,
+    "sizes": fold_sizes,
+    "int32": _narrow,
+}

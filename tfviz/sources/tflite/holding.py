@@ -7,7 +7,7 @@ from typing import Any
 from tfviz.engine import pass_runner
 from tfviz.sources.tflite.reading import read_model
 from tfviz.sources.tflite.replacements import COPY
-from tfviz.sources.tflite.schema import new_operator, present, text_of
+from tfviz.sources.tflite.schema import empty, new_operator, present, subgraphs_of, text_of
 
 
 def write_held(file: Path, held: list[tuple[str, str, list[tuple[str, int]]]], written: Path) -> None:
@@ -33,6 +33,11 @@ def write_held(file: Path, held: list[tuple[str, str, list[tuple[str, int]]]], w
     for graph, _, op in (found[origin] for origin, _, _ in held):
         if len(op.outputs) > 1:
             _return_copies(model, graph, present(op.outputs))
+    # The converter would still read the subgraphs of a loop or a branch that is held.
+    unused = [at for origin, _, _ in held for at in subgraphs_of(model, found[origin][2])]
+    for at in unused:
+        unused += [inner for op in model.subgraphs[at].operators or () for inner in subgraphs_of(model, op)]
+        empty(model.subgraphs[at])
     written.write_bytes(pass_runner.write_tflite(model))
 
 

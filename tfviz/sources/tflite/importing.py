@@ -1,7 +1,9 @@
 """Imports a `.tflite` file into the `tfl` dialect. Each op's location names its result tensors."""
 
 import re
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,11 @@ from tfviz.wording import code
 
 _UNREAD = "tfviz.unread"
 _COMPLAINT = re.compile(r"error: (.*)")
-_ENUMS = {"fused_activation_function": "ActivationFunctionType", "padding": "Padding"}
+_ENUMS = {
+    "fused_activation_function": "ActivationFunctionType",
+    "padding": "Padding",
+    "mode": "MirrorPadMode",
+}
 _MOST_REASON_CHARACTERS = 300
 
 
@@ -127,11 +133,33 @@ def _located(module: Module, model: Any) -> str:
         if at and not graph.tensors:
             # The subgraph of another signature.
             rewriter.erase(function)
-        elif len(ops) == len(graph.operators or ()):
-            for op, operator in zip(ops, graph.operators or (), strict=True):
-                if op.results:
-                    rewriter.locate(op, [text_of(graph.tensors[result].name) for result in operator.outputs])
+            continue
+        for op, operator in _paired(ops, model, graph):
+            if op.results:
+                rewriter.locate(op, [text_of(graph.tensors[result].name) for result in operator.outputs])
     return rewriter.text()
+
+
+def _paired(ops: list[Op], model: Any, graph: Any) -> Iterator[tuple[Op, Any]]:
+    """Yields each op with its operator. The importer drops some, such as a reshape to the same shape."""
+    operators = graph.operators or []
+    if len(ops) == len(operators):
+        yield from zip(ops, operators, strict=True)
+        return
+
+    def form_of_op(op: Op) -> Hashable:
+        types = (x.tensor.stored for x in (*op.operands[:1], *op.results) if x.tensor)
+        return op.name.partition(".")[2].lower(), *((type.shape or (), type.dtype) for type in types)
+
+    def form_of_operator(operator: Any) -> Hashable:
+        places = (*present(operator.inputs)[:1], *present(operator.outputs))
+        tensors = (as_tensor("", graph.tensors[at]) for at in places)
+        return kind_of(model, operator), *((tensor.shape, tensor.dtype) for tensor in tensors)
+
+    forms = list(map(form_of_op, ops)), list(map(form_of_operator, operators))
+    for _, start, stop, first, last in SequenceMatcher(None, *forms, autojunk=False).get_opcodes():
+        if stop - start == last - first:
+            yield from zip(ops[start:stop], operators[first:last], strict=True)
 
 
 def _is_operator(op: Op) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfviz.engine import pass_runner
 from tfviz.sources.tflite.reading import read_model
-from tfviz.sources.tflite.schema import kind_of, operators_of, text_of
+from tfviz.sources.tflite.schema import DTYPES, kind_of, operators_of, text_of, widen_int4
 
 INTERPRETER_ERRORS = (RuntimeError, ValueError)
 
@@ -23,8 +23,10 @@ def interpret(
     model = read_model(file)
     graph, results = model.subgraphs[0], []
     places = {text_of(tensor.name): at for at, tensor in enumerate(graph.tensors)}
+    # TensorFlow 2.18's kernel gives wrong values for such weights. In 8 bits they are the same numbers.
+    is_changed = _has_hybrid_int4(model) and widen_int4(model)
     try:
-        interpreter = started(model, is_optimized, file)
+        interpreter = started(model, is_optimized, None if is_changed else file)
         for inputs in calls:
             for place, array in zip(graph.inputs if inputs else (), inputs, strict=True):
                 interpreter.set_tensor(int(place), array)
@@ -34,6 +36,16 @@ def interpret(
     except INTERPRETER_ERRORS as error:
         return reason_of(error)
     return results
+
+
+def _has_hybrid_int4(model: Any) -> bool:
+    """Whether a `fully_connected` multiplies floats by `int4` weights."""
+    return any(
+        [DTYPES[graph.tensors[at].type] for at in op.inputs[:2]] == ["float32", "int4"]
+        for graph in model.subgraphs
+        for op in graph.operators or ()
+        if kind_of(model, op) == "fully_connected"
+    )
 
 
 def started(model: Any, is_optimized: bool, file: Path | None = None) -> Any:

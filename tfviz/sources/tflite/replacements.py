@@ -58,14 +58,18 @@ def _needed(function: Op, results: Sequence[Value]) -> list[Op]:
 def _place_of(value: Value, op: Op) -> tuple[str, int]:
     """Returns where the file has `value`: an operator that takes it, and the position among its inputs."""
     user = next(user for user in (op, *value.users) if value in user.operands and user.origin)
-    return operand_places(user)[[x for x in user.operands if x.tensor].index(value)]
+    return operand_places(user)[[x for x in user.operands if _is_data(x)].index(value)]
 
 
 def operand_places(op: Op) -> list[tuple[str, int]]:
     """Returns the place in the file of each tensor that a `tfl` op or a replacement takes."""
     if op.name == REPLACEMENT:
         return [(origin, position) for origin, position in op.attribute("places")]
-    return [(op.origin, position) for position, value in enumerate(op.operands) if value.tensor]
+    return [(op.origin, position) for position, value in enumerate(op.operands) if _is_data(value)]
+
+
+def _is_data(value: Value) -> bool:
+    return value.tensor is not None and not value.holds("resource")
 
 
 def replacements_in(module: Module) -> list[Op]:

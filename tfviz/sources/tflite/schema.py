@@ -16,6 +16,11 @@ DTYPES = (
     *("float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4", "bfloat16"),
 )
 """The dtypes in the order of their numbers in the schema."""
+SUBGRAPHS = {
+    "while": ("condSubgraphIndex", "bodySubgraphIndex"),
+    "if": ("thenSubgraphIndex", "elseSubgraphIndex"),
+}
+"""The options that name the subgraphs of a loop and of a branch."""
 _LARGEST_OLD_CODE = 127
 
 
@@ -46,6 +51,16 @@ def kind_of(model: Any, operator: Any) -> str:
 
 def operators_of(model: Any) -> list[Any]:
     return [operator for graph in model.subgraphs for operator in graph.operators or ()]
+
+
+def subgraphs_of(model: Any, operator: Any) -> list[int]:
+    """Returns the indices of the subgraphs of a loop or a branch. Any other operator has none."""
+    return [getattr(operator.builtinOptions, key) for key in SUBGRAPHS.get(kind_of(model, operator), ())]
+
+
+def empty(graph: Any) -> None:
+    """Empties a subgraph that is not needed. Removing it would change the indices of the others."""
+    graph.operators = graph.inputs = graph.outputs = graph.tensors = []
 
 
 def new_operator(model: Any, kind: str, inputs: Sequence[int], outputs: Sequence[int], name: str = "") -> Any:
@@ -88,3 +103,15 @@ def set_values(model: Any, tensor: Any, values: np.ndarray) -> None:
     """Makes `tensor` a constant, with a buffer of its own."""
     tensor.buffer, tensor.sparsity = len(model.buffers), None
     model.buffers.append(made("Buffer", data=np.frombuffer(values.tobytes(), np.uint8)))
+
+
+def widen_int4(model: Any) -> int:
+    """Stores each `int4` weight as `int8`. A byte holds two, the first in its low half. Returns how many."""
+    tensors = (tensor for graph in model.subgraphs for tensor in graph.tensors or ())
+    packed = [(tensor, data_of(model, tensor)) for tensor in tensors if DTYPES[tensor.type] == "int4"]
+    for tensor, data in packed:
+        tensor.type = DTYPES.index("int8")
+        if data is not None:
+            halves = np.stack([data << 4, data], -1).view(np.int8) >> 4
+            set_values(model, tensor, halves.reshape(-1)[: np.prod(tensor.shape, dtype=int)])
+    return len(packed)

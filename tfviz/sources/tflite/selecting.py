@@ -11,7 +11,7 @@ from tfviz.errors import InputError, unknown
 from tfviz.sources.inputs import InputSpec, dropped_notes, plain_name, with_batch_size
 from tfviz.sources.request import Choices, Request
 from tfviz.sources.tflite.reading import read_model
-from tfviz.sources.tflite.schema import ABSENT, as_tensor, kind_of, present, text_of
+from tfviz.sources.tflite.schema import ABSENT, as_tensor, empty, kind_of, present, text_of
 from tfviz.wording import some
 
 _DEFAULT_SIGNATURE = "serving_default"
@@ -76,7 +76,7 @@ def _with_signature(model: Any, wanted: str | None) -> SelectedSubgraph:
     emptied = [at or first for at in {signature.subgraphIndex for signature in signatures.values()} - {first}]
     graphs[0], graphs[first] = graphs[first], graphs[0]
     for at in emptied:
-        graphs[at].operators = graphs[at].inputs = graphs[at].outputs = graphs[at].tensors = []
+        empty(graphs[at])
     ends = [_ends(graphs[0], side, chosen) for side in ("inputs", "outputs")]
     others = some(name for name in signatures if name != key)
     note = f"This is the signature {key}. Choose {others} with `signature` (`--signature`)."
@@ -150,6 +150,8 @@ def _with_sizes(graph: Any, inputs: dict[str, int], specs: tuple[InputSpec, ...]
         graph.tensors[at].shape = [1 if size is None else size for size in shape]
         signature = [ABSENT if size is None else size for size in shape]
         graph.tensors[at].shapeSignature = signature if None in shape else None
+        # Older converters left this out, and the importer then takes a scalar for a tensor of any rank.
+        graph.tensors[at].hasRank = True
     return notes
 
 

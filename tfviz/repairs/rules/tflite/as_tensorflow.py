@@ -9,7 +9,7 @@ from tfviz.ir.building import ModuleBuilder
 from tfviz.ir.syntax import without_locations
 from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
-from tfviz.repairs.counterparts import KEEPING_LEVELS, counterpart, has_counterpart
+from tfviz.repairs.counterparts import KEEPING_LEVELS, constant_of, counterpart, has_counterpart
 from tfviz.repairs.definition import Order
 from tfviz.repairs.rules.lowered.tosa_building import Tosa
 from tfviz.repairs.rules.tflite import defects
@@ -78,8 +78,8 @@ def _type_in_tensorflow(op: Op, value: Value) -> TensorType:
 
 def _operand(substitute: Substitute, value: Value) -> Value:
     """Returns a copy of a small constant, which may be an axis or a size, and else an argument."""
-    if value.constant is not None and not value.quantization:
-        return substitute.build.const(value.constant, value.element)
+    if (values := constant_of(value)) is not None:
+        return substitute.build.const(values, value.element)
     return substitute.take(value, _type_in_tensorflow(substitute.op, value))
 
 
@@ -88,7 +88,7 @@ def _lowered(substitute: Substitute, results: Sequence[Value]) -> str | None:
     op, route = substitute.op, substitute.patch.route
     assert route is not None
     lowered = route.lower(substitute.module.text(results))
-    if substitute.is_optional and not lowered.suits_backend:
+    if substitute.is_for_backend and not lowered.suits_backend:
         return None
     if lowered.obstacle:
         raise Decline(lowered.obstacle)

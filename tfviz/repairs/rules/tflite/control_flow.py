@@ -1,6 +1,5 @@
 """Repairs of the branches and loops in what Arm's converter gives."""
 
-
 from tfviz.ir import Block, Op, Value
 from tfviz.ir.building import InsertPoint
 from tfviz.ir.flow import bodies_of

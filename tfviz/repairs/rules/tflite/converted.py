@@ -1,6 +1,5 @@
 """Repairs that mend single ops of the TOSA 1.0 that Arm's converter gives."""
 
-
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import filled, integers, scalar
 from tfviz.ir.types import TensorType

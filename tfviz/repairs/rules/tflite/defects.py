@@ -1,6 +1,7 @@
 """Forms of `tfl` ops that Arm's converter lowers with no error, to other values than TFLite's."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from tfviz.ir import Op, Value
 from tfviz.record.quantized import calibrated_range
 from tfviz.repairs.analysis.bounds import Bounds, limits_of
 from tfviz.repairs.analysis.tflite import view_of
-from tfviz.repairs.definition import ModelExample, defect
+from tfviz.repairs.counterparts import constant_of
+from tfviz.repairs.definition import Defect, ModelExample, defect
 from tfviz.repairs.rules.arithmetic.formulas import is_power_of_two
 from tfviz.targets.legalizers import TFLITE_CONVERTER
 
@@ -17,8 +19,6 @@ from tfviz.targets.legalizers import TFLITE_CONVERTER
 _LARGEST_EXPONENT = 88.7
 # A larger integer is taken to be near the limit of its type.
 _LARGEST_ORDINARY = 2**25
-# These give the same for the largest float's logarithm as for infinity, or may never take it.
-_BLIND_TO_INFINITY = ("tfl.tanh", "tfl.logistic", "tfl.select", "tfl.select_v2")
 
 _HALVES = np.array([-2.5, -1.5, 0.5, 1.5, 2.5, 7], np.float32)
 _TIES = np.array([41, 47, 55, 61], np.float32)
@@ -34,7 +34,7 @@ def _is_float(op: Op) -> bool:
 
 
 def _has_signed_base(op: Op) -> bool:
-    exponent = op.operands[1].constant
+    exponent = constant_of(op.operands[1])
     return _bounds(op, op.operands[0]).low < 0 and not (exponent is not None and (exponent % 1 != 0).all())
 
 
@@ -70,20 +70,33 @@ def inexact_last_digit(op: Op) -> bool:
             for x in (op.operands[0], *op.results)
         )
         return not (given and result and is_power_of_two(np.asarray(given // result)))
-    return op.name == "tfl.sqrt" or not is_power_of_two(op.operands[1].constant)
+    return op.name == "tfl.sqrt" or not is_power_of_two(constant_of(op.operands[1]))
 
 
 @defect(TFLITE_CONVERTER, "log", ModelExample(lambda tf, x: tf.nn.softplus(x), (_HALVES * 20,)))
 def overflowing_sum(op: Op) -> bool:
     """TFLite's sum stops at the largest float and TOSA's becomes infinite, so the softplus of 89 is too."""
     total = op.operands[0].producer
-    if not (
-        _is_float(op) and total and total.name == "tfl.add" and any(x.is_constant for x in total.operands)
-    ):
+    if not (_is_float(op) and total and total.name == "tfl.add" and any(map(_is_number, total.operands))):
         return False
     powers = (x.producer for x in total.operands if x.producer and x.producer.name == "tfl.exp")
     may_overflow = any(_bounds(op, power.operands[0]).high > _LARGEST_EXPONENT for power in powers)
-    return may_overflow and not all(user.name in _BLIND_TO_INFINITY for user in op.results[0].users)
+    return may_overflow and not all(_hides_infinity(user, op.results[0]) for user in op.results[0].users)
+
+
+def _is_number(value: Value) -> bool:
+    return value.is_constant or constant_of(value) is not None
+
+
+def _hides_infinity(user: Op, softplus: Value) -> bool:
+    """Whether `user` gives the same for 88 as for infinity, or selects the softplus only below a limit."""
+    if user.name not in ("tfl.select", "tfl.select_v2"):
+        return user.name in ("tfl.tanh", "tfl.logistic")
+    test = user.operands[0].producer
+    if test is None or not test.name.startswith(("tfl.less", "tfl.greater")):
+        return False
+    limit, below = constant_of(test.operands[1]), user.operands[1 if "less" in test.name else 2]
+    return below is softplus and limit is not None and bool((limit <= _LARGEST_EXPONENT).all())
 
 
 @defect(
@@ -123,6 +136,18 @@ def condition_on_columns(op: Op) -> bool:
     """It applies a vector of conditions to the last axis, and TFLite to the first."""
     condition, result = op.operands[0].shape or (), op.results[0].shape or ()
     return len(condition) == 1 < len(result) and condition[0] != 1
+
+
+def _reversed_and_joined(tf: Any, x: Any) -> Any:
+    return tf.concat([tf.reverse(tf.tanh(x), [1]), x * 4], 1)
+
+
+@defect(TFLITE_CONVERTER, "reverse_v2", ModelExample(_reversed_and_joined, (_drawn(2, 6),), "int8"))
+def scale_of_the_operand(op: Op) -> bool:
+    """Where its result has another scale than its operand, as in a bidirectional LSTM, TFLite just copies
+    the levels. The converter gives later ops the operand's scale."""
+    is_read = any(not user.is_structure for user in op.results[0].users)
+    return is_read and op.operands[0].quantization != op.results[0].quantization
 
 
 @defect(TFLITE_CONVERTER, "split_v", ModelExample(lambda tf, x: tf.split(x, [2, -1, 1]), (_HALVES,)))
@@ -186,7 +211,7 @@ def kernel_with_a_zero_point(op: Op) -> bool:
 def inexact_quotient(op: Op) -> bool:
     """Its quotient can be off by one, as for 41.0 // 41.0, and for integers whose product overflows."""
     if _is_float(op):
-        return not is_power_of_two(op.operands[1].constant)
+        return not is_power_of_two(constant_of(op.operands[1]))
     return _product_overflows(op, _LARGEST_ORDINARY)
 
 
@@ -247,18 +272,26 @@ def half_rounded_up(op: Op) -> bool:
     return _is_float(op)
 
 
-def _with_spare_rows(tf: Any, x: Any) -> Any:
+def _with_spare_rows(size: int, stride: int, padding: str, tf: Any, x: Any) -> Any:
     kernel = np.arange(12, dtype=np.float32).reshape(2, 2, 1, 3)
-    return tf.nn.conv2d_transpose(x, kernel, [1, 7, 7, 1], 3, "VALID")
+    return tf.nn.conv2d_transpose(x, kernel, [1, size, size, 1], stride, padding)
 
 
-@defect(TFLITE_CONVERTER, "transpose_conv", ModelExample(_with_spare_rows, (_drawn(1, 2, 2, 3),)))
+@defect(
+    TFLITE_CONVERTER,
+    "transpose_conv",
+    *(
+        ModelExample(partial(_with_spare_rows, *form), (_drawn(1, 2, 2, 3),))
+        for form in ((7, 3, "VALID"), (8, 4, "SAME"))
+    ),
+)
 def spare_rows(op: Op) -> bool:
     """It misplaces a result that is larger than the kernels reach."""
     kernel, x, result = op.operands[1].sizes, op.operands[2].sizes, op.results[0].sizes
     strides = op.attribute("stride_h"), op.attribute("stride_w")
-    spans = ((x[axis] - 1) * stride + kernel[axis] < result[axis] for axis, stride in enumerate(strides, 1))
-    return bool(kernel and x and result) and op.attribute("padding") == "VALID" and any(spans)
+    spare = (result[axis] - (x[axis] - 1) * stride - kernel[axis] for axis, stride in enumerate(strides, 1))
+    # With `SAME`, it puts half of the spare rows in front, rounded down.
+    return bool(kernel and x and result) and max(spare) > (op.attribute("padding") == "SAME")
 
 
 @defect(
@@ -280,7 +313,7 @@ def nan_as_an_extreme(op: Op) -> bool:
 )
 def sum_past_int32(op: Op) -> bool:
     """TOSA defines no result for a sum that overflows, where TFLite wraps around."""
-    return op.operands[0].element == "i32" and not op.operands[0].quantization
+    return op.operands[0].element == "i32" and view_of(op.module).may_overflow(op.results[0])
 
 
 @defect(TFLITE_CONVERTER, "pow", ModelExample(lambda tf, x: x**1.7, (_NOT_FINITE,)), is_edge_case=True)
@@ -315,6 +348,15 @@ MENDED_AS_TENSORFLOW = (
     *(angle_on_an_axis, inexact_last_digit, overflowing_sum, condition_on_columns, open_part_too_long),
     *(batches_not_broadcast, cast_that_rounds, cast_of_bytes, inexact_quotient, unscaled_remainder),
     *(gelu_by_a_power, unshifted_logits, unbounded_index, signed_base, rounded_pixel_position),
-    half_rounded_up,
+    *(half_rounded_up, scale_of_the_operand),
 )
 """The defects that are gone where the op is lowered as TensorFlow's own."""
+
+
+def all_defects() -> list[Defect]:
+    return [member for member in globals().values() if isinstance(member, Defect)]
+
+
+def miscompiles() -> list[Defect]:
+    """Returns the defects that show on ordinary numbers."""
+    return [known for known in all_defects() if not known.is_edge_case]

@@ -1,10 +1,11 @@
 """Repairs that edit the `.tflite` file as a whole, before any of its ops is replaced."""
 
 from tfviz.errors import InputError
-from tfviz.ir import Module, Op
+from tfviz.ir import Module, Op, Value
 from tfviz.repairs.analysis.tflite import view_of
 from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
+from tfviz.repairs.rules.tflite import defects
 from tfviz.repairs.rules.tflite.replacing import is_static
 from tfviz.repairs.rules.types.widths import narrow_integers, unproven
 from tfviz.sources.program import FileEdit
@@ -34,6 +35,20 @@ def dense_weights(patch: Patch) -> int:
 
 
 @rule(owner=TOSA, stage="tflite")
+def int8_weights(patch: Patch) -> int:
+    """Stores the `int4` weights of a `.tflite` file as `int8`, if the converter cannot take one of them."""
+    assert patch.route is not None
+    users = [op for op in patch.module.ops if any(_is_int4(x) for x in op.operands)]
+    troubles = patch.route.troubles(patch.module.text) if users else {}
+    first = next((op for op in users if op.origin in troubles), None)
+    return _edited(patch, "int8", first) if first else 0
+
+
+def _is_int4(value: Value) -> bool:
+    return value.tensor is not None and value.tensor.stored.element == "i4"
+
+
+@rule(owner=TOSA, stage="tflite")
 def known_sizes(patch: Patch) -> int:
     """Works out the shapes in a `.tflite` file from those of its inputs, and what is computed from them."""
     assert patch.route is not None
@@ -41,7 +56,11 @@ def known_sizes(patch: Patch) -> int:
     if entry is None or not all(map(is_static, entry.arguments)):
         return 0
     first = next((op for op in entry.terminator.block.ops if _is_about_sizes(op)), None)
-    return _edited(patch, "sizes", first) if first and patch.route.troubles(patch.module.text) else 0
+    if first is None:
+        return 0
+    # The converter infers shapes by itself, but not past an op that a repair replaces.
+    is_wrong = any(defect(op) for defect in defects.miscompiles() for op in patch.module.ops)
+    return _edited(patch, "sizes", first) if is_wrong or patch.route.troubles(patch.module.text) else 0
 
 
 def _is_about_sizes(op: Op) -> bool:

@@ -20,7 +20,7 @@ _INT16 = np.iinfo(np.int16)
 Function = Callable[[np.ndarray], np.ndarray]
 
 
-class Levels(NamedTuple):
+class SignedLevels(NamedTuple):
     """A tensor's quantization, with `uint8` shifted to `int8` as the converter holds it."""
 
     scale: float
@@ -28,12 +28,12 @@ class Levels(NamedTuple):
     element: str
 
     @staticmethod
-    def of(value: Value) -> "Levels":
+    def of(value: Value) -> "SignedLevels":
         own = value.quantization
         if own is None or len(own.scales) > 1:
             raise Decline(f"it needs one scale for each tensor, and has a {value.type[:60]}")
         zero = own.zero_points[0] - 128 * (own.storage == "ui8")
-        return Levels(own.scales[0], zero, converted_type(value).element)
+        return SignedLevels(own.scales[0], zero, converted_type(value).element)
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -70,11 +70,11 @@ class FixedPoint(Tosa):
             per_channel=False,
         )
 
-    def centred(self, x: Value, levels: Levels) -> Value:
+    def centred(self, x: Value, levels: SignedLevels) -> Value:
         """Returns how many steps `x` is from its zero point, in 32 bits."""
         return self.rescale(x, 1, "i32", levels.zero)
 
-    def to_levels(self, x: Value, unit: float, levels: Levels) -> Value:
+    def to_levels(self, x: Value, unit: float, levels: SignedLevels) -> Value:
         """Quantizes the numbers `x * unit`."""
         return self.rescale(x, unit / levels.scale, levels.element, added=levels.zero)
 
@@ -89,19 +89,22 @@ class FixedPoint(Tosa):
         count = self.const(times, "i32", self.build.rank(x))
         return self.op("arithmetic_right_shift", [x, count], self.build.shape(x), round=rounds)
 
-    def look_up(self, x: Value, function: Function) -> Value:
-        """Returns `function(x)`, where `function` maps levels to levels of the type of `x`.
+    def table(self, element: str, function: Function) -> Value:
+        """Returns the table of `function`, which maps levels to levels of the type `element`."""
+        with np.errstate(all="ignore"):
+            if element == "i8":
+                entries = np.nan_to_num(np.clip(function(np.arange(-128.0, 128)), -128, 127), nan=-128)
+            else:
+                entries = _interpolated_entries(function)
+        return self.const(np.trunc(entries + np.copysign(0.5, entries)), element, 1)
+
+    def look_up(self, x: Value, table: Value | Function) -> Value:
+        """Returns the entries of `table` at `x`.
 
         An `int16` is interpolated between 513 entries, and gives an `int32` with `TABLE_BITS` more bits.
         """
-        with np.errstate(all="ignore"):
-            if x.element == "i8":
-                entries, element = np.clip(function(np.arange(-128.0, 128)), -128, 127), "i8"
-            else:
-                entries, element = _interpolated_entries(function), "i32"
-        entries = np.nan_to_num(entries, nan=np.iinfo(np.int8).min if x.element == "i8" else _INT16.min)
-        table = self.const(np.trunc(entries + np.copysign(0.5, entries)), x.element, 1)
-        return self.op("table", [x, table], self.build.shape(x), element)
+        entries = table if isinstance(table, Value) else self.table(x.element, table)
+        return self.op("table", [x, entries], self.build.shape(x), "i8" if x.element == "i8" else "i32")
 
     def of_fraction(self, x: Value, function: Function) -> Value:
         """Returns `function(x / 2**31) * UNIT` for a positive `int32`, where that is between 0 and 1."""

@@ -8,7 +8,7 @@ from tfviz.ir import Op, Value, variables
 from tfviz.ir.attributes import filled, integers, scalar
 from tfviz.ir.types import TensorType, tensor_type
 from tfviz.repairs.builder import Decline
-from tfviz.repairs.rules.tflite.fixed_point import TABLE_BITS, FixedPoint, Function, Levels
+from tfviz.repairs.rules.tflite.fixed_point import TABLE_BITS, FixedPoint, Function, SignedLevels
 from tfviz.repairs.rules.tflite.replacing import Substitute, replacing
 from tfviz.sources.tflite.replacements import converted_type
 
@@ -51,8 +51,8 @@ def unrolled_lstm(op: Op, substitute: Substitute) -> str:
             tosa.concat(outputs[at : at + _MOST_PARTS], 1) for at in range(0, len(outputs), _MOST_PARTS)
         ]
     substitute.build.note(
-        "An LSTM keeps its state from one call to the next, as in TFLite. It is in TOSA variables, "
-        "which a new sequence needs reset."
+        "An LSTM keeps its state from one call to the next, as in TFLite. Before a new sequence, have the "
+        "runtime set the TOSA variables back to their first values."
     )
     return substitute.text([tosa.reshape(outputs[0], op.results[0].sizes)])
 
@@ -60,8 +60,10 @@ def unrolled_lstm(op: Op, substitute: Substitute) -> str:
 def _require_plain(op: Op) -> None:
     given = [x.tensor is not None for x in op.operands]
     variants = [name for name, places in _VARIANTS.items() if any(given[places.start : places.stop])]
-    variants += ["no input gate"] * (not given[_KERNELS[0]])
-    variants += ["diagonal recurrent kernels"] * bool(op.attribute("diagonal_recurrent_tensors"))
+    if not given[_KERNELS[0]]:
+        variants.append("no input gate")
+    if op.attribute("diagonal_recurrent_tensors"):
+        variants.append("diagonal recurrent kernels")
     if variants:
         raise Decline(f"it has {variants[0]}, and only the LSTM that Keras makes is spelled out")
     if (activation := op.attribute("fused_activation_function")) != "TANH":
@@ -71,12 +73,12 @@ def _require_plain(op: Op) -> None:
 def _read_new(substitute: Substitute, name: str, state: Value, shape: tuple[int, ...]) -> Value:
     """Declares a variable that starts at zero, and returns its value. The import's constant is a dummy."""
     type = converted_type(state).with_shape(shape)
-    zero = Levels.of(state).zero if state.quantization else 0
+    zero = SignedLevels.of(state).zero if state.quantization else 0
     substitute.module.add(variables.VARIABLE, [], [], variables.declaration(name, type, filled(zero, type)))
     return substitute.build.op(variables.READ, [], type, name=name)
 
 
-class _Cell:
+class _LstmCell:
     """The weights of an LSTM, as kernels of convolutions."""
 
     def __init__(self, op: Op, substitute: Substitute) -> None:
@@ -92,7 +94,7 @@ class _Cell:
     def _kernel(self, weight: Value) -> Value:
         kernel = self._substitute.take(weight)
         if weight.quantization and not self.op.operands[0].quantization:
-            kernel = self.tosa.apply("mul", self.tosa.cast(kernel, "f32"), Levels.of(weight).scale)
+            kernel = self.tosa.apply("mul", self.tosa.cast(kernel, "f32"), SignedLevels.of(weight).scale)
         return self.tosa.reshape(kernel, (kernel.sizes[0], 1, 1, kernel.sizes[1]))
 
     def product(self, x: Value, kernel: Value, bias: Value, zero: int = 0) -> Value:
@@ -101,7 +103,7 @@ class _Cell:
         return self.tosa.op("conv2d", [x, kernel, bias], shape, input_zp=scalar(zero, "i32"), **window)
 
 
-class _FloatCell(_Cell):
+class _FloatCell(_LstmCell):
     def driven(self, x: Value, gate: int) -> Value:
         return self.product(x, self.kernels[gate], self.biases[gate])
 
@@ -119,24 +121,25 @@ class _FloatCell(_Cell):
         return tosa.apply("mul", shown, tosa.apply("tanh", memory)), memory
 
 
-class _IntegerCell(_Cell):
+class _IntegerCell(_LstmCell):
     """TFLite's arithmetic for 8-bit values and a 16-bit cell state, with tables for its two functions."""
 
     def __init__(self, op: Op, substitute: Substitute) -> None:
         super().__init__(op, substitute)
         self.input, self.output, self.memory = (
-            Levels.of(op.operands[at]) for at in (0, _OUTPUT_STATE, _CELL_STATE)
+            SignedLevels.of(op.operands[at]) for at in (0, _OUTPUT_STATE, _CELL_STATE)
         )
         hidden = tensor_type(op.attributes.get("effective_hidden_scale_intermediate", "")) or TensorType(
             (), ""
         )
         if (self.input.element, self.memory.element) != ("i8", "i16") or hidden.quantization is None:
             raise Decline("it has other integers than 8-bit values and a 16-bit cell state")
-        self.hidden = Levels(hidden.quantization.scales[0], hidden.quantization.zero_points[0], "i8")
+        self.hidden = SignedLevels(hidden.quantization.scales[0], hidden.quantization.zero_points[0], "i8")
+        self._tables: dict[tuple[float, Function], Value] = {}
 
     def driven(self, x: Value, gate: int) -> Value:
         sums = self.product(x, self.kernels[gate], self.biases[gate], self.input.zero)
-        scale = self.input.scale * Levels.of(self.op.operands[_KERNELS[gate]]).scale / _GATE_SCALE
+        scale = self.input.scale * SignedLevels.of(self.op.operands[_KERNELS[gate]]).scale / _GATE_SCALE
         return self.tosa.cast(self.tosa.rescale(sums, scale, "i16"), "i32")
 
     def gate(self, driven: Value, output: Value, gate: int) -> Value:
@@ -144,7 +147,11 @@ class _IntegerCell(_Cell):
             self.tosa,
             self.product(output, self.recurrent_kernels[gate], self.no_bias, self.output.zero),
         )
-        scale = self.output.scale * Levels.of(self.op.operands[_RECURRENT_KERNELS[gate]]).scale / _GATE_SCALE
+        scale = (
+            self.output.scale
+            * SignedLevels.of(self.op.operands[_RECURRENT_KERNELS[gate]]).scale
+            / _GATE_SCALE
+        )
         total = tosa.rescale(tosa.apply("add", driven, tosa.rescale(sums, scale, "i32")), 1, "i16")
         return self._activated(total, _GATE_SCALE, np.tanh if gate == _CELL_GATE else _sigmoid)
 
@@ -161,8 +168,11 @@ class _IntegerCell(_Cell):
         return tosa.to_levels(hidden, 2.0 ** (-2 * _ACTIVATION_BITS), self.hidden), memory
 
     def _activated(self, x: Value, scale: float, function: Function) -> Value:
-        found = self.tosa.look_up(x, lambda level: function(level * scale) * 2**_ACTIVATION_BITS)
-        return self.tosa.halved(found, TABLE_BITS)
+        if (key := (scale, function)) not in self._tables:
+            self._tables[key] = self.tosa.table(
+                "i16", lambda level: function(level * scale) * 2**_ACTIVATION_BITS
+            )
+        return self.tosa.halved(self.tosa.look_up(x, self._tables[key]), TABLE_BITS)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from tfviz.ir import Op, Value
 from tfviz.ir.attributes import integers, scalar
 from tfviz.repairs.builder import Decline
 from tfviz.repairs.rules.tflite import defects
-from tfviz.repairs.rules.tflite.fixed_point import TABLE_BITS, UNIT, FixedPoint, Function, Levels
+from tfviz.repairs.rules.tflite.fixed_point import TABLE_BITS, UNIT, FixedPoint, Function, SignedLevels
 from tfviz.repairs.rules.tflite.replacing import Substitute, replacing, tfl_ops
 
 # Past this distance from the largest logit, an exponential is below the last of 16 bits.
@@ -45,9 +45,13 @@ def _is_quantized(op: Op) -> bool:
 @replacing("tfl.quantize", mends=[defects.wrapping_quantization])
 def saturating_quantize(op: Op, substitute: Substitute) -> str | None:
     """Clamps a float to the calibrated range as it is quantized, and rescales one that is quantized."""
-    tosa, levels, x = FixedPoint(substitute.build), Levels.of(op.results[0]), substitute.take(op.operands[0])
+    tosa, levels, x = (
+        FixedPoint(substitute.build),
+        SignedLevels.of(op.results[0]),
+        substitute.take(op.operands[0]),
+    )
     if not x.is_float:
-        old = Levels.of(op.operands[0])
+        old = SignedLevels.of(op.operands[0])
         return substitute.text(
             [tosa.rescale(x, old.scale / levels.scale, levels.element, old.zero, levels.zero)]
         )
@@ -63,10 +67,10 @@ def rescaled_concatenation(op: Op, substitute: Substitute) -> str | None:
     [result] = op.results
     if result.quantization is None or all(x.quantization == result.quantization for x in op.operands):
         return None
-    tosa, new = FixedPoint(substitute.build), Levels.of(result)
+    tosa, new = FixedPoint(substitute.build), SignedLevels.of(result)
     if new.element != "i8" or op.attribute("fused_activation_function", "NONE") != "NONE":
         raise Decline("it has different scales together with 16 bits or an activation")
-    parts = [(substitute.take(x), Levels.of(x)) for x in op.operands]
+    parts = [(substitute.take(x), SignedLevels.of(x)) for x in op.operands]
     rescaled = [
         x if old == new else tosa.rescale(x, old.scale / new.scale, "i8", old.zero, new.zero)
         for x, old in parts
@@ -80,7 +84,7 @@ def function_tables(op: Op, substitute: Substitute) -> str | None:
     if not _is_quantized(op):
         return None
     tosa, x = FixedPoint(substitute.build), substitute.take(op.operands[0])
-    old, new = Levels.of(op.operands[0]), Levels.of(op.results[0])
+    old, new = SignedLevels.of(op.operands[0]), SignedLevels.of(op.results[0])
     if op.name == "tfl.abs":
         return substitute.text([tosa.to_levels(tosa.apply("abs", tosa.centred(x, old)), old.scale, new)])
     if old.element != new.element:
@@ -104,7 +108,7 @@ def quantized_comparisons(op: Op, substitute: Substitute) -> str | None:
     tosa, rank = FixedPoint(substitute.build), substitute.build.rank(op.results[0])
 
     def rescaled(value: Value) -> Value:
-        levels, x = Levels.of(value), substitute.take(value)
+        levels, x = SignedLevels.of(value), substitute.take(value)
         x = tosa.rescale(
             tosa.reshape(x, (1,) * (rank - len(x.sizes)) + x.sizes), 2**_COMPARED_BITS, "i32", levels.zero
         )
@@ -122,7 +126,12 @@ def integer_softmax(op: Op, substitute: Substitute) -> str | None:
     if not _is_quantized(op):
         return None
     tosa, x = FixedPoint(substitute.build), substitute.take(op.operands[0])
-    step, new = Levels.of(op.operands[0]).scale * op.attribute("beta", 1.0), Levels.of(op.results[0])
+    step, new = (
+        SignedLevels.of(op.operands[0]).scale * op.attribute("beta", 1.0),
+        SignedLevels.of(op.results[0]),
+    )
+    if step <= 0:
+        raise Decline("its `beta` is not positive")
     axis = len(x.sizes) - 1
     below = tosa.apply("sub", *(tosa.rescale(each, 1, "i32") for each in (x, tosa.reduce("max", x, axis))))
     near = tosa.apply("maximum", below, -min(math.ceil(_SOFTMAX_REACH / step), 2**16))
@@ -159,7 +168,7 @@ def integer_normalization(op: Op, substitute: Substitute) -> str | None:
     """Computes a quantized L2 normalization with a table of inverse roots."""
     if not _is_quantized(op) or op.attribute("fused_activation_function", "NONE") != "NONE":
         return None
-    tosa, levels = FixedPoint(substitute.build), Levels.of(op.operands[0])
+    tosa, levels = FixedPoint(substitute.build), SignedLevels.of(op.operands[0])
     x = tosa.centred(substitute.take(op.operands[0]), levels)
     if x.sizes[-1] * (2 * levels.limits[1] + 1) ** 2 >= 2**31:
         raise Decline("the sum of its squares may not fit in 32 bits")
@@ -169,7 +178,7 @@ def integer_normalization(op: Op, substitute: Substitute) -> str | None:
     fraction = tosa.apply("logical_left_shift", total, tosa.apply("add", shift, shift))
     halves = tosa.of_fraction(fraction, lambda sum: 0.5 / np.sqrt(np.maximum(sum, 0.25)))
     normalized = tosa.product(tosa.apply("logical_left_shift", x, shift), halves, 16)
-    return substitute.text([tosa.to_levels(normalized, 2**1.5 / UNIT, Levels.of(op.results[0]))])
+    return substitute.text([tosa.to_levels(normalized, 2**1.5 / UNIT, SignedLevels.of(op.results[0]))])
 
 
 @replacing("tfl.batch_matmul", mends=[defects.batches_not_broadcast])
@@ -178,7 +187,7 @@ def integer_batch_matmul(op: Op, substitute: Substitute) -> str | None:
     if not _is_quantized(op):
         return None
     tosa, shape = FixedPoint(substitute.build), substitute.build.shape(op.results[0])
-    left, right = map(Levels.of, op.operands)
+    left, right = map(SignedLevels.of, op.operands)
     if left.element != right.element:
         raise Decline("its operands have different widths")
 
@@ -196,7 +205,7 @@ def integer_batch_matmul(op: Op, substitute: Substitute) -> str | None:
     sums = tosa.op(
         "matmul", pair, (pair[0].sizes[0], *shape[-2:]), "i32" if left.element == "i8" else "i48", **zeros
     )
-    result = tosa.to_levels(sums, left.scale * right.scale, Levels.of(op.results[0]))
+    result = tosa.to_levels(sums, left.scale * right.scale, SignedLevels.of(op.results[0]))
     return substitute.text([tosa.reshape(result, shape)])
 
 

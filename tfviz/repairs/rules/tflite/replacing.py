@@ -18,9 +18,9 @@ from tfviz.targets.tosa import TOSA
 class Substitute:
     """A function that is being built to replace the `tfl` op `op`."""
 
-    def __init__(self, op: Op, patch: Patch, is_optional: bool = False) -> None:
+    def __init__(self, op: Op, patch: Patch, is_for_backend: bool = False) -> None:
         self.op, self.patch = op, patch
-        self.is_optional = is_optional
+        self.is_for_backend = is_for_backend
         """Whether the op is right as the converter lowers it, and only the backend refuses that."""
         self.notes: list[str] = []
         self.module = ModuleBuilder()
@@ -78,8 +78,8 @@ def replacing(
                     continue
                 is_wrong = any(defect(op) for defect in mends)
                 if (is_wrong or op.origin in troubles) and any(value.users for value in op.results):
-                    is_optional = not is_wrong and troubles[op.origin] == "backend"
-                    count += _replace(Substitute(op, patch, is_optional), function)
+                    is_for_backend = not is_wrong and troubles[op.origin] == "backend"
+                    count += _replace(Substitute(op, patch, is_for_backend), function)
             return count
 
         made = rule(owner=TOSA, mends=mends, stage="tflite", order=order, is_on_module=True)(on_module)
@@ -92,6 +92,8 @@ def _replace(substitute: Substitute, function: Replacing) -> bool:
     op, patch = substitute.op, substitute.patch
     try:
         lowered = function(op, substitute)
+        if lowered and not all(map(is_static, op.results)):
+            raise Decline("the shape of its result is not static")
     except Decline as reason:
         patch.decline(op, str(reason))
         return False
