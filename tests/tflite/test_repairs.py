@@ -15,6 +15,7 @@ from conformance.tflite.sweep import sweep_file
 from tfviz.ir import parse
 from tfviz.ir.attributes import dense_array
 from tfviz.ir.variables import with_state_as_values
+from tfviz.repairs.definition import rule
 from tfviz.targets.runners.reference_model import REFERENCE_MODEL
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="Arm's converter has no build for macOS")
@@ -97,6 +98,17 @@ def test_a_streaming_model_is_checked_over_several_calls_and_a_cut_keeps_its_sta
     run = tfviz.lower(file, repair=True)
     assert run.check().outcome == "match" and run.last_check.functions[0].has_state, run
     assert "variables-in-bytes" in run.repairs and run.evaluate(np.ones((4, 3), "f4"))["calls"] == -69_000
+
+    @rule(stage="converted")
+    def forgetful(patch):
+        writes = [
+            op for op in patch.module.ops if op.name == "tosa.variable_write" and op.operands[0].is_float
+        ]
+        for op in writes:
+            patch.rewriter.erase(op)
+        return len(writes)
+
+    assert tfviz.lower(file, repair=[forgetful]).check().outcome == "mismatch"
     cut = tfviz.lower(file, repair=True, outputs="y")
     assert [one.name for one in cut.inputs] == ["x"] and len(cut.steps[-1].ops("tosa.variable_write")) == 1
     # The first call gives zeros, so only a later one can show anything.

@@ -104,6 +104,7 @@ def test_a_result_nearer_the_exact_answer_than_tflites_is_right_and_explained(tm
     assert (
         f"by up to {check.max_error:.0f} steps" in check.method and "nearer the exact answer" in check.method
     )
+    assert f"Error {check.max_error:.0f} steps" in check._repr_html_()
     assert run.check(tolerance=1).outcome == "mismatch"
 
 

@@ -123,16 +123,12 @@ def _describe_amplified(check: Check) -> Iterator[str]:
     nearer = ", or is nearer the exact answer than TFLite" if own > 1 else ""
     yield f"That is rounding: on TFLite's own operands, each op is within its tolerance{nearer}."
     if any(not output.counts_steps or (output.max_error or 0) > own for output in amplified):
-        yield f"No op alone is off by more than {_amount(own, True)}, and later ops amplify that."
+        yield f"No op alone is off by more than {counted(round(own), 'step')}, and later ops amplify that."
 
 
 def _describe_error(output: OutputCheck) -> str:
     share = f" in {output.differing_share * 100:.3g}% of its values" if output.differing_share else ""
-    return f"{code(output.name)} by up to {_amount(output.max_error or 0, output.counts_steps)}{share}"
-
-
-def _amount(error: float, counts_steps: bool) -> str:
-    return counted(round(error), "step") if counts_steps else f"{error:.2g}"
+    return f"{code(output.name)} by up to {output.spell(output.max_error or 0)}{share}"
 
 
 def _describe_inputs(function: FunctionCheck, seed: int | None) -> Iterator[str]:

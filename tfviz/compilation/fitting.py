@@ -22,8 +22,7 @@ def fitted(plan: Plan, done: Compilation) -> Plan:
     A repair is withheld only where no other op is then left, refused or miscompiled for ordinary numbers.
     """
     # Each trial would cost an NPU's compiler a run for every layer.
-    is_compiled = plan.target.without_compiler() is not plan.target
-    if plan.own_repairs is None or is_compiled or not done.rejections("backend"):
+    if plan.own_repairs is None or plan.target.accelerator or not done.rejections("backend"):
         return plan
     best = _Candidate(plan, done)
     for name in best.avoidable_ops():

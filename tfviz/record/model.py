@@ -9,6 +9,7 @@ from tfviz.errors import FailureKind
 from tfviz.ir.identity import Ancestry
 from tfviz.ir.types import Shape
 from tfviz.targets.formats.model import Description, Estimate, Validation
+from tfviz.wording import counted
 
 Status = Literal["complete", "wrong", "partial", "failed"]
 StepKind = Literal["import", "pass", "repair", "tfviz"]
@@ -189,6 +190,10 @@ class OutputCheck:
     """Whether it is outside the tolerance, but only by rounding that the model amplifies."""
     differing_share: float | None = None
     """For such an output of a `.tflite` model, the share of its values that are not TFLite's."""
+
+    def spell(self, error: float) -> str:
+        """Returns an error or a tolerance of this output as text, with its unit."""
+        return counted(round(error), "step") if self.counts_steps else f"{error:.2g}"
 
 
 @dataclass(frozen=True)

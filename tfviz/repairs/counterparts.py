@@ -104,11 +104,9 @@ def activated(build: Builder, x: Value, activation: str) -> Value:
 
 def _cast(build: Builder, op: Op, operands: list[Value], type: TensorType) -> Value:
     [x] = operands
-    # From a float, TFLite saturates to `uint8` and wraps around to `int8`.
+    # TFLite saturates a float, where the repairs of `uint8` would wrap it around.
     if x.is_float and type.element == "ui8":
         x = build.apply("Minimum", build.apply("Maximum", x, 0), 255)
-    if x.is_float and type.element == "i8":
-        x = build.cast(x, "i32")
     return build.op("tf.Cast", [x], type)
 
 

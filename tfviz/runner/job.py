@@ -85,8 +85,8 @@ def with_pasted_command(job: Job) -> Job:
 def plan(job: Job) -> PlannedJob:
     """Checks the job's target, passes and repairs, before the long work of loading its source."""
     target = target_named(job.target)
-    if target.backend and target.backend.accelerator:
-        vela.require(target.backend.accelerator)
+    if target.accelerator:
+        vela.require(target.accelerator)
     limits.pass_seconds()
     tool = os.fspath(job.tool or os.environ.get(TOOL_SETTING, ""))
     if tool and tools.find(tool) is None:

@@ -17,7 +17,6 @@ from tfviz.runner.job import Job, PlannedJob
 from tfviz.runner.signature import signature
 from tfviz.sources import Source
 from tfviz.sources.recognition import is_named
-from tfviz.targets.formats import vela
 from tfviz.version import __version__
 
 
@@ -88,7 +87,7 @@ def _record(job: Job, source: Source, planned: PlannedJob, compilation: Compilat
     if validation and program.weights != "none":
         # Stand-ins compress better than weights do.
         validation = replace(validation, estimate=None)
-    compiler = {vela.PACKAGE: vela.version()} if backend and backend.accelerator else {}
+    compiler = plan.target.compiler_versions()
     return Record(
         source=program.name,
         source_kind=program.kind,

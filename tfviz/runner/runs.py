@@ -224,7 +224,7 @@ def run(job: Job, progress: Progress | None = None) -> Run:
     record, used, was_interrupted = lowered(job, source, for_source(job, planned, source), progress, started)
     done = Run(record, job, was_interrupted, _Origin(Artifact(source, used), record.findings), sources)
     # An NPU's memory and cycles depend on how well the real weights compress.
-    is_on_npu = record.backend and record.backend.accelerator and not done.verdict.leftover
+    is_on_npu = used.target.accelerator and not done.verdict.leftover
     return done.realized(progress) if is_on_npu and not was_interrupted else done
 
 
@@ -261,10 +261,11 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     record = replace(record, backend=chosen.backend)
     if last.outcome != "failed" and record.has_target:
         means = Means.PROGRAMS if selection.is_at_hand() else Means.NONE
-        if means == Means.NONE and chosen.backend and chosen.backend.accelerator:
+        if means == Means.NONE and chosen.accelerator:
             raise InputError(f"Only the engine can write the file that Vela judges. {selection.obstacle()}")
         validation = with_backend(chosen, last.ir, chosen.validate(last.ir, means), means)
-        record = replace(record, validation=validation)
+        # A log's weights are left out as it is read.
+        record = replace(record, validation=validation and replace(validation, estimate=None))
         if means == Means.NONE and chosen.specification.outside_profiles:
             record = replace(record, notes=(*record.notes, f"{_NOT_VALIDATED} {selection.obstacle()}"))
     return Run(replace(record, findings=diagnose(record, None)), sources=sources)

@@ -81,7 +81,8 @@ def run_survey(
         pipeline,
         added is not None,
         bool(check),
-        versions.of_engine(),
+        versions.of_engine()
+        | {key: value for target in chosen for key, value in target.compiler_versions().items()},
         str(date.today()),
         {target.label: target.backend for target in chosen if target.backend},
         tuple(extra.name for extra in added or ()),

@@ -30,20 +30,18 @@ def with_backend(
     """
     if validation is None:
         return None
-    if target.backend and target.backend.accelerator:
-        return _compiled(target, target.backend.accelerator, parse(text), validation, folder)
+    if target.accelerator:
+        return _compiled(target, parse(text), validation, folder)
     return replace(
         validation, rejections=(*validation.rejections, *_refused(target, text, validation, means))
     )
 
 
-def _compiled(
-    target: Target, accelerator: str, module: Module, validation: Validation, folder: Path | None
-) -> Validation:
-    vela.require(accelerator)
+def _compiled(target: Target, module: Module, validation: Validation, folder: Path | None) -> Validation:
+    vela.require(target.accelerator)
     illegal = (op.index for op in module.ops if target.why_illegal(op))
     faulty = {*illegal, *(rejection.op for rejection in validation.rejections)}
-    reasons, estimate = vela.judge(module.text, accelerator, faulty, folder)
+    reasons, estimate = vela.judge(module.text, target.accelerator, faulty, folder)
     refused = (
         Rejection(index, reason, needs=(form_of(module.ops[index].name),), owner="backend")
         for index, reason in sorted(reasons.items())

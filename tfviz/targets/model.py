@@ -9,6 +9,7 @@ from tfviz.errors import unknown
 from tfviz.ir import Module, Op, stablehlo
 from tfviz.ir.signatures import for_other_tools, named
 from tfviz.pipelines import Pass, resolve
+from tfviz.targets.formats import vela
 from tfviz.targets.formats.model import Description, Means, Rejection, Validation, Writer
 from tfviz.targets.legalizers import LEGALIZERS, RAISING_PASSES, Legalizer
 from tfviz.targets.runners.model import Runner
@@ -104,9 +105,17 @@ class Target:
         stated = (self.specification.highest_rank, self.backend.max_rank if self.backend else None)
         return min((rank for rank in stated if rank is not None), default=None)
 
+    @property
+    def accelerator(self) -> str:
+        """Vela's name for the backend, if that is an Ethos-U NPU, or else ""."""
+        return self.backend.accelerator if self.backend else ""
+
     def without_compiler(self) -> "Target":
         """Returns the target without a backend that a compiler judges, for the many small trials."""
-        return replace(self, backend=None) if self.backend and self.backend.accelerator else self
+        return replace(self, backend=None) if self.accelerator else self
+
+    def compiler_versions(self) -> dict[str, str]:
+        return {vela.PACKAGE: vela.version()} if self.accelerator else {}
 
     def runner_named(self, name: str | None) -> Runner:
         runners = {candidate.name: candidate for candidate in (self.runner, *self.other_runners)}

@@ -175,10 +175,15 @@ def partition_text(verdict: Verdict) -> str:
     return f"{macs}{crossings} to and from the host."
 
 
+def largest_error(check: Check) -> str:
+    """Returns `check.max_error` as text, in steps where it is that of a quantized output."""
+    size = check.max_error or 0
+    largest = next((output for output in check.outputs if output.max_error == size), None)
+    return largest.spell(size) if largest and size else f"{size:.2g}"
+
+
 def check_text(check: Check) -> str:
-    error = "" if check.max_error is None else f", largest error {check.max_error:.2g}"
-    if check.max_error and any(x.counts_steps and x.max_error == check.max_error for x in check.outputs):
-        error = f", largest error {counted(round(check.max_error), 'step')}"
+    error = "" if check.max_error is None else f", largest error {largest_error(check)}"
     return printable(f"{check.outcome}{error}. {check.reason} {check.method}".replace("  ", " ").strip())
 
 
@@ -322,6 +327,6 @@ def _macros() -> Any:
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["subject"] = _subject
+    environment.filters |= {"subject": _subject, "largest_error": largest_error}
     template = resources.files(__package__).joinpath("summary.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).module

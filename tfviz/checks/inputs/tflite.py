@@ -67,12 +67,8 @@ class TfliteTrials:
         sides = sides_of(view)
         own = {op.origin: op for op in self._entry.terminator.block.ops if op.name == "tf.If"}
         conditions = {op: own[op.origin].operands[0] for op in sides.values() if op.origin in own}
-        slices = [
-            op
-            for op in self._entry.terminator.block.ops
-            if op.name == "tfl.slice" and not op.operands[1].is_constant
-        ]
-        wanted = (*self._compared, *conditions.values(), *(op.operands[1] for op in slices))
+        limited = {op: x for op in self._entry.terminator.block.ops if (x := _limited_operand(op))}
+        wanted = (*self._compared, *conditions.values(), *limited.values())
         inner = {x: x.producer.origins[x.position] for x in wanted if x.producer and x.producer.origins}
         calls = [list(feed.values()) for feed in feeds]
         all_results = self._interpreter.run_calls(Invocation("", calls, inner_names=list(inner.values())))
@@ -83,8 +79,8 @@ class TfliteTrials:
         traces = []
         for inputs, results in zip(calls, all_results, strict=True):
             values = dict(zip((*self._entry.arguments, *inner), (*inputs, *results[ends:]), strict=True))
-            for op in slices:
-                _require_inside(op, values[op.operands[1]])
+            for op in (op for op, operand in limited.items() if operand in values):
+                _require_defined(op, values[limited[op]])
             taken = [(op.index, int(not values[x].all())) for op, x in conditions.items() if x in values]
             # An infinity inside is ordinary for TFLite, whose arithmetic makes it the largest float again.
             irregular = [
@@ -95,10 +91,23 @@ class TfliteTrials:
         return traces
 
 
-def _require_inside(op: Op, begin: np.ndarray) -> None:
-    """Raises `NotRun` for a `tfl.slice` that passes its operand's end. TFLite would read other memory."""
+def _limited_operand(op: Op) -> Value | None:
+    """Returns the operand for some of whose values TFLite defines no result, and raises no error either."""
+    if op.name == "tfl.slice" and not op.operands[1].is_constant:
+        return op.operands[1]
+    is_narrow_cast = op.name == "tfl.cast" and op.operands[0].is_float and op.results[0].element == "i8"
+    return op.operands[0] if is_narrow_cast else None
+
+
+def _require_defined(op: Op, values: np.ndarray) -> None:
+    """Raises `NotRun` if the `values` of the op's `_limited_operand` are outside its limits."""
     whole, part = op.operands[0].sizes, op.results[0].sizes
-    if (begin < 0).any() or (whole and part and (begin + part > whole).any()):
+    if op.name == "tfl.cast":
+        is_outside = not ((values > -129) & (values < 128)).all()
+    else:
+        is_outside = bool((values < 0).any() or (whole and part and (values + part > whole).any()))
+    if is_outside:
         raise NotRun(
-            f"On these inputs, the slice at {code(op.origin)} lies outside its operand. Pass others."
+            f"On these inputs, an operand of {code(op.name)} at {code(op.origin)} is out of range, and TFLite "
+            "defines no result. Pass others."
         )

@@ -20,6 +20,7 @@ from tfviz.survey.sharing import shareable_survey, shared_names
 from tfviz.targets import backends
 from tfviz.views.assets import script
 from tfviz.views.report import PARTS_MARK, page
+from tfviz.views.summary import largest_error
 from tfviz.views.survey import text
 from tfviz.views.survey.explorers import explorers
 
@@ -172,6 +173,7 @@ def _environment() -> jinja2.Environment:
         "amount": text.amount,
         "backend_summary": backends.summary,
         "change_cells": text.change_cells,
+        "largest_error": largest_error,
         "leading": _leading,
         "needs": _needs,
         "words": _words,

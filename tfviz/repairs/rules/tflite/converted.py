@@ -52,8 +52,8 @@ def spare_rows_last(patch: Patch) -> int:
 @rule("tosa.reduce_max", "tosa.reduce_min", owner=TOSA, stage="converted", is_for_backends=True)
 def narrow_extremes(op: Op, build: Builder) -> Value | None:
     """Finds a maximum before the values are rescaled to 32 bits, in which an Ethos-U55 finds none."""
-    rescale, backend = op.operands[0].producer, build.target.backend
-    if not (backend and backend.accelerator and rescale and rescale.name == "tosa.rescale"):
+    rescale = op.operands[0].producer
+    if not (build.target.accelerator and rescale and rescale.name == "tosa.rescale"):
         return None
     narrow, *parameters = rescale.operands
     if (

@@ -1,6 +1,6 @@
 // The source, the verdict, and the current state as code.
 import { button, copyButton, html, link, show, svg } from "../core/dom.js";
-import { badge, error } from "../core/words.js";
+import { badge, count, error } from "../core/words.js";
 
 const MOST_INPUTS = 4;
 const KEYS = [
@@ -35,13 +35,15 @@ export function verdict({ status, coverage, share }) {
   ];
 }
 
-export function checkResult({ outcome, max_error: size }) {
+export function checkResult({ outcome, max_error: size, outputs }) {
   if (outcome === "not run") return html("span", { class: "quiet" }, "values not checked");
+  const largest = outputs.find((output) => output.max_error === size);
+  const amount = size && largest?.counts_steps ? count(Math.round(size), "step") : size !== null && error(size);
   return html(
     "span",
     {},
     badge(outcome),
-    size !== null && html("span", { class: "quiet" }, ` error ${error(size)}`),
+    amount && html("span", { class: "quiet" }, ` error ${amount}${largest?.is_amplified ? ", from rounding" : ""}`),
   );
 }
 

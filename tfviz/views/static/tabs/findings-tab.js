@@ -77,15 +77,17 @@ function card(store, finding, index) {
 
 function checkCard(store) {
   const { outcome, reason, method, outputs } = store.overview.check;
-  const cell = (value) => html("td", { class: "amount" }, value === null ? "–" : error(value));
+  const amount = (value, output) => (output.counts_steps ? count(value, "step") : error(value));
+  const cell = (value, output) => html("td", { class: "amount" }, value === null ? "–" : amount(value, output));
+  const remark = (output) => (output.is_amplified ? "off by rounding alone" : output.problem);
   const row = (output) =>
     html(
       "tr",
       {},
       html("td", {}, output.name),
-      html("td", {}, badge(output.matches ? "match" : "mismatch"), ` ${output.problem}`),
-      cell(output.max_error),
-      cell(output.tolerance),
+      html("td", {}, badge(output.matches ? "match" : "mismatch"), ` ${remark(output)}`),
+      cell(output.max_error, output),
+      cell(output.tolerance, output),
     );
   const head = html(
     "tr",
