@@ -1,4 +1,4 @@
-"""Advice to repair a `.tflite` file. The repairs are tried on the whole file first, so it is not a guess."""
+"""Advice to repair a `.tflite` file. The repairs are tried on the whole file first, unless that is slow."""
 
 from dataclasses import replace
 
@@ -22,14 +22,8 @@ def with_repair_advice(findings: tuple[Finding, ...], record: Record, plan: Plan
     """Returns the findings of a lowering without repairs. Those that repairs remove get that next step."""
     faults = [finding for finding in findings if finding.cause not in _NOT_REPAIRED]
     if _steps_to_spell_out(record) > _MOST_STEPS_TRIED:
-        mendable = {
-            *unrolled_lstm.listed_ops,
-            *(finding.op for finding in faults if finding.cause == Cause.WRONG_VALUES),
-        }
-        mended, advice = (
-            [x for x in faults if x.op in mendable],
-            f"Try {REPAIR}, which has a rewrite for this op.",
-        )
+        mended = [x for x in faults if x.op in unrolled_lstm.listed_ops or x.cause == Cause.WRONG_VALUES]
+        advice = f"Try {REPAIR}, which has a rewrite for this op."
     else:
         mended, advice = _tried(faults, record, plan) if faults else ([], "")
     return tuple(replace(finding, next_step=advice) if finding in mended else finding for finding in findings)
@@ -47,10 +41,8 @@ def _tried(faults: list[Finding], record: Record, plan: Plan) -> tuple[list[Find
     if not (names := repair_counts(repaired)) or done.steps[-1].outcome == "failed":
         return [], ""
     remaining = [found for found in diagnose(repaired, None, plan.target) if found.cause not in _NOT_REPAIRED]
-    origins, ops = (
-        {origin for found in remaining for origin in found.origins},
-        {found.op for found in remaining},
-    )
+    origins = {origin for found in remaining for origin in found.origins}
+    ops = {found.op for found in remaining}
     mended = [
         fault
         for fault in faults

@@ -108,6 +108,6 @@ def _require_defined(op: Op, values: np.ndarray) -> None:
         is_outside = bool((values < 0).any() or (whole and part and (values + part > whole).any()))
     if is_outside:
         raise NotRun(
-            f"On these inputs, an operand of {code(op.name)} at {code(op.origin)} is out of range, and TFLite "
-            "defines no result. Pass others."
+            f"On these inputs, an operand of {code(op.name)} at {code(op.origin)} is out of range, and "
+            "TFLite defines no result. Pass others."
         )

@@ -38,8 +38,7 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
         advice = f"Add {code(name)} in this form to the backend, or run it on the host."
         subject = f"this {code(name)}"
         if is_npu:
-            layers = [other.op for other in failed if other.op]
-            cut = ending_before(diagnosis, layers) or starting_after(diagnosis, layers)
+            cut = _larger_part(diagnosis, [other.op for other in failed if other.op])
             advice = either(cut, "Run that layer on the host, or write it with other ops.")
         if ops[0].is_function:
             subject, origin, sources = "the model as a whole, though it takes each layer alone", "", []
@@ -67,6 +66,14 @@ def explain_lacking_ops(diagnosis: Diagnosis) -> Iterator[Finding]:
             "" if ops[0].is_function else backend_reproducer(diagnosis, ops[0], message),
             step=diagnosis.legalizer,
         )
+
+
+def _larger_part(diagnosis: Diagnosis, ops: list[Op]) -> str:
+    """Returns advice to keep the part of the model before `ops` or after them, whichever has more ops."""
+    cuts = [ending_before(diagnosis, ops), starting_after(diagnosis, ops)]
+    if ops and ops[0].index < len(ops[0].module.ops) - ops[-1].index:
+        cuts.reverse()
+    return cuts[0] or cuts[1]
 
 
 def _floats_on_an_npu(diagnosis: Diagnosis, reasons: dict[Op, str]) -> Finding:
