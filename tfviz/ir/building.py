@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 from tfviz.ir.forms import CONTROL_TYPE
-from tfviz.ir.model import Block, Op, Value
+from tfviz.ir.model import Block, Op, Value, outside_values
 from tfviz.ir.syntax import VALUE_USE, identifier, quote
 
 # tf-shape-inference does nothing in a module that names no producer. This is TensorFlow 2.18's.
@@ -102,6 +102,16 @@ class InsertPoint:
         for op in ops:
             self.clone(op, mapping)
         return [mapping.get(value, value) for value in terminator.operands]
+
+    def inline_with_constants(
+        self, block: Block, arguments: Sequence[Value], mapping: Mapping[Value, Value] | None = None
+    ) -> list[Value]:
+        """Does as `inline`, and also copies the constants that the block takes from outside."""
+        mapping = dict(mapping or {})
+        for value in outside_values(block.ops):
+            if value.producer and value.is_constant:
+                self.clone(value.producer, mapping)
+        return self.inline(block, arguments, mapping)
 
     def lines(self, name_of: Callable[[Value], str]) -> list[str]:
         return [spell(line, name_of) for line in self._lines]

@@ -3,7 +3,6 @@
 from tfviz.ir import Op, blobs, parse, variables
 from tfviz.ir.attributes import member
 from tfviz.ir.forms import is_plain
-from tfviz.ir.model import Value, outside_values
 from tfviz.ir.rewriter import Rewriter
 
 _SIGNLESS = {"ui8": "i8", "ui16": "i16"}
@@ -68,10 +67,6 @@ def _with_generic_regions(op: Op) -> str:
         block = region.blocks[0]
         carried = op.operands[len(op.operands) - len(block.arguments) :]
         arguments = [body.argument(value.type) for value in carried]
-        mapping: dict[Value, Value] = {}
-        for value in outside_values(block.ops):
-            if value.producer and value.is_constant:
-                body.clone(value.producer, mapping)
-        body.add("tosa.yield", body.inline(block, arguments, mapping))
+        body.add("tosa.yield", body.inline_with_constants(block, arguments))
     rewriter.replace(op, point.add(op.name, op.operands, op.result_types, {}, bodies))
     return rewriter.text()

@@ -58,9 +58,6 @@ def _copied(
     body = point.region()
     arguments = [body.argument(x.type) for x in given]
     mapping = {x: body.argument(x.type) for x in captured}
-    for value in outside_values(block.ops):
-        if value.producer and value.is_constant:
-            body.clone(value.producer, mapping)
-    results = body.inline(block, arguments, mapping)
+    results = body.inline_with_constants(block, arguments, mapping)
     body.add("tosa.yield", [*results, *(mapping[x] for x in captured if carries)])
     return body
