@@ -224,6 +224,10 @@ def test_the_default_quantized_export_saturates(tmp_path):
         repaired(file, "known-sizes saturating-quantize").evaluate(np.float32([[-0.1, 0.5, 1.1]])).values()
     )
     np.testing.assert_allclose(found, [[0, 1, 2]], atol=0.05)
+    # TFLite's own kernel overflows on these, so it can be no reference.
+    run, extreme = tfviz.lower(file, repair=True), np.float32([[-np.inf, 3e38, -3e38]])
+    np.testing.assert_allclose(*run.evaluate(extreme).values(), [[0, 2, 0]], atol=0.05)
+    assert "TFLite defines no result" in run.check(extreme).reason and run.status == "complete"
 
 
 def test_ops_keep_their_names_where_the_importer_drops_one(tmp_path):

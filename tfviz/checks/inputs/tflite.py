@@ -95,8 +95,8 @@ def _limited_operand(op: Op) -> Value | None:
     """Returns the operand for some of whose values TFLite defines no result, and raises no error either."""
     if op.name == "tfl.slice" and not op.operands[1].is_constant:
         return op.operands[1]
-    is_narrow_cast = op.name == "tfl.cast" and op.operands[0].is_float and op.results[0].element == "i8"
-    return op.operands[0] if is_narrow_cast else None
+    is_narrowing = op.name == "tfl.quantize" or (op.name == "tfl.cast" and op.results[0].element == "i8")
+    return op.operands[0] if is_narrowing and op.operands[0].is_float else None
 
 
 def _require_defined(op: Op, values: np.ndarray) -> None:
@@ -104,6 +104,9 @@ def _require_defined(op: Op, values: np.ndarray) -> None:
     whole, part = op.operands[0].sizes, op.results[0].sizes
     if op.name == "tfl.cast":
         is_outside = not ((values > -129) & (values < 128)).all()
+    elif levels := op.results[0].quantization if op.name == "tfl.quantize" else None:
+        # The kernel saturates only after a cast to 32 bits. NaN is outside too.
+        is_outside = not (np.abs(values.astype(float)) < min(levels.scales) * 2**31).all()
     else:
         is_outside = bool((values < 0).any() or (whole and part and (values + part > whole).any()))
     if is_outside:
