@@ -7,9 +7,9 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from tfviz.errors import InputError, nearest, unknown
+from tfviz.errors import InputError, unknown
 from tfviz.sources.huggingface import repository
-from tfviz.sources.huggingface.architectures import ARCHITECTURES, REQUIRED_SETTINGS
+from tfviz.sources.huggingface.architectures import REQUIRED_SETTINGS
 from tfviz.sources.huggingface.references import CLASS_NAME, CONFIG_FILE, ModelRef
 from tfviz.sources.huggingface.settings import in_old_spelling, require_honoured
 from tfviz.sources.huggingface.shrinking import shrink
@@ -144,9 +144,8 @@ def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _no_tensorflow_version(name: str, model_type: str) -> InputError:
-    similar = nearest(model_type, ARCHITECTURES) or ["bert", "gpt2", "vit"]
     return InputError(
         f"{name} has the architecture {model_type!r}, which has no TensorFlow version in transformers. "
-        "If KerasHub or `keras.applications` has it, build it there and pass the model to tfviz.lower. Or "
-        f"choose one of the {len(ARCHITECTURES)} that have one, such as {', '.join(similar)}."
+        "Export it to StableHLO with `jax.export` or one of PyTorch's exporters, and lower that file. Or, if "
+        "KerasHub has the model, build it there and pass it to `tfviz.lower`."
     )

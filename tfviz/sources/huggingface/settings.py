@@ -78,11 +78,13 @@ def require_honoured_in_call(name: str, model: Any, has_head: bool, inputs: Sequ
             f"own, and would drop `lm_head.weight`. {_EXPORT}"
         )
     window = getattr(config, "sliding_window", None) if config.model_type == "mistral" else None
-    length = max(
-        (tensor.shape[1] or 0 for tensor in inputs if tensor.shape and len(tensor.shape) > 1), default=0
-    )
+    texts = (tensor.shape for tensor in inputs if tensor.name in ("input_ids", "inputs_embeds"))
+    length = max((shape[1] or 0 for shape in texts if shape and len(shape) > 1), default=0)
+    cached = (tensor.shape for tensor in inputs if tensor.name.startswith("past_key_values"))
+    if not any(tensor.name == "past_length" for tensor in inputs):
+        length += max((shape[-2] or 0 for shape in cached if shape and len(shape) > 1), default=0)
     if window and length > window:
         raise InputError(
             f"{name} sets `sliding_window` to {window}, which only the PyTorch class reads. "
-            f"Give no more than {window} tokens."
+            f"Give no more than {window} tokens, with those in the cache."
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tfviz.errors import InputError, UnknownName, unknown
 from tfviz.record.model import Tensor
 from tfviz.sources.complaints import complaint
-from tfviz.sources.huggingface import checkpoints
+from tfviz.sources.huggingface import checkpoints, fixed_cache
 from tfviz.sources.huggingface.configs import choose_class, load_config, pinned
 from tfviz.sources.huggingface.domains import domain_of
 from tfviz.sources.huggingface.references import ModelRef
@@ -49,7 +49,7 @@ def trace(
     if not isinstance(model, ModelRef):
         if not model.built:
             model.build_in_name_scope()
-        chosen, notes = choose_inputs(model, _spelled_out(model, inputs))
+        chosen, notes = _chosen_inputs(model, inputs)
         return _trace_model(model, model, chosen, outputs, has_weights=True, notes=notes)
 
     model = pinned(model)
@@ -60,7 +60,7 @@ def trace(
 
     with left_empty() as variables:
         built = _build(model.name, model_class, config)
-        chosen, input_notes = choose_inputs(built, _spelled_out(built, inputs))
+        chosen, input_notes = _chosen_inputs(built, inputs)
         if model.shrunken:
             chosen = fit_to_shrunken(built, chosen)
             notes += ("The config was shrunken to a few narrow layers.",)
@@ -84,6 +84,25 @@ def trace(
         else:
             fill_randomly(used, seed)
     return traced
+
+
+def _chosen_inputs(model: Any, specs: "tuple[InputSpec, ...]") -> tuple[tuple[Tensor, ...], tuple[str, ...]]:
+    """Returns the tensors that the model is traced with, and notes on the choices made."""
+
+    def usual_cache() -> dict[str, tuple[int, ...]]:
+        function, names = _trace_call(model, default_inputs(model), (fixed_cache.CACHE,))
+        return {name: tuple(tensor.shape) for name, tensor in zip(names, function.outputs, strict=True)}
+
+    if fixed_cache.is_requested(specs):
+        return fixed_cache.inputs_for(model, specs, usual_cache), ()
+    chosen, notes = choose_inputs(model, _spelled_out(model, specs))
+    has_cache = any(tensor.name.startswith(fixed_cache.CACHE) for tensor in chosen)
+    if has_cache and model.config.model_type in fixed_cache.ARCHITECTURES:
+        notes += (
+            "The returned cache is longer than the one given. For a step that can be called in a loop, give "
+            f"the inputs `{fixed_cache.LENGTH}` and `{fixed_cache.CACHE}=SLOTS`.",
+        )
+    return chosen, notes
 
 
 def _spelled_out(model: Any, specs: "tuple[InputSpec, ...]") -> "tuple[InputSpec, ...]":
@@ -183,6 +202,8 @@ def _trace_model(
     # Only in transformers' own `call` does the name of a parameter have a documented meaning.
     is_documented = inspect.unwrap(type(model).call).__module__.startswith("transformers.")
     domains = {name: domain_of(name, model.config) for name in names} if is_documented else {}
+    if fixed_cache.LENGTH in names:
+        domains[fixed_cache.LENGTH] = fixed_cache.length_domain(inputs)
     return Traced(function, names, output_names, has_weights, notes, model, domains)
 
 
@@ -212,7 +233,9 @@ def _trace_call(
         if is_encoder_alone and "decoder_input_ids" in parameters and "decoder_input_ids" not in fed:
             fed["decoder_input_ids"] = tf.zeros([tf.shape(tensors[0])[0], 1], tf.int32)
         results.clear()
-        results.update(_flatten("", model(**fed, **switches)))
+        fed |= switches
+        result = fixed_cache.call(model, fed) if fixed_cache.LENGTH in fed else model(**fed)
+        results.update(_flatten("", result))
         return [results[name] for name in _select(list(results), outputs, roots)]
 
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype, tensor.name) for tensor in inputs]
