@@ -210,3 +210,13 @@ def test_a_dump_that_a_thread_prints_inside_another(tmp_path):
 )
 def test_a_target_is_reached_by_its_dialect(tmp_path, specs, is_reached):
     assert reaches_target(read(tmp_path, mlir_opt(function("main"), specs, AFTER).stderr).steps) == is_reached
+
+
+def test_a_function_whose_name_an_inner_module_has_too_is_a_guess(tmp_path):
+    function = "func.func @f() {\n  return\n}\n"
+    banner = "// -----// IR Dump After CSE (cse) //----- //\n"
+    whole = f"module {{\n{function}module @inner {{\n{function}}}\n}}\n"
+    (log := tmp_path / "a.log").write_text(banner + whole + banner + function + banner + whole)
+    assert any("Several ops are named @f" in note for note in tfviz.load(log).notes)
+    log.write_text(banner + whole + banner + whole)
+    assert not any("guess" in note for note in tfviz.load(log).notes)

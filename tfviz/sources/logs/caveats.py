@@ -25,6 +25,16 @@ def guessed(parts: Sequence[Outline]) -> str:
     return f"Several ops are named {_names(parts)}. Which of them a dump shows is a guess. {_ADVICE}"
 
 
+def namesakes(dumps: Sequence[Dump]) -> tuple[str, ...]:
+    """Returns a note if a function is dumped alone whose name a module and one inside it both have."""
+    shared: set[str] = set()
+    for frame in (part for dump in dumps for part in dump.part.walk()):
+        inner = {part.symbol for child in frame.children if child.children for part in child.walk()}
+        shared |= inner & {child.symbol for child in frame.children if child.is_function}
+    parts = [dump.part for dump in dumps if dump.part.is_function and dump.part.symbol in shared]
+    return (guessed(parts),) if parts else ()
+
+
 def unexplained(parts: Sequence[Outline]) -> str:
     return f"The log does not show which pass made {_names(parts)}, or what else it changed. {_ADVICE}"
 

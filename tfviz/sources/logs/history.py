@@ -39,6 +39,8 @@ def steps(dumps: Sequence[Dump], unplaced_error: str) -> tuple[StepRecord, ...]:
     unfinished = runs[-1].banner.name if runs and runs[-1].text is None else ""
     if not history.steps:
         history.steps.append(StepRecord("import", "import", "changed", dumps[0].text, notes=(caveats.ALONE,)))
+    first = history.steps[0]
+    history.steps[0] = replace(first, notes=tuple(dict.fromkeys((*first.notes, *caveats.namesakes(dumps)))))
     last = history.steps[-1]
     if unplaced_error:
         words = f"The tool crashed.\n{unplaced_error}" if CRASH.search(unplaced_error) else unplaced_error
