@@ -137,9 +137,9 @@ def as_command(record: Record, module_file: str = "") -> str:
 
 
 def _module_file(record: Record) -> str:
-    # The text of a module that stands for a file has no weights.
     target = TARGETS[record.target]
-    is_file = target.stands_for_file and is_valid(record)
+    # The text of a module that stands for a file has no weights, and Vela reads only flatbuffers.
+    is_file = (target.stands_for_file or record.estimate is not None) and is_valid(record)
     return file_stem(record) + (next(iter(target.binary_writers)) if is_file else ".mlir")
 
 
