@@ -124,7 +124,21 @@ def test_repairs_leave_the_converters_fusions_alone():
     run = assert_right(model, "tflite")
     [lstm] = run.steps[-1].ops("tfl.unidirectional_sequence_lstm")
     assert list(run.repairs) == ["hyperbolic"] and "/cell/" in lstm.origin
-    assert any("reset_all_variables" in note for note in run.notes)
+
+
+@pytest.mark.parametrize("quantize", [None, "int8"])
+def test_a_written_lstm_forgets_the_call_before(quantize, tmp_path):
+    model = tf_keras.Sequential([tf_keras.Input((5, 3), 1), tf_keras.layers.LSTM(4)])
+    samples = np.random.default_rng(0).normal(size=(8, 5, 3)).astype("float32")
+    run = tfviz.lower(model, "tflite", quantize=quantize, calibration=samples if quantize else None)
+    run.write(file := tmp_path / "lstm.tflite")
+    x = (samples[:1] * (30 if quantize else 1)).astype(run.inputs[0].dtype)
+    call = tf.lite.Interpreter(str(file)).get_signature_runner()
+    [expected] = run.evaluate([x]).values()
+    for _ in range(2):
+        np.testing.assert_allclose(*call(**{run.inputs[0].name: x}).values(), expected, atol=1e-6)
+    onward = tfviz.lower(file, "tosa", repair=True)
+    assert "variable" not in onward.extensions and onward.check()
 
 
 def test_a_loop_over_tensor_lists_needs_no_repair():

@@ -6,6 +6,10 @@ from tfviz.ir import Module, Op, Value
 from tfviz.ir.cost import is_product
 from tfviz.record.model import Tensor
 
+LSTM = "tfl.unidirectional_sequence_lstm"
+LSTM_STATES = slice(18, 20)
+"""The operands of an `LSTM` that hold its output state and its cell state."""
+
 
 def tosa_values(source: Module, lowered: Module) -> dict[Value, Value]:
     """Returns, for each `tfl` op's result, the TOSA value with the same name, type and users, if any."""
@@ -45,6 +49,11 @@ def dequantized(values: np.ndarray, tensor: Tensor) -> np.ndarray:
     if tensor.scale is None:
         return values
     return np.asarray((values.astype(np.float32) - (tensor.zero_point or 0)) * np.float32(tensor.scale))
+
+
+def has_quantized_values(module: Module) -> bool:
+    """Returns whether any op of `module` gives a value of a quantized type."""
+    return any(x.quantization for op in module.ops for x in op.results)
 
 
 def is_hybrid(op: Op) -> bool:

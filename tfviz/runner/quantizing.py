@@ -21,11 +21,13 @@ from tfviz.record.model import (
     CALIBRATING,
     QUANTIZER,
     QUANTIZING,
+    TFLITE_KIND,
     Check,
     Outcome,
     Record,
     StepRecord,
 )
+from tfviz.record.quantized import has_quantized_values
 from tfviz.repairs.rules.tflite.quantized import saturating_quantize
 from tfviz.runner.job import Job, PlannedJob, for_source
 from tfviz.runner.lowering import record_of_import
@@ -104,9 +106,7 @@ def _require_quantizable(source: Source) -> None:
             f"TFLite's converter cannot read {program.name}, which is lowered already. "
             "Give the model that it was made from."
         )
-    if isinstance(source, TfliteSource) and any(
-        x.quantization for op in parse(program.ir).ops for x in op.results
-    ):
+    if isinstance(source, TfliteSource) and has_quantized_values(parse(program.ir)):
         raise InputError(
             f"{program.name} is quantized already. Leave `quantize` out, or give the float model."
         )
@@ -156,7 +156,7 @@ def _through_quantizer(
         record, name, started = with_step(model.ir), QUANTIZING, time.perf_counter()
         progress("quantizing", 0, 2)
         quantized = tflite_files.stored(model.quantized(dtype, kept).read_bytes(), folder)
-        text = tflite_files.with_file(as_ir(quantized), quantized)
+        text = tflite_files.with_file(as_ir(quantized), quantized, record.source_kind != TFLITE_KIND)
         finished = _with_signature(with_step(text))
         progress("measuring accuracy", 1, 2)
         accuracy = model.accuracy(quantized, dtype)

@@ -154,7 +154,11 @@ class Judge:
             faults = find_faults(replace(query, has_doubles=_has_doubles(self.lowered)), self.folder)
             if self.runner.clamps_infinities and not is_off:
                 # Masks often overflow. Each value that is finite in TensorFlow is still compared.
-                own = {k: v for k, v in faults.inner.items() if not _is_clamped(inner[k], expected.inner[k])}
+                own = {
+                    k: v
+                    for k, v in faults.inner.items()
+                    if not _matches_where_finite(inner[k], expected.inner[k])
+                }
                 faults = replace(faults, inner=own)
             # Only a value that is the same once the source itself returns it is surely that op's.
             [exposed] = self._exposed(faults.inner, [trial])
@@ -189,8 +193,8 @@ class Judge:
         return replace(self, tolerance=None)._judge(trial, actual, inner).matches
 
 
-def _is_clamped(actual: np.ndarray, expected: np.ndarray) -> bool:
-    """Returns whether the arrays differ only where `expected` is infinite, or NaN as a result of that."""
+def _matches_where_finite(actual: np.ndarray, expected: np.ndarray) -> bool:
+    """Returns whether `expected` has infinities or NaN, and the arrays agree everywhere else."""
     if expected.dtype.kind != "f" or (is_finite := np.isfinite(expected)).all():
         return False
     return compare("", np.where(is_finite, actual, expected), expected).matches

@@ -19,11 +19,11 @@ from tfviz.checks.inputs.tflite import TfliteTrials
 from tfviz.checks.inputs.trials import Trial, sides_of
 from tfviz.checks.references.outputs import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest, subjects
-from tfviz.ir import Op, Value, blobs, parse
+from tfviz.ir import Module, Op, Value, blobs, parse
 from tfviz.ir.rewriter import Rewriter
 from tfviz.ir.variables import with_state_as_values
 from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Unexercised
-from tfviz.record.quantized import is_hybrid, is_recurrent, tosa_values
+from tfviz.record.quantized import LSTM, LSTM_STATES, is_hybrid, is_recurrent, tosa_values
 from tfviz.repairs.analysis.tflite import view_of
 from tfviz.targets.formats.tflite_converter import PACKAGE
 from tfviz.targets.runners.model import Arrays, NotRun, Runner, Undefined, entry_of
@@ -50,7 +50,12 @@ class TfliteComparison(OutputComparison):
     @cached_property
     def _counterparts(self) -> dict[Value, Value]:
         """The TOSA value for each `tfl` value that has one."""
-        return tosa_values(self._entry.module, parse(self._lowered))
+        return self._readable_values(parse(self._lowered))
+
+    def _readable_values(self, lowered: Module) -> dict[Value, Value]:
+        """Returns the TOSA values of `lowered`, without the states that TFLite's LSTM overwrites in place."""
+        states = {x for op in self._ops if op.name == LSTM for x in op.operands[LSTM_STATES]}
+        return {x: own for x, own in tosa_values(self._entry.module, lowered).items() if x not in states}
 
     @cached_property
     def _has_state(self) -> bool:
@@ -129,7 +134,7 @@ class TfliteComparison(OutputComparison):
     def _op_by_op(self, lowered: str) -> str:
         """Returns `lowered` with each known value as a further result, and as an argument for its users."""
         entry = entry_of(parse(lowered))
-        values = list(tosa_values(self._entry.module, entry.module).values())
+        values = list(self._readable_values(entry.module).values())
         rewriter = Rewriter(entry.module)
         end = rewriter.before(entry.terminator)
         copies = [end.add("tosa.identity", [value], [value.type])[0] for value in values]

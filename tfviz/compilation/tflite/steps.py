@@ -61,10 +61,7 @@ def notes_on_file(source: str, converted: str) -> Iterator[str]:
     ]:
         yield f"The file has only the entry function. Lower {listed(others)} with `signature`."
     if any(map(is_recurrent, parse(converted).ops)):
-        yield (
-            "TFLite's fused LSTM keeps its state from one call to the next, and the source does not. "
-            "Call the interpreter's `reset_all_variables()` before each new sequence."
-        )
+        yield "The written file has two more ops before each fused LSTM, which clear its state in each call."
 
 
 def _steps(dumps: Path, entering: str, result: str | None) -> list[StepRecord]:

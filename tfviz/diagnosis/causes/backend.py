@@ -14,6 +14,7 @@ from tfviz.ir.cost import is_product
 from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding
+from tfviz.record.quantized import has_quantized_values
 from tfviz.record.verdict import rejections
 from tfviz.wording import code, listed, tally
 
@@ -23,13 +24,12 @@ def float_model_finding(diagnosis: Diagnosis) -> Finding | None:
     target, imported = diagnosis.target, diagnosis.module(0)
     if not (target.is_integer_only and target.can_quantize and imported.entry) or diagnosis.is_log:
         return None
-    is_quantized = any(x.quantization for op in imported.ops for x in op.results)
     is_float = any(x.is_float for x in imported.entry.arguments) or any(
         is_product(op) and op.results[0].is_float for op in imported.ops
     )
     reasons = _on_floats(rejections(diagnosis.record, "backend"))
     computes = any(not op.is_structure for op in reasons)
-    if is_quantized or not is_float or not computes or "tosa" in imported.dialect_counts():
+    if has_quantized_values(imported) or not is_float or not computes or "tosa" in imported.dialect_counts():
         return None
     if diagnosis.steps[-1].outcome == "failed":
         return None

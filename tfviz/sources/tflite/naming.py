@@ -5,6 +5,7 @@ from typing import Any
 
 from tfviz.engine import pass_runner
 from tfviz.sources.tflite.reading import read_model
+from tfviz.sources.tflite.resetting import reset_states
 from tfviz.sources.tflite.schema import made, present, text_of
 from tfviz.sources.tflite.selecting import DEFAULT_SIGNATURE
 
@@ -34,7 +35,9 @@ def name_ends(model: Any, inputs: list[str], outputs: list[str]) -> None:
         tensor.name = names.get(at) or (f"{own};inner" if own in taken else own)
 
 
-def write_named(file: Path, inputs: list[str], outputs: list[str], written: Path) -> None:
+def write_named(file: Path, inputs: list[str], outputs: list[str], is_stateless: bool, written: Path) -> None:
     model = read_model(file)
+    if is_stateless:
+        reset_states(model)
     name_ends(model, inputs, outputs)
     written.write_bytes(pass_runner.write_tflite(model))

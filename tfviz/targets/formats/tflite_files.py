@@ -15,6 +15,7 @@ from tfviz.ir.signatures import names_under
 
 NAME_KEY = "tfl.name"
 _FILE_KEY = "tfviz.flatbuffer"
+_STATELESS_KEY = "tfviz.stateless"
 _PIECE_BYTES = 1 << 24
 
 
@@ -23,10 +24,14 @@ def stored(content: bytes, folder: Path) -> Path:
     return blobs.file_of(blobs.store(np.frombuffer(content, np.uint8), folder), folder)
 
 
-def with_file(text: str, file: Path) -> str:
-    """Returns the module `text`, which was imported from the stored `file`, with the name of that file."""
+def with_file(text: str, file: Path, is_stateless: bool) -> str:
+    """Returns the module `text`, which was imported from the stored `file`, with the name of that file.
+
+    With `is_stateless`, the file that is written clears the state of its fused LSTMs in each call.
+    """
+    attributes = {_FILE_KEY: encode(file.name), _STATELESS_KEY: encode(is_stateless)}
     rewriter = Rewriter(parse(text))
-    rewriter.set_attributes(rewriter.module.ops[0], {_FILE_KEY: encode(file.name)})
+    rewriter.set_attributes(rewriter.module.ops[0], attributes)
     return rewriter.text()
 
 
@@ -42,11 +47,12 @@ def write_flatbuffer(text: str, folder: Path | None) -> Iterator[bytes]:
             "A .tflite file needs the model's weights, and this lowering has none. "
             "Lower a model that has its weights, or write the module as text with the suffix .mlir."
         )
+    is_stateless = bool(parse(text).ops[0].attribute(_STATELESS_KEY))
     with scratch.folder() as name:
         written = Path(name, "model.tflite")
         engine.call(
             "tfviz.sources.tflite.naming:write_named",
-            *(file, *names_under(text, NAME_KEY), written),
+            *(file, *names_under(text, NAME_KEY), is_stateless, written),
             returns=None,
             timeout=limits.IMPORT_SECONDS,
             needs=Libraries.PASS_RUNNER,

@@ -7,6 +7,7 @@ import numpy as np
 from tfviz.ir import Op, Value, variables
 from tfviz.ir.attributes import filled, integers, scalar
 from tfviz.ir.types import TensorType, tensor_type
+from tfviz.record.quantized import LSTM, LSTM_STATES
 from tfviz.repairs.builder import Decline
 from tfviz.repairs.rules.tflite.fixed_point import TABLE_BITS, FixedPoint, Function, SignedLevels
 from tfviz.repairs.rules.tflite.replacing import Substitute, replacing
@@ -14,7 +15,6 @@ from tfviz.sources.tflite.replacements import converted_type
 
 # The positions of the op's operands. Each list has the input, forget, cell and output gate.
 _KERNELS, _RECURRENT_KERNELS, _BIASES = range(1, 5), range(5, 9), range(12, 16)
-_OUTPUT_STATE, _CELL_STATE = 18, 19
 _VARIANTS = {"peepholes": range(9, 12), "a projection": range(16, 18), "layer normalization": range(20, 24)}
 _CELL_GATE = 2
 _MOST_STEPS = 1024
@@ -24,7 +24,7 @@ _MOST_PARTS = 64
 _GATE_SCALE, _ACTIVATION_BITS = 2.0**-12, 15
 
 
-@replacing("tfl.unidirectional_sequence_lstm")
+@replacing(LSTM)
 def unrolled_lstm(op: Op, substitute: Substitute) -> str:
     """Spells out each step of a fused LSTM, in float or in TFLite's integers. Its state is in variables."""
     _require_plain(op)
@@ -37,23 +37,31 @@ def unrolled_lstm(op: Op, substitute: Substitute) -> str:
         raise Decline(f"it has {steps:,} steps, and at most {_MOST_STEPS:,} are spelled out")
     shape = (x.sizes[0], 1, x.sizes[2], substitute.build.shape(op.results[0])[-1])
     names = [f"lstm{op.index}_{state}" for state in ("output", "cell")]
-    states = [op.operands[_OUTPUT_STATE], op.operands[_CELL_STATE]]
-    output, memory = (_read_new(substitute, *pair, shape) for pair in zip(names, states, strict=True))
+    states = op.operands[LSTM_STATES]
+    kept = {name for name, state in zip(names, states, strict=True) if not _is_computed(state)}
+    output, memory = (
+        _read_new(substitute, name, state, shape)
+        if name in kept
+        else tosa.reshape(substitute.take(state), shape)
+        for name, state in zip(names, states, strict=True)
+    )
     driven, outputs = [cell.driven(x, gate) for gate in range(4)], []
     for step in range(steps):
         gates = [cell.gate(tosa.slice(driven[gate], 1, step, step + 1), output, gate) for gate in range(4)]
         output, memory = cell.updated(gates, memory)
         outputs.append(output)
     for name, state in zip(names, (output, memory), strict=True):
-        substitute.build.ops(variables.WRITE, [state], [], name=name)
+        if name in kept:
+            substitute.build.ops(variables.WRITE, [state], [], name=name)
     while len(outputs) > 1:
         outputs = [
             tosa.concat(outputs[at : at + _MOST_PARTS], 1) for at in range(0, len(outputs), _MOST_PARTS)
         ]
-    substitute.build.note(
-        "An LSTM keeps its state from one call to the next, as in TFLite. Before a new sequence, have the "
-        "runtime set the TOSA variables back to their first values."
-    )
+    if kept:
+        substitute.build.note(
+            "An LSTM keeps its state from one call to the next, as in TFLite. Before a new sequence, have "
+            "the runtime set the TOSA variables back to their first values."
+        )
     return substitute.text([tosa.reshape(outputs[0], op.results[0].sizes)])
 
 
@@ -68,6 +76,13 @@ def _require_plain(op: Op) -> None:
         raise Decline(f"it has {variants[0]}, and only the LSTM that Keras makes is spelled out")
     if (activation := op.attribute("fused_activation_function")) != "TANH":
         raise Decline(f"it has the activation {activation}")
+
+
+def _is_computed(state: Value) -> bool:
+    """Returns whether an op sets `state` in each call, so that nothing of the call before is left in it."""
+    while state.producer and state.producer.name == "quantfork.stats":
+        state = state.producer.operands[0]
+    return state.producer is not None and bool(state.producer.operands)
 
 
 def _read_new(substitute: Substitute, name: str, state: Value, shape: tuple[int, ...]) -> Value:
@@ -127,7 +142,7 @@ class _IntegerCell(_LstmCell):
     def __init__(self, op: Op, substitute: Substitute) -> None:
         super().__init__(op, substitute)
         self.input, self.output, self.memory = (
-            SignedLevels.of(op.operands[at]) for at in (0, _OUTPUT_STATE, _CELL_STATE)
+            SignedLevels.of(x) for x in (op.operands[0], *op.operands[LSTM_STATES])
         )
         hidden = tensor_type(op.attributes.get("effective_hidden_scale_intermediate", "")) or TensorType(
             (), ""
