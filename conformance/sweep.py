@@ -16,7 +16,7 @@ from tfviz.compilation.driver import Compilation
 from tfviz.compilation.plan import Plan
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
-from tfviz.ir.syntax import without_locations
+from tfviz.ir.parsing.syntax import without_locations
 from tfviz.pipelines import Pass
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.catalogue import defects

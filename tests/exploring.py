@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 import tfviz
-from tfviz.ir.syntax import quote
+from tfviz.ir.parsing.syntax import quote
 from tfviz.runner import Job, run
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'\\N&amp;{{1}}"

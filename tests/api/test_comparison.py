@@ -8,7 +8,7 @@ from exploring import LAYERS, attention, lowered
 import tfviz
 from tfviz.cli import main
 from tfviz.ir import parse
-from tfviz.ir.cost import multiply_accumulates
+from tfviz.ir.analysis.cost import multiply_accumulates
 
 
 def test_it_gives_both_verdicts_where_they_part_and_the_ops():

@@ -4,7 +4,7 @@ import pytest
 from tfviz.checks.comparing.arrays import compare, compare_all
 from tfviz.checks.inputs.given import given_inputs
 from tfviz.errors import InputError
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 VALUES = np.random.default_rng(0).standard_normal((4, 8)).astype("float32")
 DECLARED = (Tensor("ids", (None, 2), "int32"), Tensor("scale", (), "float32"))

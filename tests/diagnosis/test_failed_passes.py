@@ -79,7 +79,7 @@ def test_a_crash_is_reduced_to_its_op(source, target, op):
 
 
 def test_a_hang_is_reduced_with_a_short_time_limit(monkeypatch):
-    monkeypatch.setattr("tfviz.diagnosis.reproduction._HANG_FACTOR", 2)
+    monkeypatch.setattr("tfviz.diagnosis.reproducers.reproduction._HANG_FACTOR", 2)
     step = StepRecord("my-tile", "pass", "failed", TOSA, failure="timeout", diagnostic="It ran too long.")
     record = Record("module", "mlir", "tosa", (StepRecord("import", "import", "changed", TOSA), step))
     finding = explain_failed_pass(TOSA, Pass("my-tile", tool="hanging-opt"), step, record, Compiler())

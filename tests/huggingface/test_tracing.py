@@ -8,7 +8,7 @@ import pytest
 
 from tfviz.checks.inputs.sampling import sample
 from tfviz.errors import InputError
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.huggingface import recognise, trace
 from tfviz.sources.huggingface.architectures import ARCHITECTURES
 from tfviz.sources.huggingface.configs import choose_class, load_config

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tfviz.ir import blobs, bytecode
 from tfviz.ir.attributes import dense
-from tfviz.ir.building import ModuleBuilder
+from tfviz.ir.constants import blobs, bytecode
+from tfviz.ir.editing.building import ModuleBuilder
 from tfviz.ir.types import TensorType
 from tfviz.targets.formats import tosa_tools
 

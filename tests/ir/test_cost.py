@@ -6,7 +6,7 @@ from lowerings import MACS, changed_steps, network
 
 import tfviz
 from tfviz.ir import parse
-from tfviz.ir.cost import bytes_of, macs_of, multiply_accumulates
+from tfviz.ir.analysis.cost import bytes_of, macs_of, multiply_accumulates
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])

@@ -10,9 +10,9 @@ from support import CASES
 import tfviz
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
-from tfviz.ir.diff import diff
-from tfviz.ir.isolation import isolate
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.isolation import isolate
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.tracking.diff import diff
 
 TYPE = "tensor<2xf32>"
 

@@ -3,7 +3,7 @@
 from diagnosing import one_op
 
 from tfviz.ir import parse
-from tfviz.ir.form_keys import form_key
+from tfviz.ir.analysis.form_keys import form_key
 
 
 def keys(text):

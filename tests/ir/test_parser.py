@@ -5,7 +5,7 @@ from support import CASES
 
 from tfviz.errors import InputError
 from tfviz.ir import parse
-from tfviz.ir.syntax import quote, unquote
+from tfviz.ir.parsing.syntax import quote, unquote
 
 TRICKY = r"""
 #loc1 = loc(fused["Split:", "a/b } \22 %x <"])

@@ -9,8 +9,8 @@ from tfviz.checks import TENSORFLOW
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import parse
 from tfviz.ir.attributes import dense
-from tfviz.ir.building import ModuleBuilder
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.building import ModuleBuilder
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 from tfviz.pipelines import parse_passes
 

@@ -9,7 +9,7 @@ from lowerings import changed_steps, network
 from support import CASES
 
 from tfviz.ir import parse
-from tfviz.ir.syntax import bare_lines
+from tfviz.ir.parsing.syntax import bare_lines
 
 ATTENTION = """
 func.func @main(%x: tensor<2x4xf32>, %n: tensor<i32>) -> (tensor<2x2xf32>, tensor<2xi32>) {

@@ -13,7 +13,7 @@ from support import CASES
 from tfviz.engine import tools
 from tfviz.errors import InputError
 from tfviz.ir import parse
-from tfviz.ir.diff import diff
+from tfviz.ir.tracking.diff import diff
 from tfviz.record.verdict import assess
 from tfviz.sources import logs
 from tfviz.sources.logs.caveats import INCOMPLETE

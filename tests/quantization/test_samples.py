@@ -7,7 +7,7 @@ import pytest
 
 from tfviz import InputError, limits
 from tfviz.quantization.samples import Samples, require_readable
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 IMAGE, IDS = Tensor("x", (1, 2, 3), "float32"), Tensor("ids", (1, 4), "int32")
 IMAGES = np.random.default_rng(0).normal(size=(6, 2, 3)).astype("float32")

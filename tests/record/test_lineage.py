@@ -13,8 +13,8 @@ from support import CASES
 
 import tfviz
 from tfviz.ir import parse
-from tfviz.ir.identity import stamped, unstamped
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.tracking.identity import stamped, unstamped
 from tfviz.record.lineage import Lineage, mapping_between
 from tfviz.record.model import Record, StepRecord
 from tfviz.sources import logs

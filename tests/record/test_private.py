@@ -17,7 +17,7 @@ from support import CASES
 
 import tfviz
 from tfviz.cli import main
-from tfviz.ir.elision import Elider, with_stand_ins
+from tfviz.ir.constants.elision import Elider, with_stand_ins
 from tfviz.record.folders import FolderRemover
 
 SECRET = "secret project"

@@ -8,7 +8,8 @@ from repair_cases import Case, Draw, assert_repaired, lower
 import tfviz
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError
-from tfviz.ir import blobs, parse
+from tfviz.ir import parse
+from tfviz.ir.constants import blobs
 from tfviz.repairs import Decline, apply, built_in, repair
 from tfviz.runner import Job, run
 from tfviz.targets import TARGETS

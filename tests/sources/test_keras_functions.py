@@ -11,7 +11,7 @@ import tf_keras
 
 import tfviz
 from tfviz.errors import InputError
-from tfviz.sources import keras_files
+from tfviz.sources.keras import keras_files
 
 ACTIVATIONS = [
     *(tf.nn.relu, tf.nn.gelu, tf.nn.swish, tf.math.tanh, tf.sigmoid, tf.nn.softmax, tf.nn.relu6),

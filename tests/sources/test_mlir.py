@@ -9,7 +9,7 @@ from tfviz.checks import TENSORFLOW
 from tfviz.errors import InputError
 from tfviz.ir import parse
 from tfviz.ir.attributes import dense
-from tfviz.ir.syntax import bare_lines
+from tfviz.ir.parsing.syntax import bare_lines
 from tfviz.sources import open_source
 
 RESOURCE = "tensor<!tf_type.resource>"

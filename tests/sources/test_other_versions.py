@@ -17,7 +17,7 @@ import tfviz
 from tfviz.errors import InputError
 from tfviz.sources.graphs.transfer import Maker
 from tfviz.sources.graphs.versions import for_engine
-from tfviz.sources.structures import leaves_with_paths
+from tfviz.sources.tf.structures import leaves_with_paths
 
 Pair = collections.namedtuple("Pair", "right left")
 MAKER = Maker("2.22.1", {"Abs": {"mode": tf.compat.v1.AttrValue(i=1).SerializeToString()}}, {77: "DT_NEXT"})

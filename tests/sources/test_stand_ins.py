@@ -6,13 +6,14 @@ from importing import assert_computes, weights
 import tfviz
 from tfviz.compilation.driver import Compilation
 from tfviz.engine.compiler import Compiler
-from tfviz.ir import blobs, parse
+from tfviz.ir import parse
+from tfviz.ir.constants import blobs
 from tfviz.record.model import Record
 from tfviz.record.verdict import assess
 from tfviz.runner.job import Job, plan
 from tfviz.sources import open_source
 from tfviz.sources.huggingface import ModelRef
-from tfviz.sources.standins import StandIns, is_weight
+from tfviz.sources.preparing.standins import StandIns, is_weight
 from tfviz.targets import TARGETS
 
 

@@ -10,9 +10,9 @@ import tfviz
 from conformance.stablehlo import module_cases
 from conformance.sweep import Sweep, known_forms, module_subjects, raised_outcomes
 from tfviz.ir import parse
-from tfviz.ir.name_stacks import NameStacks
-from tfviz.ir.stablehlo import without_attributes
-from tfviz.ir.syntax import quote_bytes, unquote_bytes
+from tfviz.ir.dialects.stablehlo import without_attributes
+from tfviz.ir.parsing.syntax import quote_bytes, unquote_bytes
+from tfviz.ir.tracking.name_stacks import NameStacks
 from tfviz.repairs.catalogue import defects
 from tfviz.sources import binaries
 from tfviz.targets.legalizers import RAISER

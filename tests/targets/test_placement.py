@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tfviz.errors import TfvizError
-from tfviz.ir import blobs, bytecode, parse
-from tfviz.ir.building import ModuleBuilder
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir import parse
+from tfviz.ir.constants import blobs, bytecode
+from tfviz.ir.editing.building import ModuleBuilder
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 from tfviz.targets.formats import tosa_files, tosa_tools
 

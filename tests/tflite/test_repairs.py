@@ -14,7 +14,7 @@ from conformance.tflite.cases import all_models
 from conformance.tflite.sweep import sweep_file
 from tfviz.ir import parse
 from tfviz.ir.attributes import dense_array
-from tfviz.ir.variables import with_state_as_values
+from tfviz.ir.dialects.variables import with_state_as_values
 from tfviz.repairs.definition import rule
 from tfviz.targets.runners.reference_model import REFERENCE_MODEL
 

@@ -9,7 +9,7 @@ from tfviz.api.frames import pandas
 from tfviz.api.lowering import Lowering, written_or_returned
 from tfviz.api.steps import Step
 from tfviz.errors import InputError
-from tfviz.ir.diff import Diff
+from tfviz.ir.tracking.diff import Diff
 from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.sharing import all_shareable
 from tfviz.record.verdict import as_json

@@ -12,7 +12,8 @@ from IPython.display import display, update_display
 from tfviz import files, runner
 from tfviz.errors import InputError
 from tfviz.ir import Op, parse
-from tfviz.record.model import Check, Record
+from tfviz.record.check import Check
+from tfviz.record.model import Record
 from tfviz.runner import Run
 from tfviz.sources.inputs import InputSpec
 from tfviz.targets.legalizers import SOURCE_DIALECTS

@@ -13,11 +13,13 @@ from tfviz import files
 from tfviz.api.frames import pandas
 from tfviz.api.steps import Step, Steps
 from tfviz.errors import InputError
-from tfviz.ir.diff import Diff
+from tfviz.ir.tracking.diff import Diff
 from tfviz.progress import progress_bar
 from tfviz.record import saved
-from tfviz.record.model import Cause, Check, Finding, Record, Status, Tensor
+from tfviz.record.check import Check
+from tfviz.record.model import Cause, Finding, Record, Status
 from tfviz.record.sharing import shareable
+from tfviz.record.tensor import Tensor
 from tfviz.record.verdict import as_json, repair_counts
 from tfviz.runner import Progress, Run
 from tfviz.runner.writing import require_writable

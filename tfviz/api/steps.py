@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfviz import files
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Op, parse
-from tfviz.ir.diff import Diff
+from tfviz.ir.tracking.diff import Diff
 from tfviz.record.lineage import Lineage, mapping_between
 from tfviz.record.model import Record, StepRecord
 from tfviz.record.stand_ins import stand_ins_at

@@ -11,9 +11,10 @@ from tfviz.bisection.runners import runner_for
 from tfviz.checks import compare_all, seeded_inputs
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
-from tfviz.ir import Op, blobs, parse
-from tfviz.ir.identity import stamped, unstamped
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir import Op, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.isolation import is_separable, isolate
+from tfviz.ir.tracking.identity import stamped, unstamped
 from tfviz.pipelines import Pass
 from tfviz.probing.grouping import form_key
 from tfviz.probing.privacy import without_private_values

@@ -10,8 +10,8 @@ from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import parse
-from tfviz.ir.signatures import for_other_tools
-from tfviz.ir.stablehlo import DIALECTS
+from tfviz.ir.dialects.stablehlo import DIALECTS
+from tfviz.ir.editing.signatures import for_other_tools
 from tfviz.targets import TARGETS
 from tfviz.targets.llvm import TARGET as LLVM_TARGET
 from tfviz.targets.runners.iree import IREE

@@ -15,7 +15,8 @@ from tfviz.errors import PassFailure
 from tfviz.pipelines import Pass
 from tfviz.probing.prober import reading
 from tfviz.progress import Progress
-from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, StepRecord
+from tfviz.record.check import Check, OutputCheck
+from tfviz.record.model import Cause, Finding, Record, StepRecord
 from tfviz.targets.legalizers import legalizer_of
 from tfviz.targets.runners.model import Invocation, NotRun, Undefined
 from tfviz.wording import code, tally

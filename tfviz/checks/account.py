@@ -10,18 +10,10 @@ from tfviz.checks.inputs.trials import Trial
 from tfviz.checks.references import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import LOOPS
-from tfviz.record.model import (
-    Check,
-    FunctionCheck,
-    InputSet,
-    OpCheck,
-    OutputCheck,
-    Record,
-    RunnerUsed,
-    Tensor,
-    Unexercised,
-)
+from tfviz.ir.analysis.flow import LOOPS
+from tfviz.record.check import Check, FunctionCheck, InputSet, OpCheck, OutputCheck, RunnerUsed, Unexercised
+from tfviz.record.model import Record
+from tfviz.record.tensor import Tensor
 from tfviz.targets.runners.model import Runner
 from tfviz.wording import code, counted, listed, some
 

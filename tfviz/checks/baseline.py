@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tfviz.checks.comparing.arrays import is_informative
-from tfviz.record.model import OutputCheck
+from tfviz.record.check import OutputCheck
 from tfviz.targets.runners.model import Arrays
 
 

@@ -15,10 +15,12 @@ from tfviz.checks.references import OutputComparison, comparison_for
 from tfviz.checks.settings import Settings
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.compilation.artifact import Artifact
-from tfviz.ir.census import census
+from tfviz.ir.analysis.census import census
 from tfviz.ir.types import ELEMENT_OF_DTYPE
 from tfviz.progress import Progress
-from tfviz.record.model import Cause, Check, Finding, OutputCheck, Record, Tensor
+from tfviz.record.check import Check, OutputCheck
+from tfviz.record.model import Cause, Finding, Record
+from tfviz.record.tensor import Tensor
 from tfviz.targets.runners.model import NotRun, Refused, Runner
 from tfviz.wording import code, joined
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from tfviz.ir import Op, parse
-from tfviz.ir.signatures import with_entry
-from tfviz.record.model import Record, Tensor
+from tfviz.ir.editing.signatures import with_entry
+from tfviz.record.model import Record
+from tfviz.record.tensor import Tensor
 from tfviz.repairs.rules.types.widths import narrow_integers
 from tfviz.sources.mlir.arguments import as_tensor, listed_names
 from tfviz.sources.program import Domain, Program

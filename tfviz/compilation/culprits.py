@@ -9,8 +9,8 @@ from tfviz import limits
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import Op, parse
-from tfviz.ir.holding import can_hold, hold, release
-from tfviz.ir.isolation import isolate
+from tfviz.ir.editing.holding import can_hold, hold, release
+from tfviz.ir.editing.isolation import isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import places_named
 from tfviz.probing.grouping import form_key, grouped

@@ -18,7 +18,7 @@ from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import parse
-from tfviz.ir.identity import stamped, unstamped
+from tfviz.ir.tracking.identity import stamped, unstamped
 from tfviz.pipelines import Pass
 from tfviz.progress import Progress
 from tfviz.record.model import Declined, Record, SetAside, StepRecord

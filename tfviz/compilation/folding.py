@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from tfviz import engine, limits
-from tfviz.ir import Op, Value, blobs, parse
+from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import dense
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
-from tfviz.sources.standins import LEAST_BLOB_BYTES
+from tfviz.sources.preparing.standins import LEAST_BLOB_BYTES
 from tfviz.targets.runners.model import NotRun
 
 _Compute = Callable[[Op, list[np.ndarray]], list[np.ndarray]]

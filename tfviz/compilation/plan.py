@@ -7,7 +7,7 @@ from typing import get_args
 
 from tfviz.compilation import folding
 from tfviz.engine import tools
-from tfviz.ir import blobs
+from tfviz.ir.constants import blobs
 from tfviz.pipelines import Pass
 from tfviz.record.model import Declined
 from tfviz.repairs.definition import Repair, Stage

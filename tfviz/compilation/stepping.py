@@ -13,10 +13,10 @@ from tfviz.compilation.tflite.steps import converter_steps
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
 from tfviz.ir import parse
-from tfviz.ir.diff import diff
-from tfviz.ir.holding import can_hold, hold, release
-from tfviz.ir.identity import Ancestry, stamped, unstamped
-from tfviz.ir.syntax import bare_lines
+from tfviz.ir.editing.holding import can_hold, hold, release
+from tfviz.ir.parsing.syntax import bare_lines
+from tfviz.ir.tracking.diff import diff
+from tfviz.ir.tracking.identity import Ancestry, stamped, unstamped
 from tfviz.pipelines import Pass
 from tfviz.probing.prober import reading
 from tfviz.record.lineage import change_counts

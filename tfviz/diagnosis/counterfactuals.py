@@ -8,12 +8,12 @@ from functools import partial
 from tfviz.diagnosis.advice import helpful_repairs
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import Reproduction
+from tfviz.diagnosis.reproducers.reproduction import Reproduction
 from tfviz.diagnosis.wording import tally_of
 from tfviz.errors import PassFailure
 from tfviz.ir import Op, parse
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.probing.faults import is_lowered
 
 

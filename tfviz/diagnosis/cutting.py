@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.wording import inputs_option
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import DIALECTS
+from tfviz.ir.dialects.stablehlo import DIALECTS
 from tfviz.ir.types import Shape
 from tfviz.record.verdict import counted_ops, own_dialects
 from tfviz.wording import code

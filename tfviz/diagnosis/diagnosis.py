@@ -9,7 +9,8 @@ from tfviz.compilation.plan import Plan
 from tfviz.diagnosis.dynamism import Dynamism
 from tfviz.diagnosis.failed_ops import FailedOp, gather
 from tfviz.engine.compiler import Compiler
-from tfviz.ir import Module, Op, stablehlo
+from tfviz.ir import Module, Op
+from tfviz.ir.dialects import stablehlo
 from tfviz.pipelines import Pass, from_spec
 from tfviz.probing.faults import is_tensorflow
 from tfviz.probing.prober import Prober

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tfviz.diagnosis.reproduction import Reproduction, reduced, reduced_hang, reproducer_file
+from tfviz.diagnosis.reproducers.reproduction import Reproduction, reduced, reduced_hang, reproducer_file
 from tfviz.diagnosis.wording import located
 from tfviz.engine.compiler import Compiler
 from tfviz.ir import Module, Op, parse

@@ -3,7 +3,7 @@
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.wording import located
 from tfviz.ir import Op
-from tfviz.ir.census import census
+from tfviz.ir.analysis.census import census
 from tfviz.wording import code, joined
 
 

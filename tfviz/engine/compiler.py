@@ -9,8 +9,8 @@ from tfviz import limits
 from tfviz.engine import client, tools
 from tfviz.engine.libraries import Libraries
 from tfviz.errors import PassFailure, WorkerError
-from tfviz.ir import blobs
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.signatures import for_other_tools
 from tfviz.pipelines import Pass, pipeline_text
 
 

@@ -17,9 +17,9 @@ from tensorflow.python.framework.errors_impl import OpError
 from tensorflow.python.framework.op_def_registry import get as registered_op
 
 from tfviz.engine.purity import is_wrongly_folded
-from tfviz.ir import blobs
-from tfviz.ir.holding import hold_by_name, release_by_name
-from tfviz.ir.stablehlo import find_artifact
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects.stablehlo import find_artifact
+from tfviz.ir.editing.holding import hold_by_name, release_by_name
 
 __all__ = ["registered_op"]
 

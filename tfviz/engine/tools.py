@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tfviz import limits, scratch
 from tfviz.errors import InputError, PassFailure
-from tfviz.ir.syntax import split_list
+from tfviz.ir.parsing.syntax import split_list
 from tfviz.pipelines import MLIR_OPT
 from tfviz.pipelines.commands import ProgramHelp
 

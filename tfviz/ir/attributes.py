@@ -8,8 +8,8 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
-from tfviz.ir.forms import dictionary
-from tfviz.ir.syntax import STRING, quote, split_list, unquote
+from tfviz.ir.parsing.forms import dictionary
+from tfviz.ir.parsing.syntax import STRING, quote, split_list, unquote
 from tfviz.ir.types import TensorType, tensor_type
 
 _STRING = re.compile(STRING)

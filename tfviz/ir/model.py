@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tfviz.ir import forms, stated_types
 from tfviz.ir.attributes import decode, dense_array
-from tfviz.ir.inferred_types import infer_types
-from tfviz.ir.locations import Aliases
-from tfviz.ir.syntax import BLOCK_USE, SYMBOL_USE, unquote, without_locations
+from tfviz.ir.parsing import forms, stated_types
+from tfviz.ir.parsing.inferred_types import infer_types
+from tfviz.ir.parsing.syntax import BLOCK_USE, SYMBOL_USE, unquote, without_locations
+from tfviz.ir.tracking.locations import Aliases
 from tfviz.ir.types import Quantization, Shape, TensorType, tensor_type
 
 _CONSTANT_SUFFIXES = (

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from tfviz.ir.syntax import split_list
+from tfviz.ir.parsing.syntax import split_list
 
 Shape = tuple[int | None, ...]
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 from tfviz.errors import FailureKind, PassFailure
 from tfviz.ir import Op, parse
-from tfviz.ir.holding import undeferred
-from tfviz.ir.syntax import STRING, unquote, without_locations
+from tfviz.ir.editing.holding import undeferred
+from tfviz.ir.parsing.syntax import STRING, unquote, without_locations
 from tfviz.record.model import Cause, StepRecord
 
 _ERROR_LINE = re.compile(r"error: (.*)")

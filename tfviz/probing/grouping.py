@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
-from tfviz.ir.form_keys import form_key
+from tfviz.ir.analysis.form_keys import form_key
 
 __all__ = ["form_key", "grouped"]
 

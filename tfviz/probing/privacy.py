@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfviz.ir import parse
-from tfviz.ir.elision import Elider, IsPrivate, is_elided, with_stand_ins
-from tfviz.ir.literals import ValueLiteral, literals
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.constants.elision import Elider, IsPrivate, is_elided, with_stand_ins
+from tfviz.ir.constants.literals import ValueLiteral, literals
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.probing.reduction import Shows, fewest
 
 # The search for the constants that a fault needs costs a probe or two for each.

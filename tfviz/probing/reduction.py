@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.attributes import filled
-from tfviz.ir.isolation import isolate
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.isolation import isolate
+from tfviz.ir.editing.rewriter import Rewriter
 
 T = TypeVar("T")
 Shows = Callable[[str], bool]

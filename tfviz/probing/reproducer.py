@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tfviz.engine import versions
 from tfviz.ir import parse
-from tfviz.ir.elision import Elider
-from tfviz.ir.syntax import bare_lines
+from tfviz.ir.constants.elision import Elider
+from tfviz.ir.parsing.syntax import bare_lines
 from tfviz.pipelines import MLIR_OPT, Pass, pipeline_text
 from tfviz.probing.privacy import ShareableModule
 from tfviz.record.folders import FolderRemover

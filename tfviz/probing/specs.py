@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tfviz.ir import Op, Value
+from tfviz.ir.analysis.form_keys import MOST_PARAMETERS, is_parameter_type, own_attributes
 from tfviz.ir.attributes import encode, filled
-from tfviz.ir.building import ModuleBuilder
-from tfviz.ir.form_keys import MOST_PARAMETERS, is_parameter_type, own_attributes
+from tfviz.ir.editing.building import ModuleBuilder
 from tfviz.ir.types import TensorType, parse_tensor
 
 

@@ -13,7 +13,8 @@ from tfviz.errors import PassFailure
 from tfviz.progress import Progress
 from tfviz.quantization.models import CalibratedModel, Spread
 from tfviz.quantization.reasons import is_clipped, reason_for
-from tfviz.record.model import QUANTIZING, Accuracy, Cause, Finding, LayerLoss, OutputLoss
+from tfviz.record.accuracy import Accuracy, LayerLoss, OutputLoss
+from tfviz.record.model import QUANTIZING, Cause, Finding
 from tfviz.targets import Target
 from tfviz.wording import code, share
 

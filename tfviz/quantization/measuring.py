@@ -14,7 +14,7 @@ import numpy as np
 from tfviz.quantization.models import Spread
 from tfviz.quantization.quantizer import CONVERSIONS, as_stored
 from tfviz.quantization.samples import SampleFiles
-from tfviz.record.model import LayerLoss, OutputLoss
+from tfviz.record.accuracy import LayerLoss, OutputLoss
 from tfviz.record.quantized import dequantized
 from tfviz.sources.tflite.interpreting import invoke, started, values_of
 from tfviz.sources.tflite.reading import read_model

@@ -15,7 +15,7 @@ from tfviz.errors import InputError, PassFailure, WorkerError, unknown
 from tfviz.ir import parse
 from tfviz.progress import Progress
 from tfviz.quantization.samples import SampleFiles
-from tfviz.record.model import Accuracy, LayerLoss, OutputLoss
+from tfviz.record.accuracy import Accuracy, LayerLoss, OutputLoss
 
 DTYPES = ("int8", "int16")
 # Each call of the calibrator reads the model again, so it gets at least this many samples.

@@ -1,7 +1,7 @@
 """Says why a layer loses accuracy, from the values around it."""
 
 from tfviz.quantization.models import Spread
-from tfviz.record.model import LayerLoss
+from tfviz.record.accuracy import LayerLoss
 from tfviz.wording import code, counted, share
 
 _OUTLIER_RATIO = 8

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from tfviz.ir import parse
 from tfviz.probing.faults import Fault
-from tfviz.record.model import CALIBRATING, Accuracy, Cause, Finding, LayerLoss, Record
+from tfviz.record.accuracy import Accuracy, LayerLoss
+from tfviz.record.model import CALIBRATING, Cause, Finding, Record
 from tfviz.wording import code, some
 
 _MOST_LAYERS_LISTED = 6

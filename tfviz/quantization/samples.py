@@ -2,20 +2,19 @@
 
 import math
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from tfviz import files, limits, scratch
+from tfviz import limits, scratch
 from tfviz.errors import InputError, out_of_space, unknown
 from tfviz.progress import Progress
-from tfviz.record.model import Tensor
+from tfviz.quantization.array_files import arrays_in
+from tfviz.record.tensor import Tensor
 from tfviz.sources.inputs import plain_name
 from tfviz.wording import counted, listed
 
@@ -27,7 +26,6 @@ _BLOCK_BYTES = 16 * limits.MB
 _LEAST_TO_HOLD_OUT = 16
 _HELD_OUT_SHARE = 4
 _MOST_HELD_OUT = 200
-_NPY_START, _ZIP_START = b"\x93NUMPY", b"PK"
 
 
 @dataclass(frozen=True)
@@ -97,7 +95,7 @@ def require_readable(calibration: Any) -> None:
             f"(`--calibration FILE.npz`): {FORMS}."
         )
     if isinstance(calibration, str | os.PathLike):
-        with _arrays_in(calibration):
+        with arrays_in(calibration):
             pass
     elif not (callable(calibration) or isinstance(calibration, Iterable)) or isinstance(calibration, bytes):
         raise InputError(f"`calibration` is of the type {type(calibration).__name__}. Pass {FORMS}.")
@@ -193,7 +191,7 @@ def _fill(spools: dict[str, _Spool], calibration: Any, progress: Progress) -> No
 
 def _blocks(spools: dict[str, _Spool], calibration: Any) -> Iterator[None]:
     if isinstance(calibration, str | os.PathLike):
-        with _arrays_in(calibration) as arrays:
+        with arrays_in(calibration) as arrays:
             yield from _blocks(spools, arrays)
     elif isinstance(calibration, Mapping):
         for name, values in _by_input(calibration, spools).items():
@@ -259,56 +257,6 @@ def _count(spools: Mapping[str, _Spool]) -> int:
             "The calibration data has one value throughout, so it shows no range. Give real inputs."
         )
     return count
-
-
-class _StoredArray:
-    """An array in a `.npy` stream, which is read from its start to its end in blocks of rows."""
-
-    def __init__(self, stream: IO[bytes], name: str) -> None:
-        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        read = (
-            np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        )
-        self.shape, is_by_column, self._dtype = read(stream)
-        if self._dtype.hasobject:
-            raise InputError(
-                f"{name} holds Python objects, which only pickle could read. Save one array of numbers."
-            )
-        self._stream = stream
-        # The rows of such an array are scattered over the file.
-        self._whole = self._read(self.shape[::-1]).T if is_by_column else None
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        if self._whole is not None:
-            return self._whole[rows]
-        return self._read((len(range(self.shape[0])[rows]), *self.shape[1:]))
-
-    def _read(self, shape: tuple[int, ...]) -> np.ndarray:
-        size = math.prod(shape) * self._dtype.itemsize
-        return np.frombuffer(self._stream.read(size), self._dtype).reshape(shape)
-
-
-@contextmanager
-def _arrays_in(path: files.PathLike) -> Iterator[dict[str, _StoredArray]]:
-    """Yields the arrays of a `.npz` or `.npy` file by name. `numpy.load` would read each whole."""
-    advice = "Write it with `numpy.savez(path, INPUT_NAME=samples)`."
-    with files.reading(path, limits.CALIBRATION_BYTES) as stream:
-        start = files.read_start(path, len(_NPY_START))
-        if not start.startswith((_NPY_START, _ZIP_START)):
-            raise InputError(f"{path} is not a .npz or a .npy file. {advice}")
-        try:
-            if start == _NPY_START:
-                yield {"arr_0": _StoredArray(stream, str(path))}
-                return
-            with zipfile.ZipFile(stream) as archive:
-                members = archive.namelist()
-                yield {
-                    name.removesuffix(".npy"): _StoredArray(archive.open(name), str(path)) for name in members
-                }
-        except InputError:
-            raise
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-            raise InputError(f"{path} is damaged, cut short or holds no arrays. {advice}") from None
 
 
 def _as_array(value: Any, tensor: Tensor) -> np.ndarray:

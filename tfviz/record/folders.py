@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from tfviz.ir.syntax import quote
+from tfviz.ir.parsing.syntax import quote
 
 # Every model has files of these names, so the folder is kept: it is the model's name.
 MAIN_FILES = ("saved_model.pb", "saved_model.pbtxt", "config.json")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from tfviz.ir import Module, Op, parse
-from tfviz.ir.census import TextKey
-from tfviz.ir.diff import Diff, diff, diff_of_pairs
+from tfviz.ir.analysis.census import TextKey
+from tfviz.ir.tracking.diff import Diff, diff, diff_of_pairs
 from tfviz.record.model import Record, StepRecord
 
 # The parsed modules of a longer log would take gigabytes, so only the links between them are kept.

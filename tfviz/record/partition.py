@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from tfviz.ir import Module, Op
-from tfviz.ir.cost import macs_of
+from tfviz.ir.analysis.cost import macs_of
 
 
 class HostPartition:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tfviz.ir import Module, Op, Value
-from tfviz.ir.cost import is_product
-from tfviz.record.model import Tensor
+from tfviz.ir.analysis.cost import is_product
+from tfviz.record.tensor import Tensor
 
 LSTM = "tfl.unidirectional_sequence_lstm"
 LSTM_STATES = slice(18, 20)

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from tfviz.ir import parse
-from tfviz.ir.elision import Elider
+from tfviz.ir.constants.elision import Elider
 from tfviz.record.folders import FolderRemover
 from tfviz.record.model import Finding, Record
 from tfviz.record.variable_values import VariableValues

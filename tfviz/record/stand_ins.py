@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from tfviz.ir import Module, Op
-from tfviz.ir.flow import SHAPE_READERS
+from tfviz.ir.analysis.flow import SHAPE_READERS
 from tfviz.record.lineage import Lineage, OpMapping
 from tfviz.record.model import Record
 

@@ -15,10 +15,10 @@ from operator import or_
 import numpy as np
 
 from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.analysis.flow import SHAPE_READERS, flow_of
 from tfviz.ir.attributes import dense_array
-from tfviz.ir.elision import is_elided
-from tfviz.ir.flow import SHAPE_READERS, flow_of
-from tfviz.ir.literals import ValueLiteral, literals
+from tfviz.ir.constants.elision import is_elided
+from tfviz.ir.constants.literals import ValueLiteral, literals
 from tfviz.record.model import Record
 
 _GLOBALS = ("tf_saved_model.global_tensor", "ml_program.global")

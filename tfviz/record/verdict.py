@@ -8,8 +8,9 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, get_args
 
-from tfviz.ir import Module, Op, parse, stablehlo
-from tfviz.ir.census import census
+from tfviz.ir import Module, Op, parse
+from tfviz.ir.analysis.census import census
+from tfviz.ir.dialects import stablehlo
 from tfviz.record.lineage import Lineage
 from tfviz.record.model import QUANTIZER, Cause, Record, Status, StepSummary
 from tfviz.record.partition import HostPartition

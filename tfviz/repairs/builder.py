@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tfviz.ir import Op, Value
 from tfviz.ir.attributes import dense, encode, filled
-from tfviz.ir.building import InsertPoint
+from tfviz.ir.editing.building import InsertPoint
 from tfviz.ir.types import DTYPE_OF_ELEMENT, Shape, TensorType
 from tfviz.targets import Owner, Target
 

@@ -11,7 +11,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from tfviz.errors import InputError, unknown
-from tfviz.ir import Op, Value, stablehlo
+from tfviz.ir import Op, Value
+from tfviz.ir.dialects import stablehlo
 from tfviz.pipelines import Pass
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder

@@ -9,7 +9,7 @@ from functools import partial
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure, WorkerError, report_internal
 from tfviz.ir import Op, Value, parse
-from tfviz.ir.identity import stamped, unstamped
+from tfviz.ir.tracking.identity import stamped, unstamped
 from tfviz.ir.types import TensorType
 from tfviz.record.model import Declined, StepRecord
 from tfviz.repairs.builder import Builder, Decline, NotConstant

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tfviz.engine.compiler import Compiler
-from tfviz.ir import Module, Op, Value, blobs
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir import Module, Op, Value
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.pipelines import parse_passes
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.route import ConverterRoute

@@ -10,8 +10,9 @@ from tfviz.compilation.plan import Plan
 from tfviz.engine import tools
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure, unknown
-from tfviz.ir import Module, parse, stablehlo
-from tfviz.ir.grafting import EMPTY_MODULE
+from tfviz.ir import Module, parse
+from tfviz.ir.dialects import stablehlo
+from tfviz.ir.editing.grafting import EMPTY_MODULE
 from tfviz.pipelines import Pass, Pipeline, pipeline_text, resolve
 from tfviz.pipelines.commands import Commands, as_commands, read_commands
 from tfviz.pipelines.embedded import LONGEST_SECTION, embedded_pipeline, require_harmless

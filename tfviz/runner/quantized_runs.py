@@ -12,7 +12,8 @@ from tfviz import checks, files
 from tfviz.errors import TfvizError
 from tfviz.progress import Progress
 from tfviz.quantization.samples import Samples
-from tfviz.record.model import CALIBRATING, QUANTIZER, Cause, Check, Finding, Record, StepRecord
+from tfviz.record.check import Check
+from tfviz.record.model import CALIBRATING, QUANTIZER, Cause, Finding, Record, StepRecord
 from tfviz.record.quantized import dequantized
 from tfviz.record.verdict import assess
 from tfviz.repairs.rules.tflite_target import BELOW_A_STEP, overflowing_softplus

@@ -17,16 +17,8 @@ from tfviz.quantization.loss import explain_loss
 from tfviz.quantization.models import CalibratedModel, as_ir, require_known
 from tfviz.quantization.reports import failure_finding, notes_on_floats
 from tfviz.quantization.samples import Samples
-from tfviz.record.model import (
-    CALIBRATING,
-    QUANTIZER,
-    QUANTIZING,
-    TFLITE_KIND,
-    Check,
-    Outcome,
-    Record,
-    StepRecord,
-)
+from tfviz.record.check import Check
+from tfviz.record.model import CALIBRATING, QUANTIZER, QUANTIZING, TFLITE_KIND, Outcome, Record, StepRecord
 from tfviz.record.quantized import has_quantized_values
 from tfviz.repairs.rules.tflite.quantized import saturating_quantize
 from tfviz.runner.job import Job, PlannedJob, for_source

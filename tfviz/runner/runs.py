@@ -17,10 +17,11 @@ from tfviz.compilation.driver import no_progress
 from tfviz.compilation.plan import Plan
 from tfviz.diagnosis import diagnose_realized
 from tfviz.errors import TfvizError
-from tfviz.ir.elision import is_elided, with_stand_ins
+from tfviz.ir.constants.elision import is_elided, with_stand_ins
 from tfviz.probing.faults import Fault
 from tfviz.progress import Progress
-from tfviz.record.model import Cause, Check, Finding, Realized, Record
+from tfviz.record.check import Check
+from tfviz.record.model import Cause, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess
 from tfviz.runner import evaluation, writing
 from tfviz.runner.job import (

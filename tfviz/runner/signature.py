@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfviz.ir import Value, parse
-from tfviz.record.model import StepRecord, Tensor
+from tfviz.record.model import StepRecord
+from tfviz.record.tensor import Tensor
 from tfviz.sources import Program
-from tfviz.sources.variables import written
+from tfviz.sources.preparing.variables import written
 
 Tensors = tuple[Tensor, ...]
 

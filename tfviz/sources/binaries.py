@@ -11,8 +11,8 @@ from tfviz import engine, files, limits
 from tfviz.engine import Libraries, tools
 from tfviz.engine.interpreter import OWN
 from tfviz.errors import Failure, InputError
-from tfviz.ir.grafting import EMPTY_MODULE
-from tfviz.ir.stablehlo import find_artifact
+from tfviz.ir.dialects.stablehlo import find_artifact
+from tfviz.ir.editing.grafting import EMPTY_MODULE
 from tfviz.targets.formats import tosa_files, tosa_tools
 
 _BYTECODE_START = b"ML\xefR"

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfviz.errors import InputError, unknown
 from tfviz.ir.types import DTYPE_OF_ELEMENT, ELEMENT_OF_DTYPE, Shape
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 _OTHER_DTYPE_NAMES = {"float": "float32", "double": "float64", "half": "float16", "int": "int32"}
 _UNKNOWN_SIZES = {"?", "-1", "none"}

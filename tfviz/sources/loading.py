@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tfviz.sources import functions, graphdefs, huggingface, keras_files, keras_models, saved_models
+from tfviz.sources import huggingface
 from tfviz.sources.graphs.frozen import FrozenGraph
 from tfviz.sources.graphs.importer import import_graph
+from tfviz.sources.keras import keras_files, keras_models
 from tfviz.sources.program import Program
 from tfviz.sources.request import Request
+from tfviz.sources.tf import functions, graphdefs, saved_models
 
 
 def load_program(request: Request, blob_folder: Path | None, seed: int, loads_floats: bool) -> Program:

@@ -12,7 +12,7 @@ from tfviz import engine, files, scratch
 from tfviz.engine import Libraries
 from tfviz.errors import InputError, UnknownName
 from tfviz.ir import parse
-from tfviz.ir.stablehlo import WRAPPER
+from tfviz.ir.dialects.stablehlo import WRAPPER
 from tfviz.sources import binaries
 from tfviz.sources.cached_imports import CachedImport
 from tfviz.sources.inputs import as_names, as_specs
@@ -91,7 +91,7 @@ class _Live(Source):
         _require_own_tensorflow()
         # The worker imports TensorFlow while this process traces.
         engine.start(Libraries.TENSORFLOW)
-        from tfviz.sources import live
+        from tfviz.sources.tf import live
 
         self._name, self._kind, self._model = live.load(source, choices)
         self.program = self._with_decisions_folded(self._import(None))
@@ -105,7 +105,7 @@ class _Live(Source):
         return self._model.run(inputs)
 
     def _import(self, blob_folder: Path | None) -> Program:
-        from tfviz.sources import live
+        from tfviz.sources.tf import live
 
         graph = live.for_engine(self._model.for_import(self._name, self._kind, blob_folder))
         return call_importer(self._name, "graphs.importer:import_graph", Program, graph)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from tfviz.ir import Module, Op
 from tfviz.ir.types import Shape
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.targets.formats.model import Rejection
 
 OWN_TENSORFLOW = "your tensorflow"

@@ -13,7 +13,7 @@ from tfviz import engine, limits, scratch
 from tfviz.engine import Libraries
 from tfviz.errors import InputError, WorkerError
 from tfviz.ir import parse
-from tfviz.sources.decisions import deciding_ops, weights_behind
+from tfviz.sources.preparing.decisions import deciding_ops, weights_behind
 from tfviz.sources.program import Converter, Program
 from tfviz.targets.runners.model import Runner
 from tfviz.targets.runners.references import reference_for

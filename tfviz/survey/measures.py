@@ -4,7 +4,7 @@ from collections import Counter
 
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.ir import Op, parse
-from tfviz.ir.cost import macs_of
+from tfviz.ir.analysis.cost import macs_of
 from tfviz.ir.types import DTYPE_OF_ELEMENT
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding, Record

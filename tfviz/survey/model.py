@@ -5,7 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from tfviz.pipelines import Pass
-from tfviz.record.model import Cause, Check, Finding, Status, StepSummary, Tensor
+from tfviz.record.check import Check
+from tfviz.record.model import Cause, Finding, Status, StepSummary
+from tfviz.record.tensor import Tensor
 from tfviz.sources.huggingface import ModelRef
 from tfviz.targets import TARGETS
 from tfviz.targets.formats.model import Description, Estimate, Validation

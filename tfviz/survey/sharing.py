@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from tfviz.ir.elision import Elider
+from tfviz.ir.constants.elision import Elider
 from tfviz.record import saved
 from tfviz.record.folders import FolderRemover, names_folders, shared_path
 from tfviz.record.sharing import with_shareable_reproducer, with_strings

@@ -8,7 +8,8 @@ from tfviz import limits
 from tfviz.errors import Failure, InputError, TfvizError, report_internal
 from tfviz.ir import Op, parse
 from tfviz.record import saved
-from tfviz.record.model import Cause, Check, Record, StepSummary
+from tfviz.record.check import Check
+from tfviz.record.model import Cause, Record, StepSummary
 from tfviz.record.sharing import shareable
 from tfviz.record.verdict import assess, counted_ops, is_valid, repair_counts
 from tfviz.runner import Job, Run, run, run_for_check

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tfviz.errors import InputError
 from tfviz.ir import Module, Op, Value, parse
-from tfviz.ir.isolation import isolate
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.isolation import isolate
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import DTYPE_OF_ELEMENT
 from tfviz.targets.formats import vela
 from tfviz.targets.formats.model import Means, Rejection, Validation, returned_inputs

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfviz.engine import tools
-from tfviz.ir import bytecode
+from tfviz.ir.constants import bytecode
 from tfviz.targets.legalizers import XLA_LEGALIZER
 from tfviz.targets.model import Specification, Target
 from tfviz.targets.runners.jit import JIT

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from tfviz.errors import unknown
-from tfviz.ir import Module, Op, stablehlo
-from tfviz.ir.signatures import for_other_tools, named
+from tfviz.ir import Module, Op
+from tfviz.ir.dialects import stablehlo
+from tfviz.ir.editing.signatures import for_other_tools, named
 from tfviz.pipelines import Pass, resolve
 from tfviz.targets.formats import vela
 from tfviz.targets.formats.model import Description, Means, Rejection, Validation, Writer

@@ -10,7 +10,7 @@ import shlex
 from dataclasses import asdict, dataclass
 from pathlib import PurePath
 
-from tfviz.ir.elision import Elider
+from tfviz.ir.constants.elision import Elider
 from tfviz.record.model import Record
 from tfviz.record.sharing import SHORTENED
 from tfviz.record.verdict import is_valid

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Literal
 
 from tfviz.ir import Block, Module, Op, Value
-from tfviz.ir.elision import is_elided
-from tfviz.ir.forms import EXECUTOR_WRAPPERS
+from tfviz.ir.constants.elision import is_elided
+from tfviz.ir.parsing.forms import EXECUTOR_WRAPPERS
 from tfviz.ir.types import tensor_type
 from tfviz.views.marks import Marks
 

@@ -13,9 +13,9 @@ from pathlib import PurePath
 
 import msgspec
 
-from tfviz.ir.census import Census, census
-from tfviz.ir.diff import Diff
-from tfviz.ir.parser import without_collecting
+from tfviz.ir.analysis.census import Census, census
+from tfviz.ir.parsing.parser import without_collecting
+from tfviz.ir.tracking.diff import Diff
 from tfviz.pipelines import from_spec, registry
 from tfviz.record.comparison import Pair
 from tfviz.record.lineage import Lineage, Links, change_counts

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from tfviz import limits
-from tfviz.ir.parser import without_collecting
+from tfviz.ir.parsing.parser import without_collecting
 from tfviz.record.model import Record
 from tfviz.record.sharing import all_shareable
 from tfviz.record.verdict import assess

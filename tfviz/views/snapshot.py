@@ -7,10 +7,10 @@ from itertools import count
 from typing import Any
 
 from tfviz.ir import Module, Op, Value
-from tfviz.ir.cost import bytes_of, multiply_accumulates
-from tfviz.ir.elision import is_elided
-from tfviz.ir.forms import EXECUTOR_WRAPPERS
-from tfviz.ir.syntax import VALUE_NAME, without_locations
+from tfviz.ir.analysis.cost import bytes_of, multiply_accumulates
+from tfviz.ir.constants.elision import is_elided
+from tfviz.ir.parsing.forms import EXECUTOR_WRAPPERS
+from tfviz.ir.parsing.syntax import VALUE_NAME, without_locations
 from tfviz.views.dataflow import Box, Branch, Sheet, dataflow, inner_values, sheets, short_type
 from tfviz.views.layout import Edge, Layout, lay_out
 from tfviz.views.marks import Marks

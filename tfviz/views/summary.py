@@ -9,11 +9,13 @@ from importlib import resources
 from itertools import groupby, takewhile
 from typing import Any
 
-from tfviz.ir.census import census
-from tfviz.ir.diff import Diff
+from tfviz.ir.analysis.census import census
+from tfviz.ir.tracking.diff import Diff
+from tfviz.record.accuracy import Accuracy
+from tfviz.record.check import Check
 from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.lineage import Lineage, change_counts, is_long_log
-from tfviz.record.model import Accuracy, Check, Finding, Record, StepRecord
+from tfviz.record.model import Finding, Record, StepRecord
 from tfviz.record.verdict import Verdict, assess, is_valid, own_dialects, percent, repair_counts
 from tfviz.targets import TARGETS, backends
 from tfviz.targets.formats.model import Estimate

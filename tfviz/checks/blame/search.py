@@ -20,8 +20,8 @@ from tfviz.compilation.plan import Plan
 from tfviz.errors import WorkerError
 from tfviz.ir import Op, parse
 from tfviz.ir.attributes import dense
-from tfviz.ir.literals import ValueLiteral, literals
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.constants.literals import ValueLiteral, literals
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 from tfviz.probing.privacy import without_private_values
 from tfviz.probing.reproducer import reproducer

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import ml_dtypes
 import numpy as np
 
-from tfviz.record.model import OutputCheck
+from tfviz.record.check import OutputCheck
 
 # For each type, the share of a value's variation that it may be off by, and the share of its size that is
 # rounding in any case. Rounding adds up over a model's layers, and a wrong op is off by far more.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.building import ModuleBuilder
+from tfviz.ir.editing.building import ModuleBuilder
 from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.counterparts import counterpart, has_counterpart

@@ -14,7 +14,7 @@ from tfviz.checks.inputs.edge_cases import SMALL
 from tfviz.checks.inputs.trials import Trial
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.ir import Op, parse
-from tfviz.record.model import OutputCheck
+from tfviz.record.check import OutputCheck
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Refused, Runner, Undefined
 
 # Once an output is off, an op has to be this much closer to be cleared of it.

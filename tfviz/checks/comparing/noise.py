@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import enumerated, filled, integers
-from tfviz.ir.building import InsertPoint
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import is_in_formula, numbers
+from tfviz.ir.dialects.stablehlo import is_in_formula, numbers
+from tfviz.ir.editing.building import InsertPoint
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 
 _SUMS = ("dot", "dot_general", "convolution", "reduce", "reduce_window")

@@ -8,9 +8,9 @@ import numpy as np
 from tfviz.checks.comparing.arrays import Difference, difference, verdict
 from tfviz.checks.comparing.exact import exact_levels
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import LOOPS
-from tfviz.ir.isolation import called
-from tfviz.record.model import OutputCheck
+from tfviz.ir.analysis.flow import LOOPS
+from tfviz.ir.editing.isolation import called
+from tfviz.record.check import OutputCheck
 from tfviz.record.quantized import is_hybrid, is_recurrent
 from tfviz.repairs.analysis.tflite import view_of
 

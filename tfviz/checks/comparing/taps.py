@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from tfviz.ir import Module, Value, parse
-from tfviz.ir.flow import BRANCHES, IDENTITIES, LOOPS, SHAPE_READERS, flow_of, unconditional_ops
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.analysis.flow import BRANCHES, IDENTITIES, LOOPS, SHAPE_READERS, flow_of, unconditional_ops
+from tfviz.ir.editing.rewriter import Rewriter
 
 Inner = dict[int, np.ndarray]
 """Values inside a model, by their place in `watched`."""

@@ -13,10 +13,10 @@ from tfviz.checks.inputs.sampling import OpenSizes
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.errors import InputError
 from tfviz.ir import Op, Value, parse
-from tfviz.ir.fitting import fitting_shape
-from tfviz.ir.flow import SHAPE_READERS, Use, flow_of
+from tfviz.ir.analysis.fitting import fitting_shape
+from tfviz.ir.analysis.flow import SHAPE_READERS, Use, flow_of
 from tfviz.ir.types import ELEMENT_OF_DTYPE
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.repairs.analysis.bounds import Bounds
 from tfviz.repairs.analysis.moves import GATHERS, moves
 from tfviz.repairs.analysis.ranges import bounds_of

@@ -10,7 +10,7 @@ from tfviz.checks.inputs.domains import ANY_FLOAT, ANY_INTEGER, MASK
 from tfviz.checks.inputs.given import Feed
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.ir import Module, Value, parse
-from tfviz.ir.flow import LOOPS, SHAPE_READERS, bodies_of, flow_of
+from tfviz.ir.analysis.flow import LOOPS, SHAPE_READERS, bodies_of, flow_of
 from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS, is_product
 from tfviz.repairs.definition import tf_ops
 from tfviz.sources.program import Domain

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tfviz.errors import InputError, unknown
-from tfviz.record.model import Tensor
 from tfviz.record.quantized import quantized
-from tfviz.sources.standins import is_float
+from tfviz.record.tensor import Tensor
+from tfviz.sources.preparing.standins import is_float
 
 Feed = dict[str, np.ndarray]
 

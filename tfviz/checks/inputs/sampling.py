@@ -8,7 +8,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
 from tfviz.checks.inputs.given import Feed
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.program import Domain
 
 

@@ -4,7 +4,7 @@ from tfviz.checks.inputs.domains import domains_of
 from tfviz.checks.inputs.sampling import sample
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.ir import parse
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.targets.runners.model import Arrays, NotRun, entry_of
 
 

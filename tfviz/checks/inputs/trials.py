@@ -14,7 +14,7 @@ from tfviz.checks.inputs.given import Feed
 from tfviz.checks.inputs.sampling import SIZE_CHOICES, OpenSizes, sample
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.ir import Module, Op, parse
-from tfviz.ir.flow import BRANCHES, LOOPS, bodies_of, flow_of
+from tfviz.ir.analysis.flow import BRANCHES, LOOPS, bodies_of, flow_of
 from tfviz.targets.runners.model import Arrays, NotRun
 
 MOST_ROUNDS = 100_000

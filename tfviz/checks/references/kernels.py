@@ -17,7 +17,8 @@ from tfviz.checks.references.outputs import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest
 from tfviz.errors import InputError
 from tfviz.ir import Value, parse
-from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Unexercised
+from tfviz.record.check import Check, FunctionCheck, OutputCheck, Unexercised
+from tfviz.record.model import Cause, Finding
 from tfviz.sources.program import OWN_TENSORFLOW
 from tfviz.targets.runners.model import Arrays, NotRun, Runner, worker_result
 

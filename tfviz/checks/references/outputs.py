@@ -16,7 +16,8 @@ from tfviz.checks.settings import Settings
 from tfviz.checks.subjects import FunctionUnderTest, subjects
 from tfviz.compilation.artifact import Artifact
 from tfviz.ir import Value
-from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Record
+from tfviz.record.check import Check, FunctionCheck, OutputCheck
+from tfviz.record.model import Cause, Finding, Record
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Runner, Undefined
 from tfviz.wording import code
 

@@ -19,10 +19,12 @@ from tfviz.checks.inputs.tflite import TfliteTrials
 from tfviz.checks.inputs.trials import Trial, sides_of
 from tfviz.checks.references.outputs import OutputComparison
 from tfviz.checks.subjects import FunctionUnderTest, subjects
-from tfviz.ir import Module, Op, Value, blobs, parse
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.variables import with_state_as_values
-from tfviz.record.model import Cause, Check, Finding, FunctionCheck, OutputCheck, Unexercised
+from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects.variables import with_state_as_values
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.record.check import Check, FunctionCheck, OutputCheck, Unexercised
+from tfviz.record.model import Cause, Finding
 from tfviz.record.quantized import LSTM, LSTM_STATES, is_hybrid, is_recurrent, tosa_values
 from tfviz.repairs.analysis.tflite import view_of
 from tfviz.targets.formats.tflite_converter import PACKAGE

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfviz.checks.comparing.taps import watched
 from tfviz.ir import Op
-from tfviz.ir.flow import Use, flow_of
+from tfviz.ir.analysis.flow import Use, flow_of
 from tfviz.ir.types import DTYPE_OF_ELEMENT
 from tfviz.repairs.definition import tf_ops
 from tfviz.targets.runners import kernels

@@ -12,10 +12,11 @@ import tensorflow as tf
 from tfviz.checks.inputs.trials import MOST_ROUNDS
 from tfviz.checks.worker.draws import Draws
 from tfviz.engine import purity
-from tfviz.ir import Block, Op, Region, Value, blobs, parse
+from tfviz.ir import Block, Op, Region, Value, parse
+from tfviz.ir.analysis.flow import BRANCHES, CALLS, LOOPS, WRAPPERS, bodies_of
 from tfviz.ir.attributes import dense_array
-from tfviz.ir.flow import BRANCHES, CALLS, LOOPS, WRAPPERS, bodies_of
-from tfviz.sources.variables import written
+from tfviz.ir.constants import blobs
+from tfviz.sources.preparing.variables import written
 from tfviz.targets.runners import kernels
 from tfviz.targets.runners.model import Arrays, Invocation, NotRun, Outcomes, as_replies, entry_of, one_by_one
 

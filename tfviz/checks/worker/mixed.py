@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from tfviz.checks.worker.interpreter import Interpreter, Scope, Tensors, arrays
 from tfviz.ir import Op, Value
-from tfviz.ir.isolation import isolate, results_of_isolated
+from tfviz.ir.dialects.stablehlo import DIALECTS
+from tfviz.ir.editing.isolation import isolate, results_of_isolated
 from tfviz.ir.model import outside_values
-from tfviz.ir.stablehlo import DIALECTS
 from tfviz.targets.runners import xla_runtime
 from tfviz.targets.runners.model import Invocation, Outcomes, as_replies, one_by_one
 

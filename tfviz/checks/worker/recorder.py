@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfviz.checks.blame.search import Execution, Probe
 from tfviz.checks.worker.interpreter import Interpreter, Tensors, arrays
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import IDENTITIES, SHAPE_READERS
+from tfviz.ir.analysis.flow import IDENTITIES, SHAPE_READERS
 from tfviz.ir.types import ELEMENT_OF_DTYPE, TensorType
 from tfviz.probing.grouping import form_key
 from tfviz.probing.specs import Operand, OpSpec, own_attributes

@@ -27,7 +27,7 @@ from tfviz.checks.comparing.taps import Inner, watched
 from tfviz.checks.worker.interpreter import Interpreter, Scope, Tensors, arrays
 from tfviz.checks.worker.tracing import undefined_elements
 from tfviz.ir import Op
-from tfviz.ir.flow import IDENTITIES, flow_of
+from tfviz.ir.analysis.flow import IDENTITIES, flow_of
 from tfviz.ir.types import DTYPE_OF_ELEMENT
 from tfviz.repairs.analysis.digits import QUOTIENTS, STEPS, is_product, last_digit_matters
 from tfviz.repairs.analysis.moves import moved

@@ -13,10 +13,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfviz.errors import PassFailure
-from tfviz.ir import Module, Op, Value, blobs, parse
-from tfviz.ir.isolation import function_alone
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.isolation import function_alone
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import for_other_tools
 from tfviz.ir.types import Shape
 from tfviz.sources.graphs.lstms import FUSION_ATTRIBUTES
 from tfviz.sources.graphs.nodes import AttrValue, shape_proto

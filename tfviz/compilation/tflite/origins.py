@@ -10,9 +10,9 @@ from typing import Any
 
 from tfviz.compilation.tflite.tidying import FLEX
 from tfviz.ir import Module, Op, Value, parse
-from tfviz.ir.flow import IDENTITIES
-from tfviz.ir.relocation import position_of, relocated
-from tfviz.ir.syntax import quote
+from tfviz.ir.analysis.flow import IDENTITIES
+from tfviz.ir.parsing.syntax import quote
+from tfviz.ir.tracking.relocation import position_of, relocated
 from tfviz.sources.tflite.schema import present, text_of
 
 _TOKEN = re.compile(r"op(\d+)_")

@@ -11,9 +11,10 @@ from functools import cache
 from tfviz.compilation.culprits import keep_going
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import PassFailure
-from tfviz.ir import Op, blobs, parse
+from tfviz.ir import Op, parse
 from tfviz.ir.attributes import filled
-from tfviz.ir.holding import release
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.holding import release
 from tfviz.repairs.catalogue import defects
 from tfviz.repairs.definition import Order, Repair
 from tfviz.repairs.driver import Filter, Repaired

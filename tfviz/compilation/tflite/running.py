@@ -11,8 +11,10 @@ from tfviz.compilation.tflite.origins import Origins
 from tfviz.engine import pass_runner, private
 from tfviz.engine.purity import is_wrongly_folded
 from tfviz.errors import InputError, PassFailure
-from tfviz.ir import Module, blobs, parse, stablehlo
-from tfviz.ir.holding import hold_by_name, release_by_name
+from tfviz.ir import Module, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects import stablehlo
+from tfviz.ir.editing.holding import hold_by_name, release_by_name
 from tfviz.sources.tflite.importing import imported
 from tfviz.sources.tflite.schema import operators_of, text_of
 from tfviz.targets.formats import tflite_files

@@ -10,9 +10,9 @@ from tfviz.compilation.tflite import tidying
 from tfviz.engine.compiler import Compiler
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Module, parse
-from tfviz.ir.holding import release
-from tfviz.ir.identity import Ancestry
-from tfviz.ir.relocation import relocated
+from tfviz.ir.editing.holding import release
+from tfviz.ir.tracking.identity import Ancestry
+from tfviz.ir.tracking.relocation import relocated
 from tfviz.pipelines.registry import TFLITE_CONVERTER
 from tfviz.record.lineage import mapping_between
 from tfviz.record.model import StepRecord

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from tfviz.ir import Module, Op, parse
 from tfviz.ir.attributes import filled
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.rewriter import Rewriter
 
 UNFOLDING = "UnfoldLargeSplatConstantPass"
 """This pass turns each stand-in into a `tfl.fill`, so that the converter does not write it out in full."""

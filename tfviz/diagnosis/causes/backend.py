@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tfviz.diagnosis.backend_reproduction import backend_reproducer
 from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.cutting import between, ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
+from tfviz.diagnosis.reproducers.backend_reproduction import backend_reproducer
 from tfviz.diagnosis.wording import QUANTIZE, REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
-from tfviz.ir.cost import is_product
+from tfviz.ir.analysis.cost import is_product
 from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding

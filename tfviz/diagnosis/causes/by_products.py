@@ -7,7 +7,7 @@ from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order, source_of
 from tfviz.diagnosis.provenance import creation
-from tfviz.diagnosis.reproduction import as_file, reproduce
+from tfviz.diagnosis.reproducers.reproduction import as_file, reproduce
 from tfviz.diagnosis.wording import either, tally_of
 from tfviz.ir import Op
 from tfviz.probing.faults import Fault

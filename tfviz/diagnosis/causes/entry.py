@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.diagnosis import Diagnosis
-from tfviz.diagnosis.reproduction import reduced, shareable_module
+from tfviz.diagnosis.reproducers.reproduction import reduced, shareable_module
 from tfviz.diagnosis.wording import REPAIR
 from tfviz.ir import parse
-from tfviz.ir.diff import diff
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.syntax import shows_main
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.parsing.syntax import shows_main
+from tfviz.ir.tracking.diff import diff
 from tfviz.pipelines import Pass
 from tfviz.probing.prober import Prober
 from tfviz.probing.reproducer import reproducer

@@ -8,10 +8,10 @@ from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.counterfactuals import could_lower, given
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import as_file, reduced_failure, reproducer_of, shareable_module
+from tfviz.diagnosis.reproducers.reproduction import as_file, reduced_failure, reproducer_of, shareable_module
 from tfviz.diagnosis.wording import passes_option
 from tfviz.ir import Op, parse
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.probing.faults import Fault
 from tfviz.probing.reproducer import reproducer

@@ -9,7 +9,7 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order
 from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
-from tfviz.ir.stablehlo import WRAPPER
+from tfviz.ir.dialects.stablehlo import WRAPPER
 from tfviz.record.model import Cause, Finding
 from tfviz.wording import code
 

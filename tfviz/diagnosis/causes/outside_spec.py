@@ -11,10 +11,10 @@ from tfviz.diagnosis.cutting import ending_before
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import FailedOp, source_of
-from tfviz.diagnosis.reproduction import shareable_module
+from tfviz.diagnosis.reproducers.reproduction import shareable_module
 from tfviz.diagnosis.wording import REPAIR, either, located, tally_of
 from tfviz.ir import Op, parse
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.probing.faults import Fault
 from tfviz.probing.grouping import grouped
 from tfviz.probing.reproducer import reproducer

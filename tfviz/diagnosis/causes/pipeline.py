@@ -6,10 +6,10 @@ from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.counterfactuals import given
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order
-from tfviz.diagnosis.reproduction import reproducer_of
+from tfviz.diagnosis.reproducers.reproduction import reproducer_of
 from tfviz.diagnosis.wording import passes_option, tally_of
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import is_lowered, is_tensorflow
 from tfviz.probing.reduction import fewest

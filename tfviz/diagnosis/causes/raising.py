@@ -8,11 +8,11 @@ from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.cutting import ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order
-from tfviz.diagnosis.reproduction import Reproduction, as_file
+from tfviz.diagnosis.reproducers.reproduction import Reproduction, as_file
 from tfviz.diagnosis.wording import either, inputs_option, located, passes_option, tally_of
 from tfviz.ir import Op
-from tfviz.ir.isolation import is_separable, isolate
-from tfviz.ir.stablehlo import DIALECTS, call_target, is_in, is_in_formula
+from tfviz.ir.dialects.stablehlo import DIALECTS, call_target, is_in, is_in_formula
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.probing.faults import Fault, named_in
 from tfviz.probing.grouping import grouped
 from tfviz.record.model import Cause, Finding

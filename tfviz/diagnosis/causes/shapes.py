@@ -8,11 +8,11 @@ from tfviz.diagnosis.cutting import ending_before
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic, is_selection
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import reproducer_of
+from tfviz.diagnosis.reproducers.reproduction import reproducer_of
 from tfviz.diagnosis.wording import complaints, either, inputs_option, located, tally_of
 from tfviz.ir import Op, Value
-from tfviz.ir.fitting import fitting_shape
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.analysis.fitting import fitting_shape
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 from tfviz.pipelines import parse_passes
 from tfviz.record.model import Cause, Finding

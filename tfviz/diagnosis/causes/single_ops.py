@@ -12,11 +12,11 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import FailedOp
 from tfviz.diagnosis.provenance import provenance
-from tfviz.diagnosis.reproduction import Reproduction, as_file, reproduce
+from tfviz.diagnosis.reproducers.reproduction import Reproduction, as_file, reproduce
 from tfviz.diagnosis.wording import either, tally_of
 from tfviz.engine.definitions import definition
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.probing.faults import blamed_op, described
 from tfviz.probing.search import NOTHING_TRIED, SearchResult, search
 from tfviz.probing.variations import STATIC_SHAPES

@@ -6,7 +6,7 @@ from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.wording import QUANTIZE
 from tfviz.ir import Op
-from tfviz.ir.cost import is_product
+from tfviz.ir.analysis.cost import is_product
 from tfviz.record.model import Cause, Finding
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 from tfviz.wording import tally

@@ -10,7 +10,7 @@ from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp, listing_order
 from tfviz.diagnosis.failed_passes import failed_pass_finding
 from tfviz.diagnosis.provenance import creation
-from tfviz.diagnosis.reproduction import as_file, reduced_failure
+from tfviz.diagnosis.reproducers.reproduction import as_file, reduced_failure
 from tfviz.diagnosis.wording import REPAIR, either, located
 from tfviz.engine import tools
 from tfviz.errors import PassFailure

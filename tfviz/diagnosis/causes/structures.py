@@ -7,7 +7,7 @@ from tfviz.diagnosis.causes.entry import NEEDS_MAIN
 from tfviz.diagnosis.counterfactuals import take_stranded
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import as_file, reproduce
+from tfviz.diagnosis.reproducers.reproduction import as_file, reproduce
 from tfviz.diagnosis.wording import REPAIR, complaints, either, located, tally_of
 from tfviz.ir import Op
 from tfviz.record.model import Cause, Finding

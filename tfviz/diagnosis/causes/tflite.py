@@ -7,7 +7,7 @@ from tfviz.diagnosis.cutting import ending_before, starting_after
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.dynamism import is_dynamic
 from tfviz.diagnosis.failed_ops import listing_order, source_of
-from tfviz.diagnosis.tflite_reproduction import tflite_reproducer
+from tfviz.diagnosis.reproducers.tflite_reproduction import tflite_reproducer
 from tfviz.diagnosis.wording import REPAIR, either, inputs_option, located, tally_of
 from tfviz.ir import Op, Value
 from tfviz.probing.faults import Fault

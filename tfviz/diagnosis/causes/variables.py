@@ -7,10 +7,10 @@ from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.counterfactuals import take_stranded
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import reproducer_of
+from tfviz.diagnosis.reproducers.reproduction import reproducer_of
 from tfviz.diagnosis.wording import either, tally_of
 from tfviz.ir import Module, Op, Value, parse
-from tfviz.ir.building import ModuleBuilder
+from tfviz.ir.editing.building import ModuleBuilder
 from tfviz.ir.types import TensorType
 from tfviz.pipelines import Pass
 from tfviz.probing.privacy import ShareableModule

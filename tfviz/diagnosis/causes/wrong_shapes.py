@@ -9,11 +9,11 @@ from tfviz.diagnosis.advice import repair_advice
 from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import Reproduction, as_file
+from tfviz.diagnosis.reproducers.reproduction import Reproduction, as_file
 from tfviz.diagnosis.wording import complaints, either, located, tally_of
 from tfviz.ir import Op, parse
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import is_separable, isolate
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.editing.isolation import is_separable, isolate
 from tfviz.pipelines import Pass, parse_passes
 from tfviz.probing.faults import Fault
 from tfviz.probing.prober import Prober

@@ -6,12 +6,12 @@ from tfviz.diagnosis.advice import raising_advice, repair_advice
 from tfviz.diagnosis.causes.definition import explanation
 from tfviz.diagnosis.diagnosis import Diagnosis
 from tfviz.diagnosis.failed_ops import FailedOp
-from tfviz.diagnosis.reproduction import Reproduction, shareable_module
-from tfviz.diagnosis.tflite_reproduction import tflite_reproducer
+from tfviz.diagnosis.reproducers.reproduction import Reproduction, shareable_module
+from tfviz.diagnosis.reproducers.tflite_reproduction import tflite_reproducer
 from tfviz.diagnosis.wording import REPAIR, located
 from tfviz.errors import PassFailure
 from tfviz.ir import Module, Op, parse
-from tfviz.ir.isolation import isolate
+from tfviz.ir.editing.isolation import isolate
 from tfviz.pipelines import Pass
 from tfviz.probing.faults import Fault, tf_ops_in
 from tfviz.probing.grouping import grouped

@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401  (gives NumPy the name bfloat16)
 import numpy as np
 
 from tfviz.ir.attributes import dense, filled
-from tfviz.ir.syntax import quote
+from tfviz.ir.parsing.syntax import quote
 from tfviz.ir.types import TensorType
 
 _PREFIX = "tftensor$"

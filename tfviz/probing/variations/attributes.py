@@ -7,7 +7,7 @@ from functools import partial
 
 from tfviz.engine.definitions import Definition
 from tfviz.ir.attributes import decode
-from tfviz.ir.syntax import quote
+from tfviz.ir.parsing.syntax import quote
 from tfviz.probing.specs import OpSpec
 from tfviz.probing.variations.model import Variation
 from tfviz.probing.variations.slices import without_mask

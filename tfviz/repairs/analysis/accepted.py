@@ -6,7 +6,7 @@ A Keras `Embedding` gathers at `where(x < 0, x + 50, x)` from 50 rows, so `x` li
 from collections.abc import Callable, Iterator
 
 from tfviz.ir import Module, Op, Value
-from tfviz.ir.flow import flow_of, unconditional_ops
+from tfviz.ir.analysis.flow import flow_of, unconditional_ops
 from tfviz.repairs.analysis.bounds import LARGEST_SIZE, UNBOUNDED, Bounds, hull, limits_of
 from tfviz.repairs.analysis.moves import KEEPING_ALL, moved
 from tfviz.repairs.definition import tf_ops

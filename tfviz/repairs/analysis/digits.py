@@ -5,7 +5,7 @@ from functools import lru_cache
 import ml_dtypes
 
 from tfviz.ir import Module, Op, Value
-from tfviz.ir.flow import flow_of
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.repairs.analysis.moves import moves
 from tfviz.repairs.definition import tf_ops
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tfviz.ir import Module, Op, Value
-from tfviz.ir.flow import flow_of
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.repairs.analysis.accepted import accepted_bounds
 from tfviz.repairs.analysis.bounds import LARGEST_SIZE, UNBOUNDED, Bounds, hull, limits_of
 from tfviz.repairs.analysis.moves import GATHERS, moved, moves
-from tfviz.sources.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT
+from tfviz.sources.preparing.standins import MOST_FLOATS_KEPT, MOST_INTEGERS_KEPT
 
 _MOST_ROUNDS = 2**30
 _MAX_DEPTH = 100

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 
 from tfviz.ir import Module, Op, Value, parse
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import with_storage_types
 from tfviz.record.quantized import calibrated_range
 from tfviz.repairs.analysis.bounds import Bounds

@@ -23,7 +23,7 @@ from tfviz.sources.graphs.nodes import (
     shape_from,
     shape_proto,
 )
-from tfviz.sources.variables import WRITES
+from tfviz.sources.preparing.variables import WRITES
 
 REFERENCE_VARIABLES = ("Variable", "VariableV2")
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
-from tfviz.ir import blobs
+from tfviz.ir.constants import blobs
 from tfviz.ir.types import Shape
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.graphs.copies import copies_of
 from tfviz.sources.graphs.freezing import freeze
@@ -22,8 +22,8 @@ from tfviz.sources.graphs.tables import freeze_tables
 from tfviz.sources.graphs.transfer import BLOB_ATTRIBUTE, GraphImport
 from tfviz.sources.graphs.writing import Filler, Names, Writer
 from tfviz.sources.inputs import InputSpec, dropped_notes, refine_all, shape_notes, with_batch_size
+from tfviz.sources.preparing.standins import LEAST_BLOB_BYTES, StandIns, is_splat, is_weight
 from tfviz.sources.program import Domain, Program
-from tfviz.sources.standins import LEAST_BLOB_BYTES, StandIns, is_splat, is_weight
 
 Evaluate = Callable[[list[np.ndarray]], list[np.ndarray]]
 

@@ -9,17 +9,17 @@ import tensorflow as tf
 from tfviz.engine import private, purity
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import Op, parse
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import state_ranges
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import state_ranges
 from tfviz.ir.types import ELEMENT_OF_DTYPE, Shape, TensorType
-from tfviz.record.model import Tensor
-from tfviz.sources import variables
+from tfviz.record.tensor import Tensor
 from tfviz.sources.complaints import complaint
-from tfviz.sources.decisions import deciding_ops, weights_behind
 from tfviz.sources.graphs import loops, switches, versions
 from tfviz.sources.graphs.transfer import BLOB_ATTRIBUTE, GraphImport
-from tfviz.sources.lookups import require_rows_in_range
 from tfviz.sources.mlir.arguments import set_names
+from tfviz.sources.preparing import variables
+from tfviz.sources.preparing.decisions import deciding_ops, weights_behind
+from tfviz.sources.preparing.lookups import require_rows_in_range
 from tfviz.sources.program import Program
 
 

@@ -6,7 +6,7 @@ believes it. The declaration is dropped if inference then shows that every shape
 
 from tfviz.engine.pass_runner import run_pipeline
 from tfviz.ir import Module, Op, parse
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.rewriter import Rewriter
 
 _DECLARATION = "shape_invariant"
 

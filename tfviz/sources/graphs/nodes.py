@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfviz.engine.op_registry import op_definition
 from tfviz.errors import InputError
 from tfviz.ir.types import Shape
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 AttrValue = tf.compat.v1.AttrValue
 RESOURCE = tf.resource.as_datatype_enum

@@ -16,7 +16,7 @@ from tfviz.engine.purity import is_harmless
 from tfviz.errors import InputError
 from tfviz.sources.graphs.lstms import fusion_marks
 from tfviz.sources.graphs.nodes import AttrValue, Body, Content, Node, Output, placeholder, shape_from
-from tfviz.sources.standins import MOST_FLOATS_KEPT
+from tfviz.sources.preparing.standins import MOST_FLOATS_KEPT
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _UNNAMED_CALL = re.compile(r"(Stateful)?PartitionedCall(_\d+)?/$")

@@ -12,9 +12,9 @@ from tfviz.engine import pass_runner, private
 from tfviz.errors import PassFailure
 from tfviz.ir import parse
 from tfviz.ir.attributes import decode
-from tfviz.ir.headers import Header, attributes_in
-from tfviz.ir.rewriter import Rewriter
-from tfviz.record.model import Tensor
+from tfviz.ir.editing.headers import Header, attributes_in
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.record.tensor import Tensor
 from tfviz.sources.graphs.nodes import shape_proto
 
 NOTE = "TensorFlow 1 control flow (Switch and Merge) was converted to If and While."

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tfviz.errors import InputError
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.program import Domain
 
 if TYPE_CHECKING:

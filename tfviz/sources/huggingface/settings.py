@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfviz.errors import InputError
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 _LIKE_BERT = "albert bert camembert electra roberta roberta-prelayernorm xlm-roberta"
 # Each setting, the model types for which only PyTorch reads it, and the value that TensorFlow assumes.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfviz.errors import InputError, unknown
 from tfviz.ir.types import Shape
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 if TYPE_CHECKING:
     from tfviz.sources.inputs import InputSpec

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tfviz.errors import InputError, UnknownName, unknown
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.huggingface import checkpoints, fixed_cache
 from tfviz.sources.huggingface.configs import choose_class, load_config, pinned
@@ -20,7 +20,7 @@ from tfviz.sources.huggingface.signature import (
     describe,
     fit_to_shrunken,
 )
-from tfviz.sources.traced import Traced, trace_python
+from tfviz.sources.tf.traced import Traced, trace_python
 
 if TYPE_CHECKING:
     from tfviz.sources.inputs import InputSpec

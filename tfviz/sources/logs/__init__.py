@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfviz import files
 from tfviz.errors import InputError
-from tfviz.ir.grafting import EMPTY_MODULE, Outline
+from tfviz.ir.editing.grafting import EMPTY_MODULE, Outline
 from tfviz.record.model import Record, StepRecord
 from tfviz.sources import binaries
 from tfviz.sources.logs import history

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfviz.ir.grafting import Outline
+from tfviz.ir.editing.grafting import Outline
 from tfviz.sources.logs.dumps import Dump
 from tfviz.wording import counted, some
 

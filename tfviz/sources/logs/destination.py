@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from tfviz.ir import grafting
-from tfviz.ir.census import census
+from tfviz.ir.analysis.census import census
+from tfviz.ir.editing import grafting
 from tfviz.record.model import StepRecord
 from tfviz.targets import DEFAULT, TARGETS, Target
 

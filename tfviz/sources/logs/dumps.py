@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from tfviz import limits
 from tfviz.errors import InputError
 from tfviz.ir import parse
-from tfviz.ir.census import census
-from tfviz.ir.grafting import Outline, outline
+from tfviz.ir.analysis.census import census
+from tfviz.ir.editing.grafting import Outline, outline
 from tfviz.ir.old_syntax.upgrade import upgrade
 from tfviz.sources.logs.banners import BANNER, Banner, read_banner, without_prefixes
 from tfviz.wording import some

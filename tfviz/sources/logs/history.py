@@ -6,9 +6,10 @@ from itertools import groupby
 
 from tfviz import limits
 from tfviz.errors import InputError
-from tfviz.ir import grafting, parse
-from tfviz.ir.census import census
-from tfviz.ir.grafting import Outline
+from tfviz.ir import parse
+from tfviz.ir.analysis.census import census
+from tfviz.ir.editing import grafting
+from tfviz.ir.editing.grafting import Outline
 from tfviz.record.model import Outcome, StepRecord
 from tfviz.sources.logs import caveats
 from tfviz.sources.logs.banners import Banner

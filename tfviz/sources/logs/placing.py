@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence, Set
 from dataclasses import replace
 
-from tfviz.ir.grafting import MODULE, Outline, plain_spelling
-from tfviz.ir.syntax import SYMBOL_USE, without_locations
+from tfviz.ir.editing.grafting import MODULE, Outline, plain_spelling
+from tfviz.ir.parsing.syntax import SYMBOL_USE, without_locations
 from tfviz.sources.logs.dumps import Dump
 
 _WORD = re.compile(r"%[\w$.#-]+|([\w.]+)")

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Literal
 
-from tfviz.ir import grafting
-from tfviz.ir.grafting import Outline
+from tfviz.ir.editing import grafting
+from tfviz.ir.editing.grafting import Outline
 from tfviz.sources.logs import caveats, placing
 from tfviz.sources.logs.banners import Banner
 from tfviz.sources.logs.dumps import Dump

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from tfviz.errors import InputError
 from tfviz.ir import Module, Op, Value, parse
-from tfviz.ir.building import dictionary_text
-from tfviz.ir.forms import dictionary
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.syntax import quote, unquote
+from tfviz.ir.editing.building import dictionary_text
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.parsing.forms import dictionary
+from tfviz.ir.parsing.syntax import quote, unquote
 from tfviz.ir.types import TensorType, tensor_type
-from tfviz.record.model import Tensor
-from tfviz.sources import variables
+from tfviz.record.tensor import Tensor
 from tfviz.sources.inputs import InputSpec, plain_name, refine_all
+from tfviz.sources.preparing import variables
 
 _NAMES = "tf.entry_function"
 _VARIABLES = ("tf.VariableV2", "tf.Variable", "tf.VarHandleOp")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tfviz.ir import blobs
 from tfviz.ir.attributes import dense, filled
+from tfviz.ir.constants import blobs
 from tfviz.ir.types import TensorType
-from tfviz.sources.standins import LEAST_BLOB_BYTES, StandIns, is_float, is_weight
+from tfviz.sources.preparing.standins import LEAST_BLOB_BYTES, StandIns, is_float, is_weight
 
 
 class Constants:

@@ -2,8 +2,8 @@
 
 from tfviz.engine.definitions import look_up
 from tfviz.ir import parse
-from tfviz.ir.building import VERSIONS
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.building import VERSIONS
+from tfviz.ir.editing.rewriter import Rewriter
 
 
 def inferable(printed: str) -> str:

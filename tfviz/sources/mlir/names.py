@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from tfviz.ir import Op, Value
-from tfviz.ir.headers import Header, attributes_in, location_in
-from tfviz.ir.name_stacks import NameStacks
-from tfviz.ir.syntax import unquote
+from tfviz.ir.editing.headers import Header, attributes_in, location_in
+from tfviz.ir.parsing.syntax import unquote
+from tfviz.ir.tracking.name_stacks import NameStacks
 from tfviz.sources.mlir.arguments import listed_names
 
 _KEYS = ("tosa.tensor_name", "ml_program.identifier", "iree.abi.name")

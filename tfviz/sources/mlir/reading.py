@@ -8,10 +8,10 @@ from tfviz import files, limits
 from tfviz.engine.pass_runner import run_pipeline
 from tfviz.errors import InputError, unknown
 from tfviz.ir import Module, parse
-from tfviz.ir.isolation import called
+from tfviz.ir.dialects.stablehlo import is_in, without_location_ranges
+from tfviz.ir.editing.isolation import called
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.old_syntax.upgrade import upgrade
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import is_in, without_location_ranges
 from tfviz.sources.inputs import shape_notes
 from tfviz.sources.mlir import tosa
 from tfviz.sources.mlir.arguments import EntryFunction, bind_arguments, without_references

@@ -2,8 +2,8 @@
 
 from tfviz.errors import unknown
 from tfviz.ir import Op, Value
-from tfviz.ir.rewriter import Rewriter
-from tfviz.record.model import Tensor
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.record.tensor import Tensor
 from tfviz.sources.mlir.arguments import as_tensor
 
 

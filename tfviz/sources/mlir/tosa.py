@@ -1,10 +1,11 @@
 """Imports the entry function of a TOSA module, of whatever age. Runs in the worker."""
 
 from tfviz.errors import InputError, PassFailure
-from tfviz.ir import Module, blobs, parse
-from tfviz.ir.custom_forms import with_custom_structure
-from tfviz.ir.forms import is_plain
-from tfviz.ir.relocation import position_of, relocated
+from tfviz.ir import Module, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.custom_forms import with_custom_structure
+from tfviz.ir.parsing.forms import is_plain
+from tfviz.ir.tracking.relocation import position_of, relocated
 from tfviz.ir.types import with_storage_types
 from tfviz.sources.inputs import InputSpec, refine_all, shape_notes
 from tfviz.sources.mlir.arguments import EntryFunction, as_tensor

@@ -4,10 +4,10 @@ import re
 
 from tfviz.ir import Op, parse
 from tfviz.ir.attributes import encode, filled, parameters, structured
-from tfviz.ir.custom_forms import with_custom_structure
-from tfviz.ir.headers import attributes_in
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import call_target, dimension_pairs, with_arrays, without_attributes
+from tfviz.ir.dialects.stablehlo import call_target, dimension_pairs, with_arrays, without_attributes
+from tfviz.ir.editing.custom_forms import with_custom_structure
+from tfviz.ir.editing.headers import attributes_in
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.wording import listed, tally
 
 # With these, a program sees one device's part of a tensor, so its shardings are more than hints.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tfviz.errors import InputError, unknown
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.complaints import complaint
 from tfviz.sources.inputs import InputSpec
-from tfviz.sources.keras_inputs import KerasInputs, backend_of, is_keras, layer_names
+from tfviz.sources.keras.keras_inputs import KerasInputs, backend_of, is_keras, layer_names
 from tfviz.sources.request import Export
 
 _OLDEST = (0, 4, 30)

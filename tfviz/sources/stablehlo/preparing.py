@@ -7,11 +7,12 @@ import re
 from collections import Counter
 
 from tfviz.engine.pass_runner import run_pipeline
-from tfviz.ir import Module, Op, blobs, parse
-from tfviz.ir.name_stacks import NameStacks
-from tfviz.ir.relocation import relocated
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import is_in_formula
+from tfviz.ir import Module, Op, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects.stablehlo import is_in_formula
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.tracking.name_stacks import NameStacks
+from tfviz.ir.tracking.relocation import relocated
 from tfviz.sources.mlir.inference import inferable
 from tfviz.sources.mlir.rejections import is_foreign, rejection
 from tfviz.sources.stablehlo.annotations import as_custom_calls

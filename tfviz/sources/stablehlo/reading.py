@@ -3,7 +3,7 @@
 from tfviz.errors import InputError
 from tfviz.ir import Op, parse
 from tfviz.ir.types import TensorType
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 from tfviz.sources.inputs import refine_all, shape_notes, with_batch_size
 from tfviz.sources.mlir.arguments import EntryFunction, as_tensor
 from tfviz.sources.mlir.names import input_names, output_names

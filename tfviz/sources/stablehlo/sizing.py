@@ -8,16 +8,17 @@ from collections.abc import Sequence
 
 from tfviz.engine import pass_runner
 from tfviz.errors import InputError
-from tfviz.ir import Op, blobs, parse
+from tfviz.ir import Op, parse
 from tfviz.ir.attributes import encode, unknown_shape
-from tfviz.ir.building import ModuleBuilder
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
-from tfviz.ir.stablehlo import CHLO_EXPANSION, WRAPPER
-from tfviz.ir.syntax import quote_bytes
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects.stablehlo import CHLO_EXPANSION, WRAPPER
+from tfviz.ir.editing.building import ModuleBuilder
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import for_other_tools, with_entry, with_open_sizes_declared
+from tfviz.ir.parsing.syntax import quote_bytes
 from tfviz.ir.types import TensorType
+from tfviz.sources.preparing.standins import MOST_FLOATS_KEPT
 from tfviz.sources.stablehlo.preparing import after, required
-from tfviz.sources.standins import MOST_FLOATS_KEPT
 from tfviz.targets.runners.model import as_last_arguments
 
 _UNPACKING = (

@@ -9,9 +9,9 @@ from tfviz import files, scratch
 from tfviz.engine import Libraries
 from tfviz.ir import parse
 from tfviz.ir.attributes import encode
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import WRAPPER
-from tfviz.ir.syntax import unquote_bytes
+from tfviz.ir.dialects.stablehlo import WRAPPER
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.parsing.syntax import unquote_bytes
 from tfviz.sources import binaries
 from tfviz.sources.program import Program
 from tfviz.sources.request import Choices, Request

@@ -6,17 +6,17 @@ from pathlib import Path
 from tfviz import files
 from tfviz.errors import InputError
 from tfviz.ir import Op, parse
-from tfviz.ir.holding import hold, release
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import WRAPPER, without_location_ranges
+from tfviz.ir.dialects.stablehlo import WRAPPER, without_location_ranges
+from tfviz.ir.editing.holding import hold, release
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.sources.mlir.arguments import as_tensor
 from tfviz.sources.mlir.constants import Constants
 from tfviz.sources.mlir.inference import inferable
+from tfviz.sources.preparing.standins import StandIns
 from tfviz.sources.program import Program
 from tfviz.sources.stablehlo import preparing
 from tfviz.sources.stablehlo.annotations import plain
 from tfviz.sources.stablehlo.sizing import sized
-from tfviz.sources.standins import StandIns
 from tfviz.wording import counted
 
 _OUT_OF_ISLANDS = (

@@ -6,9 +6,10 @@ from pathlib import Path
 from tfviz import engine, limits, scratch
 from tfviz.engine import Libraries
 from tfviz.errors import InputError, PassFailure, WorkerError
-from tfviz.ir import Module, Op, blobs, parse
+from tfviz.ir import Module, Op, parse
 from tfviz.ir.attributes import encode
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.sources.program import FileEdit
 from tfviz.sources.tflite.replacements import (
     custom_name,

@@ -12,7 +12,7 @@ from tfviz.engine import pass_runner, private
 from tfviz.errors import InputError
 from tfviz.ir import Module, Op, parse
 from tfviz.ir.attributes import encode, scalar
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.sources.program import Program
 from tfviz.sources.request import TFLITE, Request
 from tfviz.sources.tflite.reading import DAMAGE, damaged, read_model

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.attributes import encode
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.syntax import without_locations
+from tfviz.ir.dialects.variables import VARIABLE
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.parsing.syntax import without_locations
 from tfviz.ir.types import TensorType
-from tfviz.ir.variables import VARIABLE
 from tfviz.targets.formats.tflite_converter import CUSTOM
 
 REPLACEMENT = "tfviz.replacement"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfviz.engine import pass_runner
-from tfviz.record.model import Tensor
+from tfviz.record.tensor import Tensor
 
 ABSENT = -1
 """The index of an optional operand that is left out, and the size of an open axis."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from tfviz.engine import Libraries
-from tfviz.ir import Op, blobs
+from tfviz.ir import Op
+from tfviz.ir.constants import blobs
 from tfviz.sources.cached_imports import CachedImport
 from tfviz.sources.program import Converter, Program
 from tfviz.sources.request import Request

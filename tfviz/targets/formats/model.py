@@ -6,7 +6,8 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Literal
 
-from tfviz.ir import Op, Value, blobs
+from tfviz.ir import Op, Value
+from tfviz.ir.constants import blobs
 
 Writer = Callable[[str, Path | None], Iterable[bytes]]
 """A function from a module's text and the folder of its blobs to the bytes of a file, in pieces."""

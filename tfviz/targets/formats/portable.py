@@ -6,10 +6,11 @@ from pathlib import Path
 from tfviz import engine, limits
 from tfviz.engine import versions
 from tfviz.errors import TfvizError, WorkerError
-from tfviz.ir import Module, Op, blobs, bytecode, parse
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import is_separable, isolate
-from tfviz.ir.signatures import for_other_tools, with_open_sizes_declared
+from tfviz.ir import Module, Op, parse
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.constants import blobs, bytecode
+from tfviz.ir.editing.isolation import is_separable, isolate
+from tfviz.ir.editing.signatures import for_other_tools, with_open_sizes_declared
 from tfviz.targets.formats.model import Means, Rejection, Validation
 from tfviz.targets.formats.refinement import unsettled_ops
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from tfviz import engine, limits
 from tfviz.errors import WorkerError
-from tfviz.ir import Module, Op, Value, blobs, parse
+from tfviz.ir import Module, Op, Value, parse
 from tfviz.ir.attributes import dense, encode, integers
-from tfviz.ir.building import InsertPoint
-from tfviz.ir.identity import stamped
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.building import InsertPoint
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import for_other_tools, with_entry, with_open_sizes_declared
+from tfviz.ir.tracking.identity import stamped
 from tfviz.ir.types import TensorType
 
 # Sizes to try for the inputs' open axes, in order, since a model may not accept them all. The first takes the

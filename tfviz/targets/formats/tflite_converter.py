@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tfviz.engine import selection, tools, versions
 from tfviz.errors import InputError, PassFailure
-from tfviz.ir import Module, blobs
+from tfviz.ir import Module
+from tfviz.ir.constants import blobs
 from tfviz.targets.formats.model import Rejection
 
 PACKAGE = "tosa-converter-for-tflite"

@@ -8,10 +8,11 @@ import numpy as np
 from tfviz import engine, limits, scratch
 from tfviz.engine import Libraries
 from tfviz.errors import TfvizError
-from tfviz.ir import blobs, parse
+from tfviz.ir import parse
 from tfviz.ir.attributes import encode
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import names_under
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import names_under
 
 NAME_KEY = "tfl.name"
 _FILE_KEY = "tfviz.flatbuffer"

@@ -16,10 +16,11 @@ from flatbuffers.table import Table
 from tfviz import limits
 from tfviz.engine import tools
 from tfviz.errors import InputError
-from tfviz.ir import blobs, bytecode, parse
-from tfviz.ir.placement import require_placed
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import named, names_under
+from tfviz.ir import parse
+from tfviz.ir.constants import blobs, bytecode
+from tfviz.ir.constants.placement import require_placed
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import named, names_under
 from tfviz.targets.formats import tosa_tools
 
 NAME_KEY = "tosa.tensor_name"

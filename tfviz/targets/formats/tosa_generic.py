@@ -1,9 +1,11 @@
 """Prints TOSA 1.0 in generic form, which all tools read. The custom form changes between releases."""
 
-from tfviz.ir import Op, blobs, parse, variables
+from tfviz.ir import Op, parse
 from tfviz.ir.attributes import member
-from tfviz.ir.forms import is_plain
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects import variables
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.parsing.forms import is_plain
 
 _SIGNLESS = {"ui8": "i8", "ui16": "i16"}
 ENUMS = {"rounding_mode": "tosa.rounding_mode", "nan_mode": "tosa.nan_mode", "mode": "tosa.resize_mode"}

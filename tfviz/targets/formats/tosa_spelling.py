@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from tfviz.errors import InputError
-from tfviz.ir import Block, Module, Op, Value, blobs, parse
+from tfviz.ir import Block, Module, Op, Value, parse
 from tfviz.ir.attributes import decode, filled, integers, member, parameters, scalar, shape_constant
-from tfviz.ir.building import Attributes
-from tfviz.ir.forms import dictionary
-from tfviz.ir.isolation import alone
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.building import Attributes
+from tfviz.ir.editing.isolation import alone
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.parsing.forms import dictionary
 from tfviz.ir.types import TensorType
 from tfviz.targets.formats.tosa_generic import ENUMS, has_newest_syntax, in_generic_form, spelled
 

@@ -8,13 +8,14 @@ from itertools import accumulate
 
 from tfviz.engine import tools
 from tfviz.errors import PassFailure
-from tfviz.ir import Module, Op, blobs, parse
-from tfviz.ir.building import ModuleBuilder
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import isolate
-from tfviz.ir.signatures import for_other_tools
-from tfviz.ir.syntax import without_locations
-from tfviz.ir.variables import VARIABLE
+from tfviz.ir import Module, Op, parse
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects.variables import VARIABLE
+from tfviz.ir.editing.building import ModuleBuilder
+from tfviz.ir.editing.isolation import isolate
+from tfviz.ir.editing.signatures import for_other_tools
+from tfviz.ir.parsing.syntax import without_locations
 from tfviz.targets.formats import tosa_tools
 from tfviz.targets.formats.model import Description, Rejection, Validation, returned_inputs
 from tfviz.targets.formats.tosa_spelling import FIXED_OPERANDS, has_computed_operand, respell

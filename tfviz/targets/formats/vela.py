@@ -8,11 +8,13 @@ from packaging.version import Version
 from tfviz import engine, limits, scratch
 from tfviz.engine import Libraries, selection
 from tfviz.errors import InputError, TfvizError, WorkerError
-from tfviz.ir import Op, blobs, parse, variables
-from tfviz.ir.elision import with_stand_ins
-from tfviz.ir.form_keys import form_key
-from tfviz.ir.isolation import isolate
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir import Op, parse
+from tfviz.ir.analysis.form_keys import form_key
+from tfviz.ir.constants import blobs
+from tfviz.ir.constants.elision import with_stand_ins
+from tfviz.ir.dialects import variables
+from tfviz.ir.editing.isolation import isolate
+from tfviz.ir.editing.signatures import for_other_tools
 from tfviz.targets.formats import tosa_files
 from tfviz.targets.formats.model import Estimate
 from tfviz.targets.formats.tosa_spelling import respell

@@ -9,7 +9,7 @@ from iree import runtime
 from iree.compiler.tools import CompilerToolError, compile_str
 
 from tfviz.ir import parse
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir.editing.signatures import for_other_tools
 from tfviz.ir.types import TensorType
 from tfviz.targets.formats.tosa_spelling import respell
 from tfviz.targets.runners.model import (

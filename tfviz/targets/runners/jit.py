@@ -10,8 +10,9 @@ import numpy as np
 
 from tfviz import limits, scratch
 from tfviz.engine import tools
-from tfviz.ir import blobs, parse
-from tfviz.ir.llvm_driver import DRIVER, with_driver
+from tfviz.ir import parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.dialects.llvm_driver import DRIVER, with_driver
 from tfviz.targets.runners.model import (
     Arrays,
     Invocation,

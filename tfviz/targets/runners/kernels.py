@@ -11,7 +11,7 @@ from tfviz.engine import private, purity
 from tfviz.engine.op_registry import op_definition
 from tfviz.ir import Module, Op
 from tfviz.ir.attributes import decode
-from tfviz.ir.syntax import split_list
+from tfviz.ir.parsing.syntax import split_list
 from tfviz.ir.types import DTYPE_OF_ELEMENT, tensor_type
 from tfviz.targets.runners.model import NotRun
 

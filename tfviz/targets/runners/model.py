@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from tfviz import engine, limits
 from tfviz.errors import TfvizError, WorkerError
-from tfviz.ir import Module, Op, Value, blobs, parse
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 
 Arrays = list[np.ndarray]

@@ -18,9 +18,10 @@ import psutil
 from tfviz import limits, scratch
 from tfviz.engine import versions
 from tfviz.errors import TfvizError
-from tfviz.ir import Op, blobs, parse
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import for_other_tools
+from tfviz.ir import Op, parse
+from tfviz.ir.constants import blobs
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import for_other_tools
 from tfviz.ir.types import TensorType
 from tfviz.targets.formats import tosa_files, tosa_tools
 from tfviz.targets.formats.tosa_spelling import respell

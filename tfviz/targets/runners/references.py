@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from tfviz.ir.stablehlo import DIALECTS
+from tfviz.ir.dialects.stablehlo import DIALECTS
 from tfviz.targets.runners.model import Runner
 from tfviz.targets.runners.reference_model import REFERENCE_MODEL
 from tfviz.targets.runners.tensorflow_kernels import TENSORFLOW, TENSORFLOW_AND_XLA

@@ -7,9 +7,9 @@ import numpy as np
 
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import Attribute, booleans, filled, integers
-from tfviz.ir.building import InsertPoint
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.stablehlo import Window, layouts, numbers
+from tfviz.ir.dialects.stablehlo import Window, layouts, numbers
+from tfviz.ir.editing.building import InsertPoint
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.types import TensorType
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfviz.engine import pass_runner, private
 from tfviz.ir import Module, parse
-from tfviz.ir.identity import stamp_in
+from tfviz.ir.tracking.identity import stamp_in
 from tfviz.targets.runners.model import entry_of, tensor_types
 
 # XLA gives the second message for a loop whose values change their sizes.

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tfviz.engine import pass_runner, private
 from tfviz.ir import parse
-from tfviz.ir.signatures import for_other_tools, with_entry, with_open_sizes_declared
-from tfviz.ir.stablehlo import CHLO_EXPANSION, call_target, reaches_out
+from tfviz.ir.dialects.stablehlo import CHLO_EXPANSION, call_target, reaches_out
+from tfviz.ir.editing.signatures import for_other_tools, with_entry, with_open_sizes_declared
 from tfviz.targets.runners.model import (
     Arrays,
     Invocation,

@@ -3,7 +3,7 @@
 import math
 
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import flow_of
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.repairs.analysis.moves import moves
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import rule, tf_ops

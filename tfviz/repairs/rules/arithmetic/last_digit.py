@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import SHAPE_READERS, flow_of
+from tfviz.ir.analysis.flow import SHAPE_READERS, flow_of
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.analysis.digits import last_digit_matters
 from tfviz.repairs.builder import Builder

@@ -8,7 +8,7 @@ The TOSA legalizer ignores the transposition flags, and it takes both batch shap
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.holding import deferred
+from tfviz.ir.editing.holding import deferred
 from tfviz.ir.types import TensorType
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.builder import Builder, Decline

@@ -3,9 +3,9 @@
 import math
 
 from tfviz.ir import Op, Value
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.ir.attributes import scalar
-from tfviz.ir.flow import flow_of
-from tfviz.ir.holding import deferred
+from tfviz.ir.editing.holding import deferred
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.analysis.moves import moves
 from tfviz.repairs.analysis.ranges import bounds_of

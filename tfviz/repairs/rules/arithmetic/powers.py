@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.holding import deferred
+from tfviz.ir.editing.holding import deferred
 from tfviz.probing.specs import OpSpec
 from tfviz.repairs.analysis.ranges import bounds_of
 from tfviz.repairs.builder import Builder

@@ -3,7 +3,7 @@
 import math
 
 from tfviz.ir import Op, Value
-from tfviz.ir.holding import deferred
+from tfviz.ir.editing.holding import deferred
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import rule
 from tfviz.repairs.rules.arithmetic.formulas import (

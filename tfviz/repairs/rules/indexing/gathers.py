@@ -16,7 +16,7 @@ from tfviz.repairs.analysis.ranges import bounds_of
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, defect, rule
 from tfviz.repairs.rules.indexing.ranks import is_within_rank
-from tfviz.sources.standins import MOST_INTEGERS_KEPT
+from tfviz.sources.preparing.standins import MOST_INTEGERS_KEPT
 from tfviz.targets.lacking import lacks
 from tfviz.targets.legalizers import TOSA_LEGALIZER
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 from tfviz.ir import Op, Value
 from tfviz.ir.attributes import decode, encode, enumerated, filled, integers
-from tfviz.ir.building import InsertPoint
-from tfviz.ir.forms import dictionary
+from tfviz.ir.editing.building import InsertPoint
+from tfviz.ir.parsing.forms import dictionary
 from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import rule

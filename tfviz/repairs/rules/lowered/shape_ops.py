@@ -10,7 +10,7 @@ from functools import reduce
 
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import integers, whole_numbers
-from tfviz.ir.rewriter import Rewriter
+from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.repairs.builder import Decline
 from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.patch import Patch

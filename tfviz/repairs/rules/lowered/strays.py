@@ -1,6 +1,6 @@
 """Repairs of ops in the wrong dialect: the legalizer's constants, and TOSA ops that it cannot make."""
 
-from tfviz.ir.holding import undeferred
+from tfviz.ir.editing.holding import undeferred
 from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
 from tfviz.targets.legalizers import TOSA_LEGALIZER

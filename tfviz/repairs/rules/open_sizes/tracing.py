@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import Use, flow_of
+from tfviz.ir.analysis.flow import Use, flow_of
 from tfviz.repairs.analysis.bounds import LARGEST_SIZE
 from tfviz.repairs.builder import Decline
 from tfviz.repairs.rules.indexing.ranks import ELEMENTWISE

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import Window, layouts, numbers
+from tfviz.ir.dialects.stablehlo import Window, layouts, numbers
 from tfviz.repairs.definition import defect
 from tfviz.repairs.rules.stablehlo import (
     elementwise,

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import is_total_order
+from tfviz.ir.dialects.stablehlo import is_total_order
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.rules.arithmetic.signs import sign_bit
 from tfviz.repairs.rules.stablehlo.stages import for_unraised
-from tfviz.sources.standins import may_be_stand_in
+from tfviz.sources.preparing.standins import may_be_stand_in
 
 _SAME = dict(
     pair.split(":")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import fields, numbers
+from tfviz.ir.dialects.stablehlo import fields, numbers
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.rules.indexing.gathers import saturated_index
 from tfviz.repairs.rules.stablehlo.formulas import JOINS, applied, reduction_of

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import numbers, slice_ranges
+from tfviz.ir.dialects.stablehlo import numbers, slice_ranges
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.rules.indexing.gathers import saturated_index
 from tfviz.repairs.rules.stablehlo.elementwise import spread_constant

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfviz.ir import Op
-from tfviz.ir.stablehlo import Window, reduced_operands
+from tfviz.ir.dialects.stablehlo import Window, reduced_operands
 from tfviz.repairs.rules.stablehlo import (
     defects,
     elementwise,

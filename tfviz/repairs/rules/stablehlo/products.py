@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import Window, dimension_pairs, layouts
+from tfviz.ir.dialects.stablehlo import Window, dimension_pairs, layouts
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.rules.stablehlo.layout import padded
 from tfviz.repairs.rules.stablehlo.stages import for_unraised

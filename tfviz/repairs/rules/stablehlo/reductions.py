@@ -6,7 +6,7 @@ A reduction with any body = that body on neighbouring pairs, until one element i
 import math
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import numbers, reduced_operands
+from tfviz.ir.dialects.stablehlo import numbers, reduced_operands
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.rules.stablehlo.formulas import JOINS, applied, is_neutral, reduction_of
 from tfviz.repairs.rules.stablehlo.layout import strided

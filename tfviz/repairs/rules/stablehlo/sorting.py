@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from tfviz.ir import Op, Value
-from tfviz.ir.stablehlo import slice_ranges
+from tfviz.ir.dialects.stablehlo import slice_ranges
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.rules.indexing.sorting import MOST_COMPARISONS, count_true

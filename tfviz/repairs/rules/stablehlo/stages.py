@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tfviz.ir import Op
-from tfviz.ir.stablehlo import is_in_formula
+from tfviz.ir.dialects.stablehlo import is_in_formula
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import Defect, OpRewrite, Repair, rule
 from tfviz.targets.legalizers import RAISER

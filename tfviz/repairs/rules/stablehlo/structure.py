@@ -2,8 +2,8 @@
 
 from tfviz.ir import Op, Value
 from tfviz.ir.attributes import decode, encode
-from tfviz.ir.forms import dictionary
-from tfviz.ir.stablehlo import call_target
+from tfviz.ir.dialects.stablehlo import call_target
+from tfviz.ir.parsing.forms import dictionary
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import rule
 from tfviz.repairs.rules.stablehlo.sorting import largest

@@ -7,8 +7,8 @@ import math
 
 from tfviz.ir import Op, Value
 from tfviz.ir.attributes import integers
-from tfviz.ir.holding import deferred
-from tfviz.ir.stablehlo import Window, reduced_operands
+from tfviz.ir.dialects.stablehlo import Window, reduced_operands
+from tfviz.ir.editing.holding import deferred
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.rules.stablehlo.formulas import JOINS, applied, is_neutral, reduction_of
 from tfviz.repairs.rules.stablehlo.layout import padded, strided

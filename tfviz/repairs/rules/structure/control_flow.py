@@ -9,7 +9,7 @@ become regions before it runs, and the ops around them become TOSA's afterwards.
 import re
 
 from tfviz.ir import Block, Op, Value
-from tfviz.ir.building import InsertPoint
+from tfviz.ir.editing.building import InsertPoint
 from tfviz.ir.model import outside_values
 from tfviz.repairs.builder import Builder
 from tfviz.repairs.definition import Order, rule

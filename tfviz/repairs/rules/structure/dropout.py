@@ -1,7 +1,7 @@
 """Removes dropout that keeps everything: `floor(1 + u)` is 1 and `u >= 0` is true for any u in [0, 1)."""
 
 from tfviz.ir import Op, Value
-from tfviz.ir.flow import flow_of
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.repairs.definition import rule, tf_ops
 from tfviz.repairs.patch import Patch
 

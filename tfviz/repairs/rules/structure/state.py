@@ -14,7 +14,7 @@ from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import rule
 from tfviz.repairs.patch import Patch
-from tfviz.sources import variables
+from tfviz.sources.preparing import variables
 
 _TO_REGIONS = "tf-functional-control-flow-to-regions, inline, tf-shape-inference, canonicalize"
 _LIFTING = "tf-device-decompose-resource-ops, tf-resource-op-lifting-for-main-function"

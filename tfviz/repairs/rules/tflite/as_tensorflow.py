@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfviz.ir import Op, Value, parse
-from tfviz.ir.building import ModuleBuilder
-from tfviz.ir.syntax import without_locations
+from tfviz.ir.editing.building import ModuleBuilder
+from tfviz.ir.parsing.syntax import without_locations
 from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.counterparts import KEEPING_LEVELS, constant_of, counterpart, has_counterpart

@@ -1,8 +1,8 @@
 """Repairs of the branches and loops in what Arm's converter gives."""
 
 from tfviz.ir import Block, Op, Value
-from tfviz.ir.building import InsertPoint
-from tfviz.ir.flow import bodies_of
+from tfviz.ir.analysis.flow import bodies_of
+from tfviz.ir.editing.building import InsertPoint
 from tfviz.ir.model import outside_values
 from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.patch import Patch

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from tfviz.ir import Op, Value, variables
+from tfviz.ir import Op, Value
 from tfviz.ir.attributes import filled, integers, scalar
+from tfviz.ir.dialects import variables
 from tfviz.ir.types import TensorType, tensor_type
 from tfviz.record.quantized import LSTM, LSTM_STATES
 from tfviz.repairs.builder import Decline

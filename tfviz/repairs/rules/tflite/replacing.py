@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import wraps
 
 from tfviz.ir import Op, Value
-from tfviz.ir.building import ModuleBuilder
+from tfviz.ir.editing.building import ModuleBuilder
 from tfviz.ir.types import TensorType
 from tfviz.repairs.builder import Builder, Decline
 from tfviz.repairs.definition import Defect, Order, Repair, rule

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tfviz.ir import Op, Value, parse, variables
+from tfviz.ir import Op, Value, parse
 from tfviz.ir.attributes import filled
+from tfviz.ir.dialects import variables
 from tfviz.repairs.builder import Decline
 from tfviz.repairs.definition import Order, rule
 from tfviz.repairs.patch import Patch

@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tfviz.ir import Module, Op, Value, parse
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.ir.attributes import filled
-from tfviz.ir.flow import flow_of
-from tfviz.ir.rewriter import Rewriter
-from tfviz.ir.signatures import stated_ranges
+from tfviz.ir.editing.rewriter import Rewriter
+from tfviz.ir.editing.signatures import stated_ranges
 from tfviz.ir.types import DTYPE_OF_ELEMENT
 from tfviz.repairs.analysis.bounds import UNBOUNDED, Bounds, limits_of
 from tfviz.repairs.analysis.elements import has_element

@@ -1,0 +1,1 @@
+"""Finds the values of constants, leaves them out, and keeps large ones in files."""

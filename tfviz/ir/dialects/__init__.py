@@ -1,0 +1,1 @@
+"""Holds what is particular to StableHLO, to TOSA and to the `llvm` dialect."""

@@ -1,0 +1,1 @@
+"""Builds new IR, and changes the text of a module."""

@@ -1,0 +1,1 @@
+"""Follows ops from one module to the next, by their locations and by diffs."""

@@ -1,0 +1,1 @@
+"""Imports Keras models, from files and from live objects."""

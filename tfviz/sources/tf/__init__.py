@@ -1,0 +1,1 @@
+"""Imports TensorFlow's own formats: functions, GraphDefs and SavedModels."""
