@@ -1,4 +1,4 @@
-"""Explore how TensorFlow models lower through MLIR to TOSA, StableHLO and LLVM."""
+"""Explore how TensorFlow models lower through MLIR to TOSA, StableHLO, TFLite and LLVM."""
 
 from tfviz import startup  # noqa: F401
 from tfviz.api.comparison import Comparison

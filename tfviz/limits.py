@@ -1,4 +1,4 @@
-"""Every limit on size, nesting and time. docs/limits.md explains them."""
+"""Every limit on size, nesting and time. docs/reference/limits.md explains them."""
 
 import math
 import os

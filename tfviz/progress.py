@@ -1,25 +1,57 @@
-"""A progress bar on standard error, for work that takes more than a moment."""
+"""A progress bar for work that takes more than a moment."""
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 Progress = Callable[[str, int, int], None]
-"""Told what is starting, how many steps are done, and how many there are."""
+"""A function that is told what is starting, how many steps are done, and how many there are."""
+
+_FORMAT = "{bar:20} {desc}"
+
+
+def no_progress(what: str, done: int, total: int) -> None:
+    """Takes the place of a `Progress` where nobody watches."""
+
+
+def progress_bar(is_long: bool = True) -> AbstractContextManager[Progress]:
+    """Returns a context whose callback draws a progress bar in a terminal or a notebook, but not in a log."""
+    if is_long and "ipykernel" in sys.modules:
+        return _in_notebook()
+    return _in_terminal() if is_long and sys.stderr.isatty() else nullcontext(no_progress)
 
 
 @contextmanager
-def progress_bar(is_long: bool = True) -> Iterator[Progress]:
-    """Yields a callback that draws a progress bar in a terminal or a notebook, but not in a log."""
-    if not is_long or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        yield lambda what, done, total: None
-        return
+def _in_terminal() -> Iterator[Progress]:
     from tqdm import tqdm
 
-    with tqdm(file=sys.stderr, leave=False, bar_format="{bar:20} {desc}") as bar:
+    with tqdm(file=sys.stderr, leave=False, bar_format=_FORMAT) as bar:
 
         def progress(what: str, done: int, total: int) -> None:
             bar.n, bar.total = done, total
             bar.set_description_str(what)
 
         yield progress
+
+
+@contextmanager
+def _in_notebook() -> Iterator[Progress]:
+    """Draws the bar as a display, since an erased line of standard error would stay as an empty strip."""
+    from IPython.core.getipython import get_ipython
+    from IPython.display import DisplayHandle
+    from tqdm import tqdm
+
+    if not hasattr(get_ipython(), "kernel"):
+        yield no_progress
+        return
+    handle = DisplayHandle()
+    handle.display({}, raw=True)
+
+    def progress(what: str, done: int, total: int) -> None:
+        bar = tqdm.format_meter(done, total, 0, prefix=what, bar_format=_FORMAT)
+        handle.update({"text/plain": bar}, raw=True)
+
+    try:
+        yield progress
+    finally:
+        handle.update({}, raw=True)

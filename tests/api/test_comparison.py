@@ -44,7 +44,7 @@ def test_the_command_compares_two_saved_files(tmp_path, capsys):
     lowered().save(paths[0])
     lowered(target="stablehlo").save(paths[1])
     main(["show", paths[0], "--compare", paths[1], "--html", paths[2]])
-    assert "They part" in capsys.readouterr().out
+    assert "The first difference" in capsys.readouterr().out
     main(["show", paths[0], "--compare", paths[1], "--json"])
     content = json.loads(capsys.readouterr().out)
     assert (content["first"]["status"], content["second"]["status"]) == ("partial", "complete")

@@ -39,16 +39,18 @@ def test_a_baseline_allows_rounding_and_names_a_wrong_output():
     assert problem(baseline, [[y * np.float32(1 + 1e-6)] for [y] in baseline.expected]) == ""
     wrong = baseline.expected[1][0] + np.float32([1, 1, 1, 0, 0, 0, 0, 0])
     assert problem(baseline, [baseline.expected[0], [wrong]]).startswith(
-        "Output y differs in 3 of 8 values: "
+        "The output `y` differs in 3 of 8 values: "
     )
-    assert problem(baseline, [[]]) == "Output y is missing."
+    assert problem(baseline, [[]]) == "The output `y` is missing."
 
 
 def test_the_set_that_shows_a_mismatch_comes_first():
     source = traced(lambda x: x % 4.0, [3])
     check, _, baseline = baseline_of(source)
     module = tfviz.lower(source, "tosa").steps[-1].ir
-    assert problem(baseline, [TARGETS["tosa"].runner.run(module, baseline.calls[0])]).startswith("Output ")
+    assert problem(baseline, [TARGETS["tosa"].runner.run(module, baseline.calls[0])]).startswith(
+        "The output "
+    )
     assert check.outcome == "mismatch"
 
 

@@ -37,10 +37,10 @@ def test_it_has_no_leftover_ops_and_no_verdict(log, tmp_path):
     loaded.save(tmp_path / "saved.tfviz")
     for run in (loaded, tfviz.load(tmp_path / "saved.tfviz")):
         assert (run.leftover, list(run.findings), run.mac_coverage) == ({}, [], None)
-        assert str(run).startswith("passes.log: It reaches no known target")
+        assert str(run).startswith("passes.log: The log reaches no known target")
         assert not any(word in run._repr_html_() for word in ("complete", "partial", "llvm"))
         summary = json.loads(run.to_json())
-        assert (summary["target"], summary["coverage"]) == (None, None)
+        assert (run.status, summary["status"], summary["target"], summary["coverage"]) == (None,) * 4
         overview = Parts(run._record).overview()
         assert (overview["status"], overview["target"], overview["share"]) == (None, "no known target", None)
 

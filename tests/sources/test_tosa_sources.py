@@ -53,7 +53,7 @@ def assert_computes_2022(run):
 
 def test_tosa_of_2022_keeps_its_values(of_2022):
     assert (of_2022.status, of_2022.repairs) == ("complete", {"entry-name": 1})
-    assert "spellings from before TOSA 1.0" in " ".join(of_2022.notes)
+    assert "syntax from before TOSA 1.0" in " ".join(of_2022.notes)
     assert_computes_2022(of_2022)
 
 

@@ -45,7 +45,7 @@ def test_a_defect_is_found_by_its_form_and_by_the_check_and_is_repaired(defect, 
         assert run.check().outcome == "match"
     assert run.check(arrays).outcome == "mismatch"
     if not defect.is_edge_case:
-        assert "in a trial, that mended it" in finding.next_step
+        assert "fixed this" in finding.next_step
         repaired = tfviz.lower(file, repair=True)
         assert repaired.check(arrays).outcome == "match" and repaired.status == "complete", repaired
 

@@ -62,7 +62,7 @@ def test_the_address_holds_the_whole_comparison(opened):
     assert_each_view_comes_back(
         page,
         [
-            lambda: press(page, "Where they part"),
+            lambda: press(page, "First difference"),
             lambda: left.locator(".op[data-name='tosa.tanh']").click(),
             lambda: right.locator(".op[data-name='tf.Tanh']").click(),
             lambda: press(page, "Ops"),

@@ -88,7 +88,7 @@ def test_a_comparison_searches_and_selects_on_the_left_and_leaves_a_loop_body(op
     press(page, "Ops")
     expect(page.get_by_role("tabpanel").locator("tbody tr").first).to_contain_text("tf.While")
     press(page, "Text")
-    press(page, "Where they part")
+    press(page, "First difference")
     expect(page.locator(".half.added").first).to_be_visible()
 
 

@@ -52,7 +52,7 @@ class Comparison:
 
     @property
     def parting(self) -> tuple[Step, Step] | None:
-        """The first step of each at which the modules differ, or None."""
+        """The first step of each lowering at which the modules differ, or None. Idle passes do not count."""
         found = self._pair.parting
         return found and (self.first.steps[found[0]], self.second.steps[found[1]])
 
@@ -67,7 +67,10 @@ class Comparison:
         return self.second.diff(before, second)
 
     def table(self) -> "pd.DataFrame":
-        """Returns a row for each op type: how many each last module has, and how many are left."""
+        """Returns a row for each op type: how many each last module has, and how many are left.
+
+        The columns are `op`, `first`, `second`, `left_in_first` and `left_in_second`.
+        """
         return pandas().DataFrame(
             map(astuple, self._pair.rows), columns=[field.name for field in fields(ComparedOp)]
         )
@@ -91,7 +94,7 @@ class Comparison:
         )
 
     def to_json(self, path: files.PathLike | None = None) -> str | None:
-        """Writes both verdicts, where the two part, and their op counts, as JSON.
+        """Writes both verdicts, the first difference and the op counts, as JSON.
 
         Args:
             path: The file to write. Without it, the text is returned.

@@ -53,10 +53,14 @@ class CheckResult(Check):
     Attributes:
         outcome: "match", "mismatch" or "not run".
         reason: What differs, or why nothing was compared.
-        max_error: The largest absolute error of any output.
-        outputs: The error of each output.
+        max_error: The largest absolute error of any output. For a match it is that on the ordinary inputs,
+            unless it counts quantization steps.
+        outputs: For each output, its `name`, `matches`, `max_error` and `tolerance`. `counts_steps` says that
+            those count quantization steps, `is_amplified` that only rounding took it past the tolerance, and
+            `differing_share` then how many of its values are not TFLite's.
+        ops: For each source op that was compared, its `op`, `origin` and relative `error`.
         steps: For each step whose module was run, by its index: whether it matches.
-        method: What ran, with which weights, and on which inputs.
+        method: What ran, with which weights, and on which inputs. The JSON output has this as fields too.
 
     Example:
         result = run.check()
@@ -76,10 +80,10 @@ class CheckResult(Check):
 class Lowering:
     """One model taken toward one target, as `tfviz.lower` and `tfviz.load` return it.
 
+    A notebook displays its summary. `print(run)` also lists the passes.
+
     Attributes:
-        steps: The import, and each pass and repair. Index it by number or by name.
-        status: "complete", "wrong", "partial" or "failed".
-        findings: Why each op is left or wrong, and what to do next.
+        steps: A `Step` for the import, each pass, and each repair that fired. Index it by number or by name.
 
     Example:
         run = tfviz.lower("bert", repair=True)
@@ -131,13 +135,13 @@ class Lowering:
         return list(self._record.pipeline)
 
     @property
-    def status(self) -> Status:
-        """The verdict: "complete", "wrong", "partial" or "failed"."""
-        return self._run.verdict.status
+    def status(self) -> Status | None:
+        """The verdict: "complete", "wrong", "partial" or "failed". A log with no target has None."""
+        return self._run.verdict.stated_status
 
     @property
     def coverage(self) -> float:
-        """The share of the model's `tf` ops that lowered, not counting constants."""
+        """The share of the source's ops that lowered, not counting constants."""
         return self._run.verdict.coverage
 
     @property
@@ -204,7 +208,10 @@ class Lowering:
         return step.diff(before if isinstance(before, Step) else self.steps[before])
 
     def table(self) -> pd.DataFrame:
-        """Returns a row for each op type: how many entered, lowered and are left, and why."""
+        """Returns a row for each op type: how many entered, lowered and are left, and why.
+
+        The columns are `op`, `entered`, `lowered`, `left`, `became` and `cause`.
+        """
         harmless = (Cause.EDGE_CASE, Cause.STILL_FLOAT, Cause.ACCURACY_LOSS)
         stopping = [finding for finding in self._record.findings if finding.cause not in harmless]
         rows = []
@@ -257,10 +264,10 @@ class Lowering:
         A mismatch makes the status "wrong", and adds a finding that names the step which caused it.
 
         Args:
-            inputs: Arrays by input name. Inputs that are left out are drawn at random.
+            inputs: Arrays by input name, or a list of all. Inputs that are left out are drawn at random.
             seed: The seed of those draws.
             on: "iree" runs the module on IREE, in place of the target's own runner.
-            tolerance: The share of their size by which floats may differ.
+            tolerance: The relative error that floats may have, such as 0.01.
 
         Example:
             run.check({"input_ids": ids}, tolerance=0.01)

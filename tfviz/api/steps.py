@@ -26,8 +26,15 @@ class Step(StepRecord):
     Attributes:
         index: Its place in `Lowering.steps`.
         name: The name of the pass or the repair, or "import".
+        kind: "import", "pass", "repair", or "tfviz" for the upgrade to TOSA 1.0.
         outcome: "changed", "unchanged" or "failed".
-        ir: The module after the step, as MLIR text.
+        ir: The module after the step, as MLIR text with locations and stand-in weights. After a failed
+            pass, it is the last module that there was.
+        spec: The pass with its nesting and options, such as "func.func(tosa-legalize-tf)".
+        tool: The program that ran the pass, if that was not TensorFlow 2.18.
+        seconds: The time that the step took, or None where a log does not say.
+        diagnostic: The compiler's error, if there was one.
+        set_aside: The ops that broke the pass, each with `op`, `origin`, `kind` and `diagnostic`.
 
     Example:
         step = run.steps["tosa-legalize-tf"]
@@ -49,6 +56,9 @@ class Step(StepRecord):
 
     def ops(self, name: str | None = None) -> list[Op]:
         """Returns the module's ops.
+
+        Each has `name`, `origin`, `text`, `attributes`, `operands`, `results` and `line`. The `type` of an
+        operand or a result is "" where an op's custom form does not show it.
 
         Args:
             name: An op type such as "tf.Add", or a source node. Only its ops are returned.
@@ -95,7 +105,10 @@ class Step(StepRecord):
         return self._steps[index], sources
 
     def is_guessed(self, op: Op) -> bool:
-        """Returns whether `creation` rests on a guess, as it can in a dump log.
+        """Returns whether `creation` rests on a guess.
+
+        In a log, and where a pass drops a location, ops are paired by source node, operands and order.
+        A choice among several is a guess.
 
         Args:
             op: An op from this step's `ops()`.

@@ -197,7 +197,7 @@ class StepSearch:
         bad, name = suspects[-1], code(suspects[-1].step.name)
         how = f"The module after {code(good.step.name)} matches, and that after {name} does not."
         if len(suspects) > 1:
-            how += f" Those between could not run. {suspects[0].obstacle}"
+            how += f" The modules of the steps in between could not be run. {suspects[0].obstacle}"
             message = f"One of {_titled(suspects, 'the steps')} changes what the module computes."
         else:
             message = f"{name} changes what the module computes."
@@ -215,7 +215,7 @@ class StepSearch:
                 )
         ops, reproducer = (fault.ops, fault.reproducer()) if fault else ([], "")
         if fault:
-            message += f" It does so on just {tally(op.name for op in ops)}."
+            message += f" A module with only {tally(op.name for op in ops)} shows the fault too."
         if fault and not reproducer:
             evidence.append("There is no reproducer, since it would hold one of the model's large weights.")
         return Finding(

@@ -39,4 +39,4 @@ def describe_difference(outputs: Sequence[OutputCheck]) -> str:
     """Returns a sentence on the first of `outputs` that does not match, or "" if all match."""
     wrong = [output for output in outputs if not output.matches]
     others = f" In all, {len(wrong)} of the {len(outputs)} outputs differ." if wrong[1:] else ""
-    return f"Output {wrong[0].name} {wrong[0].problem}.{others}" if wrong else ""
+    return f"The output `{wrong[0].name}` {wrong[0].problem}.{others}" if wrong else ""

@@ -92,39 +92,70 @@ def _with_json_file(words: list[str]) -> list[str]:
 def _engine(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 1 if there is no engine to show. TFVIZ_ENGINE names an engine of your own."
     parser.add_argument(
-        "action", nargs="?", choices=["install", "remove"], help="for the engine that tfviz keeps"
+        "action",
+        nargs="?",
+        choices=["install", "remove"],
+        help="install the engine in your data folder, or remove it",
     )
 
 
 def _lab(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Other flags go to JupyterLab, such as --no-browser or --port=8899."
-    parser.add_argument("--folder", default="tfviz-notebooks", help="where they go (default: %(default)s)")
+    parser.add_argument(
+        "--folder", default="tfviz-notebooks", help="where to copy the notebooks (default: %(default)s)"
+    )
 
 
 def _lower(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Exit status: 0 when complete and, with --check, a match; 2 for bad input; else 1."
+    parser.epilog = (
+        "Exit status: 0 if the lowering is complete and any --check matches, 2 for bad input, else 1."
+    )
     parser.add_argument("source", metavar="SOURCE", help="a Hub id, an architecture name, or a model's path")
     parser.add_argument("--to", default=DEFAULT, metavar="TARGET", help=_TARGETS)
     _lowering_flags(parser)
     parser.add_argument(
-        "--output", action="append", default=[], metavar="NAME", help="a result, or a node to end at"
+        "--output",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="keep this output, or end the model at this node",
     )
     parser.add_argument(
-        "--signature", metavar="NAME", help="of a SavedModel, or a function of an MLIR module"
+        "--signature",
+        metavar="NAME",
+        help="the signature of a SavedModel or .tflite file, or the function of an MLIR module",
     )
-    parser.add_argument("--tags", metavar="TAG,...", help="the graph of a SavedModel (default: serve)")
-    parser.add_argument("--tool", metavar="PATH", help="your own tf-opt, to run the passes")
     parser.add_argument(
-        "--then", action="append", metavar="'PROGRAM FLAGS'", help="your own passes, after the target's"
+        "--tags", metavar="TAG,...", help="the tags of the SavedModel's graph (default: serve)"
+    )
+    parser.add_argument(
+        "--tool", metavar="PATH", help="run the passes with this tf-opt, in place of TensorFlow 2.18"
+    )
+    parser.add_argument(
+        "--then",
+        action="append",
+        metavar="'PROGRAM FLAGS'",
+        help="run the passes of your own opt program after the target's",
     )
     parser.add_argument("--quantize", metavar="int8|int16", help="have TFLite's converter quantize the model")
-    parser.add_argument("--calibration", metavar="FILE.npz", help="typical inputs for --quantize, by name")
+    parser.add_argument(
+        "--calibration", metavar="FILE.npz", help="typical inputs for --quantize, as arrays by input name"
+    )
     parser.add_argument(
         "--keep-float", action="append", metavar="NAME", help="a layer that --quantize leaves in float"
     )
-    parser.add_argument("--tolerance", type=float, metavar="SHARE", help="for the floats of --check")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the inputs of --check")
-    parser.add_argument("--on", metavar="RUNNER", help="check on this runner, such as iree")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="SHARE",
+        help="the relative error that --check allows, such as 0.01",
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the seed of the inputs that --check draws"
+    )
+    parser.add_argument(
+        "--on", metavar="RUNNER", help="run the check on iree, or for tflite on reference-kernels"
+    )
     parser.add_argument(
         "-o",
         dest="module",
@@ -133,15 +164,19 @@ def _lower(parser: argparse.ArgumentParser) -> None:
     )
     _result_flags(parser)
     parser.add_argument("--reproducers", metavar="FOLDER", help="write each finding's .mlir reproducer")
-    translate = parser.add_argument_group("as tf-mlir-translate spells them")
+    translate = parser.add_argument_group("inputs and outputs, as tf-mlir-translate takes them")
     for flag, meaning in _TRANSLATE_FLAGS.items():
         translate.add_argument(flag, metavar="LIST", help=meaning)
 
 
 def _show(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a saved file, a log, a folder of dumps, a module, or -")
-    parser.add_argument("--to", metavar="TARGET", help="which ops are legal in a log (default: inferred)")
-    parser.add_argument("--compare", metavar="OTHER", help="a second lowering, or an earlier survey")
+    parser.add_argument(
+        "--to", metavar="TARGET", help="the target whose ops are legal in a log (default: inferred)"
+    )
+    parser.add_argument(
+        "--compare", metavar="OTHER", help="compare with this saved lowering or earlier survey"
+    )
     _survey_flags(parser)
     _result_flags(parser)
     parser.add_argument("--reproducers", metavar="FOLDER", help="write each finding's .mlir reproducer")
@@ -155,15 +190,32 @@ def _survey(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", action="append", metavar="TARGET", help=f"{_TARGETS}; may be repeated")
     _lowering_flags(parser)
     _result_flags(parser)
-    parser.add_argument("--csv", metavar="FILE", help="write the table")
+    parser.add_argument("--csv", metavar="FILE", help="write a row for each model and target")
     parser.add_argument("--compare", metavar="FILE", help="say what changed since this saved survey")
     parser.add_argument("--json-file", help=argparse.SUPPRESS)
     _survey_flags(parser)
-    parser.add_argument("--workers", type=int, metavar="N", help="models at once (default: what fits)")
-    parser.add_argument("--cache", metavar="FOLDER", default=True, help="where results are kept")
-    parser.add_argument("--no-cache", dest="cache", action="store_false", help="keep and reuse nothing")
-    parser.add_argument("--timeout", type=float, default=600.0, metavar="SECONDS", help="for one lowering")
-    parser.add_argument("--memory", type=float, metavar="GB", help="for one model")
+    parser.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="how many models to lower at once (default: what cores and memory allow)",
+    )
+    parser.add_argument(
+        "--cache", metavar="FOLDER", default=True, help="the folder that caches each model's results"
+    )
+    parser.add_argument(
+        "--no-cache", dest="cache", action="store_false", help="neither read nor write cached results"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=600.0,
+        metavar="SECONDS",
+        help="the time limit for each import, lowering and check (default: 600)",
+    )
+    parser.add_argument(
+        "--memory", type=float, metavar="GB", help="the memory limit for one model (default: what is free)"
+    )
 
 
 def _survey_flags(parser: argparse.ArgumentParser) -> None:
@@ -171,7 +223,10 @@ def _survey_flags(parser: argparse.ArgumentParser) -> None:
         "--fail-on", choices=["worse"], help="exit with 1 where --compare finds a worse or a removed row"
     )
     parser.add_argument(
-        "--rank-by", choices=RANKINGS, default="models", help="the order of a survey's blockers"
+        "--rank-by",
+        choices=RANKINGS,
+        default="models",
+        help="what ranks the ops that block a survey's models (default: models)",
     )
 
 
@@ -180,27 +235,31 @@ def _lowering_flags(parser: argparse.ArgumentParser) -> None:
         "--passes",
         action="append",
         metavar="TEXT",
-        help="tf-opt flags or a pipeline, in place of the target's",
+        help="tf-opt flags or a pipeline, to run in place of the target's passes",
     )
     parser.add_argument(
         "--input",
         action="append",
         default=[],
         metavar="NAME=SHAPE[:DTYPE]",
-        help="such as input_ids=1,32:int32",
+        help="an input's shape, such as input_ids=1,32:int32; may be repeated",
     )
-    parser.add_argument("--repair", action="store_true", help="rewrite what the passes leave or miscompile")
+    parser.add_argument(
+        "--repair", action="store_true", help="rewrite the ops that the passes leave or miscompile"
+    )
     parser.add_argument(
         "--repair-with",
         action="append",
         default=[],
         metavar="NAME|FILE.py",
-        help="as --repair, and also narrow-integers, narrow-floats or your own repairs",
+        help="repair, and also apply narrow-integers, narrow-floats or the repairs in your file",
     )
-    parser.add_argument("--check", action="store_true", help="run the result and compare it with TensorFlow")
+    parser.add_argument(
+        "--check", action="store_true", help="run the result, and compare its values with the source's"
+    )
 
 
 def _result_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", help="write an offline report")
-    parser.add_argument("--save", metavar="FILE", help="keep the result for tfviz show and tfviz.load")
+    parser.add_argument("--save", metavar="FILE", help="save the result for tfviz show and tfviz.load")
     parser.add_argument("--json", action="store_true", help="print JSON in place of text")

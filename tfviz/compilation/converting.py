@@ -71,7 +71,7 @@ def _can_hold(op: Op) -> bool:
 
 
 class Troubles:
-    """Does as `ConverterRoute.troubles`, for the modules of one stage of repairs."""
+    """Finds the ops that the converter has trouble with, in the modules of one stage of repairs."""
 
     def __init__(self, converter: Converter, target: Target) -> None:
         self._converter, self._target = converter, target

@@ -20,7 +20,7 @@ from tfviz.errors import PassFailure
 from tfviz.ir import parse
 from tfviz.ir.tracking.identity import stamped, unstamped
 from tfviz.pipelines import Pass
-from tfviz.progress import Progress
+from tfviz.progress import Progress, no_progress
 from tfviz.record.model import Declined, Record, SetAside, StepRecord
 from tfviz.repairs.definition import Repair, Stage
 from tfviz.repairs.driver import Filter, Repaired
@@ -29,10 +29,6 @@ from tfviz.sources.program import Converter
 from tfviz.targets.formats.model import Rejecter, Rejection, Validation
 from tfviz.targets.lacking import with_backend
 from tfviz.targets.model import Respelling, Target
-
-
-def no_progress(what: str, done: int, total: int) -> None:
-    """Takes the place of a `Progress` where nobody watches."""
 
 
 def recompile(plan: Plan, record: Record, text: str, folder: Path) -> Record:
@@ -55,7 +51,7 @@ def repair_stage(
     withheld: Collection[str] = (),
     route: ConverterRoute | None = None,
 ) -> Repaired:
-    """Does as `repairs.apply`. For TFLite's converter, it first finds out which ops need a repair."""
+    """Applies the repairs of one stage. For TFLite's converter, only ops that need a repair get one."""
 
     def apply(text: str, target: Target, is_wanted: Filter) -> Repaired:
         return repairs.apply(

@@ -36,7 +36,7 @@ def helpful_repairs(diagnosis: Diagnosis, found: Reproduction) -> list[str]:
 
 
 def raising_advice(diagnosis: Diagnosis, found: Reproduction | None) -> str:
-    """Does as `repair_advice` for a StableHLO op, which first has to become `tf` ops."""
+    """Returns the advice on repairs for a StableHLO op, which first has to become `tf` ops."""
     lowered = (
         found and not diagnosis.record.repair and diagnosis.lowered(found.module, True, diagnosis.pipeline)
     )
@@ -48,7 +48,7 @@ def raising_advice(diagnosis: Diagnosis, found: Reproduction | None) -> str:
 
 
 def late_repair_advice(diagnosis: Diagnosis, found: Reproduction | None, op_name: str) -> str:
-    """Does as `repair_advice` for an op that only appears once the module is lowered."""
+    """Returns the advice on repairs for an op that only appears once the module is lowered."""
     if diagnosis.record.repair or found is None or diagnosis.prober is None:
         return ""
     lowered = diagnosis.prober.run(found.module, found.passes)

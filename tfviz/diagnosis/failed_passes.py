@@ -45,7 +45,7 @@ def explain_failed_pass(
 def failed_pass_finding(
     module_text: str, failed: Pass, step: StepRecord, record: Record, prober: Prober
 ) -> Finding:
-    """Does as `explain_failed_pass`, within the budget of a diagnosis that is under way."""
+    """Returns the finding for a failed pass, within the budget of a diagnosis that is under way."""
     module, fault = parse(module_text), Fault.of(step)
     failure = _examine(prober, module, failed, step)
     found, blamed = failure.found, blamed_op(step.diagnostic)
@@ -57,7 +57,7 @@ def failed_pass_finding(
     name = blamed if blamed and (blamed in names or not names) else next(iter(names), "builtin.module")
     evidence = [f"The op: {located(op)}." for op in culprits if op.name == name][:1]
     if found is not None:
-        evidence.append(f"It fails on just {tally(names.elements()) or 'a function with no ops'}.")
+        evidence.append(f"The pass fails on just {tally(names.elements()) or 'a function with no ops'}.")
         evidence += filter(None, [found.caveat])
     else:
         evidence.append("No probe showed the same fault, so the module was not reduced.")

@@ -48,7 +48,7 @@ def _tried(faults: list[Finding], record: Record, plan: Plan) -> tuple[list[Find
         for fault in faults
         if (origins.isdisjoint(fault.origins) if fault.origins else fault.op not in ops)
     ]
-    advice = f"Lower with {REPAIR}: in a trial, that mended it, with {listed(names)}."
+    advice = f"Lower with {REPAIR}: in a trial, {listed(names)} fixed this."
     known = {origin for fault in faults for origin in fault.origins}
     if new := [found.op for found in remaining if not known.issuperset(found.origins)]:
         advice += f" The trial then had findings on other ops: {listed(new)}."

@@ -15,7 +15,7 @@ from tfviz.targets.formats.model import Description, Estimate, Validation
 
 Status = Literal["complete", "wrong", "partial", "failed"]
 StepKind = Literal["import", "pass", "repair", "tfviz"]
-"""`tfviz` is a step of tfviz's own that is no repair, such as the respelling of TOSA."""
+"""`tfviz` is a step of tfviz's own that is no repair, such as the upgrade to TOSA 1.0."""
 Outcome = Literal["changed", "unchanged", "failed"]
 CALIBRATING, QUANTIZING = "calibrate", "quantize"
 """The names of the steps of TFLite's quantizer."""
@@ -24,7 +24,7 @@ TFLITE_KIND: Final = "tflite"
 
 
 class Cause(StrEnum):
-    """docs/findings.md says what each means."""
+    """The kinds of findings. docs/reference/findings.md says what each means."""
 
     NO_LOWERING = "no-lowering"
     UNSUPPORTED_FORM = "unsupported-form"
@@ -155,24 +155,28 @@ class Declined:
 
 @dataclass(frozen=True)
 class Finding:
-    """One root cause, and the ops that it explains."""
+    """One root cause of ops that are left over or wrong, with its evidence and a next step."""
 
     cause: Cause
+    """The kind of fault, such as "no-lowering". It equals that string."""
     op: str
     """The op type that shows the trouble best, such as `tf.BatchMatMulV2`."""
     count: int
+    """How many ops of that type the finding explains."""
     step: str
-    """The name of the step where it shows."""
+    """The name of the step where the fault shows."""
     message: str
+    """The explanation."""
     evidence: tuple[str, ...] = ()
+    """What tfviz tried or read, and what came of it."""
     next_step: str = ""
     """What to do, with the code or flags in backticks."""
     ops: dict[str, int] = field(default_factory=dict)
-    """Every op type that it explains, with counts."""
+    """Every op type that the finding explains, with counts."""
     origins: tuple[str, ...] = ()
-    """The `Op.origin` of each op that it explains."""
+    """The source node of each of those ops."""
     reproducer: str = ""
-    """A standalone `.mlir` file that was confirmed to show the same fault."""
+    """The text of a standalone `.mlir` file that shows the same fault, or an empty string."""
 
 
 @dataclass(frozen=True)

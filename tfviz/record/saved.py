@@ -1,4 +1,4 @@
-"""The `.tfviz` file of a lowering. docs/saved-format.md describes it."""
+"""The `.tfviz` file of a lowering. docs/reference/saved-format.md describes it."""
 
 from dataclasses import replace
 from typing import Any

@@ -30,7 +30,7 @@ def shareable(record: Record) -> Record:
 
 
 def all_shareable(records: list[Record]) -> list[Record]:
-    """Does as `shareable` for `records` that are compared, so that equal values stay equal among them."""
+    """Returns shareable forms of records that are compared, in which equal values stay equal."""
     elider = Elider({step.ir for record in records for step in record.steps})
     judges = [VariableValues(record) for record in records]
     return [_shareable(record, elider, judges) for record in records]

@@ -59,6 +59,11 @@ class Verdict:
     def _is_divided(self) -> bool:
         return self.status != "failed" and self._record.has_target
 
+    @property
+    def stated_status(self) -> Status | None:
+        """The status to show, which is None for a log that has no target and did not fail."""
+        return self.status if self._record.has_target or self.status == "failed" else None
+
     @cached_property
     def rows(self) -> tuple[OpRow, ...]:
         """One for each op type that entered or is left; those with ops left come first."""
@@ -177,7 +182,7 @@ def as_json(record: Record) -> dict[str, Any]:
         "source": record.source,
         "target": record.destination if record.has_target else None,
         "backend": record.backend and asdict(record.backend),
-        "status": verdict.status,
+        "status": verdict.stated_status,
         "coverage": verdict.coverage if record.has_target else None,
         "mac_coverage": verdict.mac_coverage,
         "crossings": verdict.crossings,

@@ -92,6 +92,8 @@ class Defect:
 
 @dataclass(frozen=True)
 class Repair:
+    """A rewrite of ops, as the decorator `tfviz.repair` returns it. Pass it to `lower` in `repair=[...]`."""
+
     name: str
     """The name of its step."""
     function: Callable[..., Any]
@@ -159,7 +161,7 @@ def repair(
             in StableHLO, such as "stablehlo.custom_call".
         name: The name of the repair's step. The default is the function's name.
         targets: The targets or backends that it applies to. The default is all.
-        **settings: Further options, such as `stage`, which docs/repairs.md lists.
+        **settings: Options for built-in repairs. `stage="late"` runs a repair on the lowered ops.
 
     Example:
         @tfviz.repair("tf.Tanh", targets=["tosa"])

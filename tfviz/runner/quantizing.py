@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tfviz import files, scratch
-from tfviz.compilation.driver import no_progress
 from tfviz.compilation.plan import Plan
 from tfviz.errors import InputError, PassFailure
 from tfviz.ir import parse
-from tfviz.progress import Progress
+from tfviz.progress import Progress, no_progress
 from tfviz.quantization.loss import explain_loss
 from tfviz.quantization.models import CalibratedModel, as_ir, require_known
 from tfviz.quantization.reports import failure_finding, notes_on_floats

@@ -13,13 +13,12 @@ import numpy as np
 from tfviz import checks, files
 from tfviz.bisection import StepSearch
 from tfviz.compilation.artifact import Artifact
-from tfviz.compilation.driver import no_progress
 from tfviz.compilation.plan import Plan
 from tfviz.diagnosis import diagnose_realized
 from tfviz.errors import TfvizError
 from tfviz.ir.constants.elision import is_elided, with_stand_ins
 from tfviz.probing.faults import Fault
-from tfviz.progress import Progress
+from tfviz.progress import Progress, no_progress
 from tfviz.record.check import Check
 from tfviz.record.model import Cause, Finding, Realized, Record
 from tfviz.record.verdict import Verdict, assess

@@ -4,11 +4,10 @@ import time
 from dataclasses import replace
 
 from tfviz import files
-from tfviz.compilation.driver import no_progress
 from tfviz.diagnosis import diagnose
 from tfviz.engine import installation, selection
 from tfviz.errors import InputError
-from tfviz.progress import Progress
+from tfviz.progress import Progress, no_progress
 from tfviz.record import saved
 from tfviz.runner.job import (
     Job,
@@ -77,7 +76,9 @@ def opened(path: files.PathLike, target: TargetChoice | None = None) -> Run:
     if last.outcome != "failed" and record.has_target:
         means = Means.PROGRAMS if selection.is_at_hand() else Means.NONE
         if means == Means.NONE and chosen.accelerator:
-            raise InputError(f"Only the engine can write the file that Vela judges. {selection.obstacle()}")
+            raise InputError(
+                f"Vela needs a TOSA flatbuffer, which only the engine can write. {selection.obstacle()}"
+            )
         validation = with_backend(chosen, last.ir, chosen.validate(last.ir, means), means)
         # A log's weights are left out as it is read.
         record = replace(record, validation=validation and replace(validation, estimate=None))

@@ -124,7 +124,9 @@ class _Part(Source):
     def _cut(self, text: str, folder: Path | None) -> Program:
         whole = self._whole.program
         arguments = replace(whole, ir=""), text, self._where, folder
-        return call_importer(whole.name, "cuts:cut", Program, *arguments, needs=Libraries.PASS_RUNNER)
+        return call_importer(
+            whole.name, "preparing.cuts:cut", Program, *arguments, needs=Libraries.PASS_RUNNER
+        )
 
 
 def open_source(

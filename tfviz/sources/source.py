@@ -47,7 +47,7 @@ class Source(ABC):
         return (TENSORFLOW,) if self.program.parseable else ()
 
     def _with_integers(self, folder: Path) -> str:
-        """Does as `materialize` does, but the float weights may stay stand-ins."""
+        """Returns the module with its real integer weights. The float weights may stay stand-ins."""
         return self.materialize(folder)
 
     def _with_decisions_folded(self, program: Program) -> Program:
@@ -60,7 +60,7 @@ class Source(ABC):
             real = self.materialize(Path(name)) if needs_floats else self._with_integers(Path(name))
             text = call_importer(
                 program.name,
-                "decisions:fold_deciding_ops",
+                "preparing.decisions:fold_deciding_ops",
                 str,
                 program.ir,
                 program.stand_ins,

@@ -16,7 +16,7 @@ RANKINGS = {
     "models": "the models that it stops",
     "ops": "how often it is at fault",
     "macs": "the multiply-accumulates that it keeps on the host",
-    "crossings": "the crossings to and from the host",
+    "crossings": "the tensors copied to or from the host",
 }
 _ADVISING = (Cause.EDGE_CASE, Cause.STILL_FLOAT)
 

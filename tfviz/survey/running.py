@@ -59,7 +59,7 @@ def run_survey(
     memory: float | None,
     progress: bool,
 ) -> Surveyed:
-    """Lower each model to each target. docs/surveys.md explains the options."""
+    """Lower each model to each target. docs/reference/surveys.md explains the options."""
     _refuse_bad_options(workers, executor, timeout, memory)
     chosen = chosen_targets(targets, passes)
     # A mistake that every model would meet is refused here, once.

@@ -1,4 +1,4 @@
-"""The file of a saved survey. docs/surveys.md describes it."""
+"""The file of a saved survey. docs/reference/saved-format.md describes it."""
 
 from pathlib import Path
 from typing import Any

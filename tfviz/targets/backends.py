@@ -1,4 +1,4 @@
-"""A backend as its user describes it, in Python or in a TOML file. docs/backends.md has the keys."""
+"""A user's description of a backend, in Python or TOML. docs/reference/backends.md has the keys."""
 
 import os
 import re

@@ -86,7 +86,7 @@ def as_python(record: Record, source: object = None, module_file: str = "") -> s
 
 
 def as_command(record: Record, module_file: str = "") -> str:
-    """Does as `as_python` for the shell. Returns nothing for a backend with a rule, which needs Python."""
+    """Returns the lowering as a shell command, or nothing for a backend with a rule, which needs Python."""
     if record.backend and record.backend.has_rule:
         return ""
     blanks: dict[str, str] = {}

@@ -70,7 +70,7 @@ class Parts:
         record, verdict = self.record, self._verdict
         passes_run = sum(step.kind == "pass" for step in record.for_target().steps)
         return {
-            "status": verdict.status if record.has_target or verdict.status == "failed" else None,
+            "status": verdict.stated_status,
             "coverage": percent(verdict.coverage),
             "share": verdict.coverage if verdict.entered else None,
             "leftover": verdict.leftover,

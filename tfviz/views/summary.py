@@ -16,7 +16,14 @@ from tfviz.record.check import Check
 from tfviz.record.comparison import ComparedOp, Pair
 from tfviz.record.lineage import Lineage, change_counts, is_long_log
 from tfviz.record.model import Finding, Record, StepRecord
-from tfviz.record.verdict import Verdict, assess, is_valid, own_dialects, percent, repair_counts
+from tfviz.record.verdict import (
+    Verdict,
+    assess,
+    is_valid,
+    own_dialects,
+    percent,
+    repair_counts,
+)
 from tfviz.targets import TARGETS, backends
 from tfviz.targets.formats.model import Estimate
 from tfviz.targets.legalizers import SOURCE_DIALECTS
@@ -79,7 +86,7 @@ def _change_text(change: Diff) -> str:
     forms = ("+{}", "-{}", "~{}", "({} moved)")
     counts = zip(forms, change_counts(change).values(), strict=True)
     marks = " ".join(form.format(count) for form, count in counts if count)
-    return marks or ("functions or terminators" if change else "no op changed")
+    return marks or ("only functions or terminators" if change else "no op changed")
 
 
 def headline(record: Record) -> str:
@@ -187,9 +194,14 @@ def partition_text(verdict: Verdict) -> str:
     """Returns what it would cost to run the leftover ops on a host."""
     if verdict.status != "partial" or not verdict.leftover_ops:
         return ""
-    share, crossings = verdict.mac_coverage, counted(verdict.crossings or 0, "crossing")
-    macs = "" if share is None else f"{percent(share)} of the multiply-accumulates stay on the target, with "
-    return f"{macs}{crossings} to and from the host."
+    costs = []
+    if verdict.mac_coverage is not None:
+        costs.append(f"{percent(verdict.mac_coverage)} of the multiply-accumulates stay on the target.")
+    if verdict.crossings:
+        costs.append(
+            f"A host that runs the leftover ops would exchange {counted(verdict.crossings, 'tensor')}."
+        )
+    return " ".join(costs)
 
 
 def largest_error(check: Check) -> str:
@@ -243,12 +255,12 @@ def comparison_html(pair: Pair) -> str:
 
 def parting_text(pair: Pair) -> str:
     if pair.parting is None:
-        return "The two never part: each step leaves the same ops."
+        return "The two lowerings have the same ops after every step."
     first, second = (
         f"{at}, `{record.steps[at].name}`,"
         for at, record in zip(pair.parting, (pair.first, pair.second), strict=True)
     )
-    return f"They part at step {first} of the first, and step {second} of the second."
+    return f"The first difference is at step {first} of the first lowering, and step {second} of the second."
 
 
 def _sides(pair: Pair) -> list[tuple[str, ...]]:
@@ -257,7 +269,7 @@ def _sides(pair: Pair) -> list[tuple[str, ...]]:
         return {
             "Source": record.source,
             "Target": f"{record.destination} with repairs" if record.repair else record.destination,
-            "Status": verdict.status if record.has_target or verdict.status == "failed" else "-",
+            "Status": verdict.stated_status or "-",
             "Coverage": percent(verdict.coverage) if record.has_target else "-",
             "Left": f"{sum(verdict.leftover.values()):,}",
             "Check": record.check.outcome,
@@ -279,14 +291,14 @@ def printable(text: str) -> str:
 
 def _coverage(record: Record, verdict: Verdict) -> str:
     if not record.has_target:
-        return "It reaches no known target, so no op counts as left over. `--to` judges it for one."
+        return "The log reaches no known target, so no op counts as left over. Name a target with `--to`."
     found = census(record.steps[verdict.entry].ir).dialects
     own = {dialect.replace("chlo", "stablehlo") for dialect in own_dialects(record) if dialect in found}
     noun = "op" if len(own) > 1 else f"{min(own, default='tf')} op"
     if not verdict.entered:
         is_lowered = found.keys().isdisjoint(SOURCE_DIALECTS) and found
         return (
-            "It starts past the `tf` dialect, so no coverage is counted."
+            "The first module has no `tf` ops, so there is no coverage to count."
             if is_lowered
             else f"No {noun} entered legalization."
         )

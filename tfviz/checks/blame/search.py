@@ -57,7 +57,7 @@ class Probe:
     op: str
     text: str
     count: int
-    """How many ops of the source have this very form."""
+    """How many ops of the source have the same types and attributes."""
     executions: list[Execution]
 
 
@@ -234,7 +234,7 @@ class Blame:
         op, origin = fault.probe.op, fault.execution.origin
         evidence = [difference, f"Lowered apart from the model, on the same values, its {fault.problem}."]
         if fault.probe.count > 1:
-            evidence.append(f"The model has {fault.probe.count} ops of this very form.")
+            evidence.append(f"The model has {fault.probe.count} ops with these types and attributes.")
         subject = f"`{op}`{f' at `{origin}`' if origin else ''} is the first op"
         if self._is_judge:
             message = f"{subject} whose lowering gives other values than TensorFlow."

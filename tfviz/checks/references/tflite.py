@@ -110,7 +110,7 @@ class TfliteComparison(OutputComparison):
         return compared
 
     def _run_in_turn(self, runner: Runner, text: str, calls: list[Arrays]) -> list[Arrays]:
-        """Does as `run`. A runner starts each call afresh, so the state is passed from one to the next."""
+        """Runs the calls in turn, and passes the state along, since a runner starts each call afresh."""
         stateless = with_state_as_values(parse(text)) if self._has_state else None
         if stateless is None:
             return self.run(runner, text, calls)

@@ -45,7 +45,9 @@ def explain_strays(diagnosis: Diagnosis) -> Iterator[Finding]:
             f"{sentence or f'The source has {code(first.name)}.'} {reason}",
             [
                 f"Left: {tally_of(failed_ops)}.",
-                f"It appears when just {listed(op.name for op in found.ops)} is lowered." if found else "",
+                f"The op appears when only {listed(op.name for op in found.ops)} is lowered."
+                if found
+                else "",
             ],
             either(late_repair_advice(diagnosis, found, first.name), advice),
             as_file(diagnosis, found, first.fault),
@@ -75,7 +77,7 @@ def explain_custom_calls(diagnosis: Diagnosis) -> Iterator[Finding]:
             failed_ops,
             f"{subject} a custom call to {code(f'@{callee}')}. That is legal {diagnosis.title}, but "
             "it is not portable: only a consumer that knows the name can run it.",
-            [sentence, "Alone, the op gives the same call." if found and found.is_alone else ""],
+            [sentence, "Lowered alone, the op gives the same call." if found and found.is_alone else ""],
             late_repair_advice(diagnosis, found, ops[0].name)
             or f"Check that your runtime implements {code(f'@{callee}')}, or write the op with others.",
             as_file(diagnosis, found, f"{ops[0].name} @{callee} is left, which is not portable"),

@@ -47,7 +47,7 @@ def explain_complex_values(diagnosis: Diagnosis) -> Iterator[Finding]:
     yield diagnosis.finding(
         Cause.NO_LOWERING,
         own,
-        f"{diagnosis.target.specification.name} has no complex numbers, which strands {tally_of(own)}.",
+        f"{diagnosis.target.specification.name} has no complex numbers, so it cannot hold {tally_of(own)}.",
         [
             f"The first is {located(first)}." if first else "Each takes or gives a complex value.",
             *(

@@ -81,7 +81,7 @@ def explain_random_values(diagnosis: Diagnosis) -> Iterator[Finding]:
     if not diagnosis.record.repair and (repaired := diagnosis.with_repairs):
         after = repaired.steps
         if after and not any(op.name.startswith(_DRAWS) for op in parse(after[-1].ir).ops):
-            advice = f"It keeps every value. Lower with {REPAIR}: in a probe, that removed it."
+            advice = f"This dropout keeps every value. Lower with {REPAIR}: in a probe, that removed it."
     what = "This is dropout, which is meant for training. " if is_dropout else ""
     yield diagnosis.finding(
         Cause.RANDOM_VALUES,

@@ -31,8 +31,8 @@ def explain_no_legalizer(diagnosis: Diagnosis) -> Iterator[Finding]:
         yield diagnosis.finding(
             Cause.MISSING_PASS,
             taken,
-            f"No pass that ran lowers `tf` ops, so {counted(len(taken), 'op')} had no chance to reach "
-            f"{diagnosis.title}. That is the work of `{target.legalizer.name}`.",
+            f"No pass that ran lowers `tf` ops, so {counted(len(taken), 'op')} did not reach "
+            f"{diagnosis.title}. The pass that lowers them is `{target.legalizer.name}`.",
             [
                 f"What ran: {listed(pass_.name for pass_ in diagnosis.passes())}."
                 if diagnosis.passes()
@@ -71,7 +71,7 @@ def explain_missing_preparation(diagnosis: Diagnosis) -> Iterator[Finding]:
         f"{tally_of(freed)} would lower if {listed(pass_.name for pass_ in needed)} ran just before "
         f"{code(diagnosis.steps[diagnosis.legalizing[0]].name)}."
         + (f" The pipeline runs {listed(late)} only after it." if late else ""),
-        ["In a probe with those passes, each of the ops lowered or folded away. None of the passes can go."],
+        ["In a probe with those passes, each of the ops lowered or folded away. Every pass is needed."],
         f"Add them: {passes_option([*before, *needed, *after])}.",
         reproducer_of(diagnosis, freed[0]),
     )
@@ -102,7 +102,7 @@ def explain_weaker_legalizer(diagnosis: Diagnosis) -> Iterator[Finding]:
             Cause.MISSING_PASS,
             taken,
             f"`{own.name}` lowers {tally_of(taken)} only with its fallback to XLA's kernels on.",
-            [f"Alone, each op lowers with `{own.options}`."],
+            [f"Each op lowers alone with `{own.options}`."],
             f"Give it those options: {passes_option(corrected)}.",
             reproducer_of(diagnosis, taken[0]),
         )

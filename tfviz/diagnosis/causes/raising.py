@@ -62,7 +62,7 @@ def explain_failed_raising(diagnosis: Diagnosis) -> Iterator[Finding]:
         fault.cause,
         [],
         f"`{RAISER.name}` fails on {located(source)}, as it has no `tf` op for that form.",
-        ["Alone, the op fails it too." if found else "", *diagnosis.declined(source.name)],
+        ["The op alone makes the pass fail too." if found else "", *diagnosis.declined(source.name)],
         raising_advice(diagnosis, found) or _other_ways(diagnosis, [source]),
         as_file(diagnosis, found, fault),
         op=source.name,
@@ -124,7 +124,7 @@ def explain_unraised(diagnosis: Diagnosis) -> Iterator[Finding]:
             f"`{RAISER.name}` cannot raise {what} to the `tf` dialect, on the way to {diagnosis.title}.",
             [
                 f"The first is {located(source)}." if source else "",
-                "Alone, the op is left too." if found else "",
+                "Lowered alone, the op is left too." if found else "",
                 *diagnosis.declined(name),
             ],
             raising_advice(diagnosis, found) or other_ways,

@@ -31,7 +31,7 @@ def explain_older_tosa(diagnosis: Diagnosis) -> Iterator[Finding]:
         refused[2],
         1,
         step.name,
-        f"The module is TOSA from before 1.0, and the tool refuses that spelling of {code(refused[2])}.",
+        f"The module is TOSA from before 1.0, and the tool refuses the old syntax of {code(refused[2])}.",
         ("The line that the error quotes has the older operands or attributes.",),
         f"Bring it to TOSA 1.0 with {code(command)}, and give the tool that file.",
     )

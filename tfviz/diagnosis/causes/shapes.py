@@ -95,7 +95,7 @@ def explain_dynamic_inputs(diagnosis: Diagnosis) -> Iterator[Finding]:
     yield diagnosis.finding(
         Cause.DYNAMIC_SHAPE,
         taken,
-        f"{subject} unknown sizes, which strand {tally_of(taken)}.",
+        f"{subject} unknown sizes, which block {tally_of(taken)}.",
         [
             "Each has a dynamic type, or an operand that is computed from such a size.",
             *evidence,

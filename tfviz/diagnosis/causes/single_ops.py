@@ -125,7 +125,7 @@ def _finding(diagnosis: Diagnosis, case: _Explained, taken: list[FailedOp]) -> F
         [
             *_probe_evidence(diagnosis, case),
             *_record_evidence(diagnosis, case),
-            f"The size of its result is unknown, which strands {tally_of(stranded)}." if stranded else "",
+            f"The size of its result is unknown, which also blocks {tally_of(stranded)}." if stranded else "",
             *diagnosis.declined(failed.name),
         ],
         either(advice, case.outcome.advice or _general_advice(diagnosis, case)),
@@ -164,13 +164,14 @@ def _message(diagnosis: Diagnosis, case: _Explained) -> str:
 def _probe_evidence(diagnosis: Diagnosis, case: _Explained) -> Iterator[str]:
     failed, found, prober = case.failed_ops[0], case.found, diagnosis.prober
     if prober is None:
-        yield "It was not probed, which takes TensorFlow and the source."
+        yield "The op was not probed, since that needs TensorFlow and the source."
     elif found is None and prober.is_spent:
-        yield "It was not probed: this model has used up the budget for probes."
+        yield "The op was not probed: this model has used up the budget for probes."
     elif failed.op is not None and is_separable(failed.op) and failed.fault.kind != "timeout":
         result = prober.run(isolate([failed.op]), diagnosis.probing_passes(failed))
         is_same = failed.fault.shows_in(result)
-        yield f"Alone, it {'has the same fault' if is_same else described(result)}: {_signature(failed)}."
+        outcome = "has the same fault" if is_same else described(result)
+        yield f"Lowered alone, the op {outcome}: {_signature(failed)}."
         if not is_same and found is not None and not found.is_alone:
             yield f"The fault needs {tally(op.name for op in found.ops)} together."
         if failed.name.startswith("tf.") and not definition(failed.name).is_registered:

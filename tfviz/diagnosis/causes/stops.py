@@ -202,7 +202,7 @@ def _failure(diagnosis: Diagnosis, index: int) -> Finding:
         message,
         [
             f"The op: {code(op.text)}." if op else "",
-            f"It fails on just {tally(op.name for op in found.ops) or 'a function with no ops'}."
+            f"The pass fails on just {tally(op.name for op in found.ops) or 'a function with no ops'}."
             if found
             else "",
             found.caveat if found else "",

@@ -93,7 +93,7 @@ def _finding(
         f"Left after {code(diagnosis.step_name(own[0]))}: {tally_of(own)}.",
         f"Lowered alone, {code(own[0].name)} has the same fault." if found and found.is_alone else "",
         *complaints(own),
-        f"The sizes of their results are unknown, which strands {tally_of(unsized)}." if unsized else "",
+        f"The sizes of their results are unknown, which also blocks {tally_of(unsized)}." if unsized else "",
         *(note for name in {failed.name: None for failed in own} for note in diagnosis.declined(name)),
     ]
     if _is_repairable(diagnosis, own):

@@ -89,7 +89,7 @@ def explain_open_inputs(diagnosis: Diagnosis) -> Iterator[Finding]:
         yield diagnosis.finding(
             Cause.DYNAMIC_SHAPE,
             stranded,
-            f"Unknown sizes of the inputs ({joined(map(str, inputs.values()))}) strand {tally_of(stranded)}.",
+            f"Unknown sizes of the inputs ({joined(map(str, inputs.values()))}) block {tally_of(stranded)}.",
             ["Each has a dynamic type, or an operand that is computed from such a size."],
             f"Give the sizes that you will run with, as in {inputs_option(shapes)}"
             f"{'' if diagnosis.record.repair else f', and lower with {REPAIR}'}.",

@@ -60,7 +60,7 @@ def explain_wrong_shapes(diagnosis: Diagnosis) -> Iterator[Finding]:
             f"`{legalizer.name}` lowers {subject} to a result of the wrong shape. The values are wrong too, "
             f"and it leaves {tally_of(victims)} behind.",
             [
-                f"Alone, {located(first)} {summary}.",
+                f"Lowered alone, {located(first)} {summary}.",
                 *outcome.evidence(),
                 *complaints(victims),
             ],

@@ -107,11 +107,11 @@ def _edge_case(
         advice = "If the model can meet such values, give them to `check()`, or keep them out on the host."
     elif withheld:
         needs = listed(withheld[0].needs)
-        advice = f"If it can meet such values, add {needs} to the backend: {code(repair.name)} then mends it."
+        advice = f"If such values can occur, add {needs} to the backend, so that {code(repair.name)} can run."
     elif diagnosis.record.repair:
         advice = legalizer.workaround
     else:
-        advice = f"If it can meet such values, lower with {REPAIR}: {code(repair.name)} mends it."
+        advice = f"If such values can occur, lower with {REPAIR}: {code(repair.name)} handles them."
     return diagnosis.finding(
         Cause.EDGE_CASE,
         failed,
@@ -146,7 +146,7 @@ def _miscompile(
             f"{located(ops[0])} has a form that {legalizer.version} is known to miscompile ({defect.name}).",
             ""
             if defect.is_refused
-            else "It was found by its form. How far off this model is, `check()` (`--check`) measures.",
+            else "tfviz recognised the form, and ran nothing. `check()` (`--check`) measures the error.",
             *diagnosis.declined(name),
         ],
         (legalizer is RAISER and raising_advice(diagnosis, found))

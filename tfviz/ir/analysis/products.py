@@ -118,7 +118,7 @@ def _convolution(terms: Callable[[Sizes], int]) -> Callable[[Op], int]:
 
 
 def _transposed(terms: Callable[[Sizes], int], x: int = 2) -> Callable[[Op], int]:
-    """Does as `_convolution` for a transposed one, whose input is the operand `x`."""
+    """Returns the formula for the cost of a transposed convolution, whose input is the operand `x`."""
 
     def formula(op: Op) -> int:
         spatial = slice(2, None) if op.attribute("data_format", "").startswith("NC") else slice(1, -1)

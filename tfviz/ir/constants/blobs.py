@@ -160,7 +160,7 @@ def has_elided(text: str) -> bool:
 
 
 def elided_as_zeros(text: str) -> str:
-    """Does as `as_zeros` for the constants whose data is left out."""
+    """Returns the module with zeros for the constants whose data is left out."""
     return _ELIDED.sub(lambda match: filled(0, own) if (own := tensor_type(match[1])) else match[0], text)
 
 

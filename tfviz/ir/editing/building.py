@@ -106,7 +106,7 @@ class InsertPoint:
     def inline_with_constants(
         self, block: Block, arguments: Sequence[Value], mapping: Mapping[Value, Value] | None = None
     ) -> list[Value]:
-        """Does as `inline`, and also copies the constants that the block takes from outside."""
+        """Inlines a block, and copies the constants that it takes from outside."""
         mapping = dict(mapping or {})
         for value in outside_values(block.ops):
             if value.producer and value.is_constant:

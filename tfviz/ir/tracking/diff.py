@@ -14,14 +14,14 @@ from tfviz.ir.tracking.matching import Identities, Matching
 class Diff:
     """The differences between two modules, op by op. Renumbered values and locations are no change.
 
-    added: the ops that only the later module has.
-    removed: the ops that only the earlier module has.
-    changed: the pairs (before, after) whose types, attributes, operands, block or successors differ.
-    kept: the other pairs (before, after).
-    moved: the fewest pairs of `kept` whose moves explain a new order within a block.
-    guessed: the later ops whose pairing, or lack of one, was guessed from operands and order.
-
     A `Diff` is false if nothing was added, removed, changed or moved. `print` shows each op.
+
+    Attributes:
+        added: The ops that only the later module has.
+        removed: The ops that only the earlier module has.
+        changed: The pairs (before, after) whose types, attributes, operands, block or successors differ.
+        kept: The other pairs (before, after).
+        guessed: The later ops whose pairing, or lack of one, was guessed from operands and order.
 
     Example:
         diff = run.steps["tosa-legalize-tf"].diff()

@@ -45,7 +45,7 @@ def overflowing_softplus(op: Op) -> bool:
 
 @rule(mends=[overflowing_softplus])
 def stable_softplus(op: Op, build: Builder) -> Value:
-    """Does as `softplus`. Before quantizing it does without a division, which TFLite leaves in float."""
+    """Computes a softplus that cannot overflow. Before quantizing it avoids a division, which stays float."""
     [x] = op.operands
     if build.target.is_for_quantizing:
         small = build.apply("Exp", build.mul(build.apply("Abs", x), -1))
@@ -67,7 +67,7 @@ def lost_small_numbers(op: Op) -> bool:
 
 @rule(mends=[lost_small_numbers])
 def small_numbers(op: Op, build: Builder) -> Value | None:
-    """Does as `expm1` and `log1p`."""
+    """Keeps the digits of `expm1` and `log1p` near 0."""
     if build.target.is_for_quantizing:
         return None
     return (elementwise.expm1 if op.name == "tf.Expm1" else elementwise.log1p).function(op, build)
@@ -149,7 +149,7 @@ def few_levels(op: Op) -> bool:
 
 @rule(mends=[many_levels, few_levels])
 def spelled_out_levels(op: Op, build: Builder) -> Value:
-    """Does as `fake-quant`."""
+    """Writes a fake quantization as arithmetic and rounding."""
     return fake_quantization.fake_quant.function(op, build)
 
 
@@ -191,7 +191,7 @@ def partial_blocks(op: Op) -> bool:
 
 @rule(mends=[partial_blocks], order=Order.COMPOSITE)
 def blocks_by_reshaping(op: Op, build: Builder) -> Value:
-    """Does as `space-to-batch` and `batch-to-space`."""
+    """Moves blocks between space and batch with reshapes and a transpose."""
     own = convolutions.space_to_batch if op.name == "tf.SpaceToBatchND" else convolutions.batch_to_space
     return own.function(op, build)
 
@@ -204,7 +204,7 @@ def stopping_index(op: Op) -> bool:
 
 @rule(mends=[stopping_index], order=Order.COMPOSITE)
 def guarded_gather_nd(op: Op, build: Builder) -> Value:
-    """Does as `gather-nd`."""
+    """Gathers by coordinates from the flattened tensor."""
     return gathers.gather_nd.function(op, build)
 
 

@@ -89,7 +89,7 @@ def _entry(
 def _tensorflow_entry(
     name: str, text: str, choices: Choices, blob_folder: Path | None
 ) -> tuple[EntryFunction, bool]:
-    """Does as `_entry` for a `tf` module, or for one whose dialects tfviz knows nothing of."""
+    """Returns the entry function of a `tf` module, or of one whose dialects tfviz does not know."""
     written = parse(without_references(parse(text)))
     printed = _reprinted(name, written.text, blob_folder)
     module = parse(printed or written.text)

@@ -35,7 +35,7 @@ def read_entry(name: str, text: str, specs: tuple[InputSpec, ...]) -> EntryFunct
     outputs = tuple(map(as_tensor, output_names(entry), (x.type for x in entry.terminator.operands)))
     notes = [_QUANTIZED] if stored != text else []
     if outdated := [op.name for op in module.ops if is_outdated(op) and not op.is_constant]:
-        notes.append(f"The source has spellings from before TOSA 1.0, which are upgraded: {tally(outdated)}.")
+        notes.append(f"These ops have a syntax from before TOSA 1.0, and are upgraded: {tally(outdated)}.")
     return EntryFunction(stored, declared, outputs, notes=(*notes, *shape_notes(declared, specs)))
 
 

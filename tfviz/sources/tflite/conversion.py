@@ -37,7 +37,7 @@ class TfliteConversion:
         self._converted: dict[str, str | PassFailure] = {}
 
     def edit(self, text: str, edit: FileEdit) -> tuple[str, int]:
-        """Does as `Converter.edit`."""
+        """Implements `Converter.edit` for a `.tflite` file."""
         edits = (*_edits_of(parse(text)), edit)
         if edits not in self._edited:
             try:
@@ -58,7 +58,7 @@ class TfliteConversion:
         return rewriter.text(), result[1]
 
     def convert(self, text: str, aside: Sequence[Op], folder: Path | None) -> str:
-        """Does as `Converter.convert`."""
+        """Implements `Converter.convert` with Arm's converter."""
         module = parse(text)
         held = [*replacements_in(module), *aside]
         converted = self._convert_file(_edits_of(module), held)

@@ -25,7 +25,7 @@ def interpret(
     """
     model = read_model(file)
     graph, results = model.subgraphs[0], []
-    places = {text_of(tensor.name): at for at, tensor in enumerate(graph.tensors)}
+    wanted = _outputs_and(graph, inner)
     # TensorFlow 2.18's kernel gives wrong values for such weights. In 8 bits they are the same numbers.
     is_changed = _has_hybrid_int4(model) and widen_int4(model)
     try:
@@ -34,7 +34,6 @@ def interpret(
             for place, array in zip(graph.inputs if inputs else (), inputs, strict=True):
                 interpreter.set_tensor(int(place), array)
             interpreter.invoke()
-            wanted = [*graph.outputs, *(places[name] for name in inner)]
             results.append(values_of(interpreter, wanted))
     except INTERPRETER_ERRORS as error:
         return reason_of(error)
@@ -47,8 +46,7 @@ def interpret_afresh(
     """Makes each call as if it were the first. `results` names the tensors to give, the outputs first."""
     model = read_model(file)
     graph = model.subgraphs[0]
-    places = {text_of(tensor.name): at for at, tensor in enumerate(graph.tensors)}
-    wanted = [*graph.outputs, *(places[name] for name in results[len(graph.outputs) :])]
+    wanted = _outputs_and(graph, results[len(graph.outputs) :])
     found, shapes = [], None
     for inputs in calls:
         try:
@@ -62,6 +60,12 @@ def interpret_afresh(
             return Interpreted([], reason_of(error))
         found.append(values_of(interpreter, wanted))
     return Interpreted(found)
+
+
+def _outputs_and(graph: Any, names: Sequence[str]) -> list[int]:
+    """Returns the places of the graph's outputs, and then those of the tensors with these names."""
+    places = {text_of(tensor.name): at for at, tensor in enumerate(graph.tensors)}
+    return [*graph.outputs, *(places[name] for name in names)]
 
 
 def invoke(interpreter: Any, places: Sequence[int], inputs: Sequence[np.ndarray]) -> None:

@@ -91,7 +91,7 @@ def is_outdated(op: Op) -> bool:
 
 
 def is_line_outdated(line: str) -> bool:
-    """Does as `is_outdated` for the op on one line that a diagnostic quotes."""
+    """Returns whether the op on a line that a diagnostic quotes has a syntax from before TOSA 1.0."""
     try:
         return any(map(is_outdated, alone(line).ops))
     except InputError:

@@ -30,7 +30,7 @@ def before_raising(repair: Repair, *defects: Defect, also: Callable[[Op], bool] 
         )
         return repair.function(op, build) if is_taken else None
 
-    on_some.__doc__ = f"`{repair.name}` before the raising pass, where that may fail or go wrong."
+    on_some.__doc__ = f"Runs `{repair.name}` before `tf-legalize-hlo`, on forms that this pass gets wrong."
     return rule(*repair.ops, name=f"{repair.name}-first", owner=RAISER, mends=defects, stage="source")(
         on_some
     )

@@ -23,7 +23,7 @@ def asserts(patch: Patch) -> int:
         patch.rewriter.replace(op, op.operands[:1]) if op.name == "tf.Print" else patch.rewriter.erase(op)
     if checks := sum(op.name in _CHECKS for op in dropped):
         subject = "A runtime check was" if checks == 1 else f"{checks} runtime checks were"
-        patch.notes.append(f"{subject} dropped: input that failed a `tf.Assert` is now computed on.")
+        patch.notes.append(f"{subject} dropped: the module accepts inputs that `tf.Assert` refused.")
     if len(dropped) > checks:
         patch.notes.append("The model no longer prints.")
     return len(dropped) + len(guards)

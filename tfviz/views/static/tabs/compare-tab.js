@@ -1,4 +1,4 @@
-// Two lowerings side by side: their verdicts, where they part, their ops, and their graphs or text.
+// Two lowerings side by side: their verdicts, their first difference, their ops, and their graphs or text.
 
 import { button, html, link, show } from "../core/dom.js";
 import { checkResult, verdict } from "../frame/header.js";
@@ -109,7 +109,7 @@ function places(store, { comparison: { views }, before, now }) {
   return html(
     "span",
     { class: "joined" },
-    views.parting && place("Where they part", views.parting),
+    views.parting && place("First difference", views.parting),
     place("At the end", views.end, { otherStep: null }),
   );
 }
