@@ -5,15 +5,20 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 ENGINE_EXTRA = import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["engine"], sep="\n")
 BIN = .venv/bin
+PYTEST = $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 INSTALL ?= $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: lab test test-separate lint install pins
+.PHONY: lab test test-slow test-separate lint docs install pins
 
 lab: .venv/installed
 	$(BIN)/tfviz lab $(LAB_FLAGS)
 
 test: .venv/installed .venv/browser
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(TEST_FLAGS)
+	$(PYTEST) -m 'not slow' $(TEST_FLAGS)
+
+# Runs the tests that `make test` has no time for. Run it before a release.
+test-slow: .venv/installed .venv/browser
+	$(PYTEST) -m slow $(TEST_FLAGS)
 
 # Installs a wheel beside another TensorFlow, and runs it with an engine of its own.
 test-separate: .venv/installed
@@ -25,6 +30,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	npm install --no-package-lock --no-audit --no-fund --silent
 	npx eslint .
+
+# Builds the manual into site/. A dead link fails the build.
+docs: .venv/installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 install: .venv/installed
 

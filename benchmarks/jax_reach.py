@@ -1,4 +1,4 @@
-"""Takes architectures from JAX to a checked `.tosa` file, and prints the table in docs/jax.md.
+"""Takes architectures from JAX to a checked `.tosa` file, and prints a table for the benchmarks page.
 
 Usage: KERAS_BACKEND=jax python benchmarks/jax_reach.py [NAME...]
 """

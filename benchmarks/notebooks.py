@@ -14,6 +14,8 @@ import psutil
 from measure import tree_memory
 from playwright.sync_api import Page
 
+from tfviz.cli.lab import copy_notebooks
+
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from browsing import chromium, jupyter_lab, new_page  # noqa: E402
@@ -23,11 +25,12 @@ LONGEST_SECONDS = 900
 
 def run(notebook: Path, page: Page, folder: str) -> tuple[float, int]:
     cells = [cell.source for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code"]
+    copy_notebooks(Path(folder))
     os.environ["TFVIZ_CACHE"] = str(Path(folder, "cache"))
     with jupyter_lab(folder) as lab:
         (server,) = [child for child in psutil.Process().children() if "jupyterlab" in child.cmdline()]
         server.cpu_affinity(server.cpu_affinity()[:1])
-        lab.run_all(page, notebook.name, [*cells, "print('The', 'end')"])
+        lab.run_all(page, "timed.ipynb", [*cells, "print('The', 'end')"])
         started = time.perf_counter()
         peak = 0
         while not page.get_by_text("The end", exact=True).count():

@@ -1,4 +1,4 @@
-"""Times `tfviz survey --all`, and writes the table in docs/coverage.md."""
+"""Times `tfviz survey --all`, and writes the table in docs/results/coverage.md."""
 
 import argparse
 import os
@@ -16,7 +16,7 @@ from tfviz.survey.funnel import funnels
 from tfviz.targets import TARGETS
 
 ROOT = Path(__file__).parents[1]
-COVERAGE_PAGE = ROOT / "docs" / "coverage.md"
+COVERAGE_PAGE = ROOT / "docs" / "results" / "coverage.md"
 TARGET_FLAGS = ["--to", "tosa", "--to", "stablehlo"]
 TFLITE_FLAGS = ["--to", "tflite"]
 THOROUGH = ["--repair", "--check"]
@@ -78,7 +78,8 @@ and transformers {versions["transformers"]}.
     tfviz survey --all {" ".join(TARGET_FLAGS + TFLITE_FLAGS + THOROUGH)}
 
 Each architecture is lowered at full size from its default config, at batch size 1. Its values are checked on
-a shrunken config with seeded weights. [Surveys](surveys.md) explains the columns and the HTML report.
+a shrunken config with seeded weights.
+[Surveys](../reference/surveys.md) explains the columns and the HTML report.
 
 {totals(record)}
 

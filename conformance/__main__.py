@@ -1,4 +1,4 @@
-"""Sweeps every case and writes docs/op-support.md. With names of ops, it lists their cases instead.
+"""Sweeps every case and writes docs/results/op-support.md. With names of ops, it lists their cases instead.
 
 The exit status is 1 where a wrong result is not a known miscompile, or is still wrong after repairs.
 """
@@ -24,7 +24,7 @@ from tfviz import files
 from tfviz.repairs.rules.tflite_target import UNMENDED
 from tfviz.targets import TARGETS
 
-_PAGE = Path(__file__).parents[1] / "docs" / "op-support.md"
+_PAGE = Path(__file__).parents[1] / "docs" / "results" / "op-support.md"
 
 
 def main() -> int:

@@ -21,10 +21,12 @@ _INTRODUCTION = """\
 # Op support
 
 `python -m conformance` wrote this page, with TensorFlow {tensorflow} and tosa-tools {tosa}. It lowers {cases}
-cases of {ops} ops to {targets}, and runs each on the target's [judge](checks.md) with five kinds of
-values (ordinary, whole, halves, small and large).
-It compares the results with TensorFlow's kernel at the [check's tolerance](checks.md#tolerances).
-The ops are those that `tosa-legalize-tf` has a pattern for, and arithmetic that [repairs](repairs.md) add.
+cases of {ops} ops to {targets}, and runs each on the target's [runner](../reference/checks.md)
+with five kinds of values (ordinary, whole, halves, small and large).
+It compares the results with TensorFlow's kernel at the
+[check's tolerance](../reference/checks.md#tolerances).
+The ops are those that `tosa-legalize-tf` has a pattern for, and arithmetic that
+[repairs](../reference/repairs.md) add.
 The cases lean toward awkward forms, so the counts say what to look out for, not how often it happens.
 
 | outcome | meaning |
@@ -35,11 +37,11 @@ The cases lean toward awkward forms, so the counts say what to look out for, not
 | undefined | TOSA defines no result for some of the values, as for an integer overflow. |
 | invalid | It lowers, and the validator refuses the result. |
 | not lowered | An op is left, or a pass failed or crashed. |
-| not run | The module is valid, but the judge cannot run it. For `tflite`, each is a known defect. |
+| not run | The module is valid, but the runner cannot run it. For `tflite`, each is a known defect. |
 
 ## Known miscompiles
 
-Each is found without a check, and `--repair` mends it, except for seeded random numbers that are neither
+tfviz finds each without a check, and `--repair` fixes it, except for seeded random numbers that are neither
 uniform nor normal, for the edge cases of the two converters, and for TFLite's casts of `bfloat16`.
 A miscompile makes the status `wrong`, or `partial`
 where the module is invalid as well, or cannot run.
@@ -53,18 +55,20 @@ _STABLEHLO = """
 ## StableHLO as a source
 
 These are {cases} cases of {ops} ops, compared with XLA. Some are what JAX makes of one of its own functions.
-In the first column only the [raising passes](jax.md#the-way-to-tosa) run, and then TensorFlow's kernels, so
-that no later fault hides one of theirs. There, `invalid` means that `tf-legalize-hlo` fails, and `not run`
+In the first column only the [raising passes](../reference/jax.md#the-way-to-tosa) run, and then
+TensorFlow's kernels, so that no later fault hides one of theirs.
+There, `invalid` means that `tf-legalize-hlo` fails, and `not run`
 that a kernel refuses the op or its values.
 
 """
 _TFLITE = """
 ## Arm's converter
 
-These are {files} [`.tflite` files](tflite.md) of {ops} ops, with tosa-converter-for-tflite {version}.
+These are {files} [`.tflite` files](../reference/tflite.md) of {ops} ops,
+with tosa-converter-for-tflite {version}.
 TFLite's converter made each in float, int8 and int16. The uint8 files are int8 files with shifted levels.
 A format that TFLite cannot make or run for an op is left out.
-Each file gets the [check](tflite.md#the-check), with the check's own sets of inputs.
+Each file gets the [check](../reference/tflite.md#the-check), with the check's own sets of inputs.
 A cell has the outcomes without repairs. If repairs change them, the new ones follow an arrow.
 
 """

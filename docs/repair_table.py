@@ -1,20 +1,30 @@
-"""Renews the table of built-in repairs in repairs.md: `python docs/repair_table.py`."""
+"""Renews the manual's list of built-in repairs: `python docs/repair_table.py`."""
 
 from pathlib import Path
 
 from tfviz.repairs import Repair, built_in
 from tfviz.targets import TARGETS
 
-PAGE = Path(__file__).with_name("repairs.md")
-HEADING = "## Built-in repairs\n"
-MOST_OPS = 6
+PAGE = Path(__file__).parent / "reference" / "built-in-repairs.md"
+OPENING = """\
+# Built-in repairs
+
+`repair=True` turns these on, and each runs only where a model needs it. An op without a dialect is a `tf` op.
+A repair with no ops works on the whole module. The target `tflite` also borrows the repairs of `tosa`.
+
+| repair | ops | targets | what it does |
+| --- | --- | --- | --- |
+"""
+MOST_OPS = 4
+# `tosa-0.80` has the same repairs as `tosa`.
+TARGET_NAMES = [name for name in TARGETS if name != "tosa-0.80"]
 
 
 def row(repair: Repair) -> str:
     names = [op.removeprefix("tf.") for op in repair.ops or repair.listed_ops]
     ops = ", ".join(names[:MOST_OPS]) + (f" and {len(names) - MOST_OPS} more" if names[MOST_OPS:] else "")
-    served = [name for name, target in TARGETS.items() if repair.serves(target)]
-    targets = "all" if len(served) == len(TARGETS) else ", ".join(served) or "backends"
+    served = [name for name in TARGET_NAMES if repair.serves(TARGETS[name])]
+    targets = "all" if served == TARGET_NAMES else ", ".join(served) or "backends"
     if repair.stage in ("tflite", "converted"):
         targets = "Ethos-U, from `.tflite`" if repair.is_for_backends else "tosa, from `.tflite`"
     summary = " ".join((repair.function.__doc__ or "").partition("\n\n")[0].split())
@@ -22,9 +32,7 @@ def row(repair: Repair) -> str:
 
 
 def page() -> str:
-    rows = "".join(map(row, sorted(built_in(), key=lambda repair: repair.name)))
-    start = PAGE.read_text(encoding="utf-8").partition(HEADING)[0]
-    return f"{start}{HEADING}\n| repair | ops | targets | what it does |\n| --- | --- | --- | --- |\n{rows}"
+    return OPENING + "".join(map(row, sorted(built_in(), key=lambda repair: repair.name)))
 
 
 if __name__ == "__main__":

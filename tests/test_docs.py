@@ -4,10 +4,9 @@ import runpy
 import pytest
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted((ROOT / "docs" / "reference").glob("*.md"))
 # An example that needs the user's own files or a large download is fenced as `py`.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-LOCAL_LINK = re.compile(r"\]\((?!https?:)([^)#]+)")
 
 
 def marks(page):
@@ -30,13 +29,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     assert "tfviz" in runpy.run_path(str(script))
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    links = {
-        page: {(page.parent / link).resolve() for link in LOCAL_LINK.findall(page.read_text())}
-        for page in PAGES
-    }
-    assert [link for found in links.values() for link in found if not link.exists()] == []
-    assert set(PAGES[1:]) <= links[PAGES[0]]
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    pages = [page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")]
+    assert [page for page in pages if f"]({page}" not in readme] == []
 
 
 def test_the_table_of_repairs_is_current():

@@ -1,4 +1,4 @@
-"""What docs/architecture.md says of the package's shape."""
+"""What docs/development.md says of the package's shape."""
 
 import ast
 import re

@@ -13,27 +13,25 @@ SHOWS = {
         "'complete'",
         "wrong-tool",
         "unfrozen-variable",
+        "`cse` merged distinct",
+        "name='shift'",
         "entry-not-main",
         "invalid-ir",
     ],
-    "03-graphdef-to-llvm": ["llvm: complete", "+ %", "linalg.generic", "'llvm.fadd'"],
-    "04-lowered-and-wrong": ["mismatch, largest", "wrong-values", "tf.Transpose", "\nmatch, largest error"],
-    "05-coverage": ["Small NPU", "tosa.erf", "tf.BatchMatMulV2", "tosa.matmul", "worse"],
-    "06-your-own-model": ["match, largest error", "stablehlo: complete", "1 × tf.Sqrt"],
-    "07-integer-tosa": [
+    "03-keras-to-ethos-u": [
         "Quantize it",
         "ethos-u85-256: complete",
         "match, largest",
         "whole range",
         "CPU operators = 0",
     ],
-    "08-a-faulty-pass": ["tosa: complete", "1 × tosa.tanh at my-fast-tanh", "// RUN:", "\nmatch\n"],
-    "09-jax-to-tosa": ["'partial'", "('wrong-values', 'stablehlo.gather')", "match, largest", "next token"],
+    "04-jax-to-tosa": ["'partial'", "('wrong-values', 'stablehlo.gather')", "match, largest", "next token"],
+    "05-a-faulty-pass": ["tosa: complete", "1 × tosa.tanh at my-fast-tanh", "// RUN:", "\nmatch\n"],
+    "06-coverage": ["Small NPU", "tosa.erf", "tf.BatchMatMulV2", "tosa.matmul", "worse"],
 }
 NEEDS = {
     "01-bert-to-tosa": pytest.mark.needs_hub,
     "02-five-traps": pytest.mark.needs_mlir_opt,
-    "03-graphdef-to-llvm": pytest.mark.needs_mlir_opt,
 }
 
 

@@ -1,4 +1,4 @@
-"""Adds a target as docs/architecture.md says: one file, in a copy of the package."""
+"""Adds a target as docs/development.md says: one file, in a copy of the package."""
 
 import shutil
 import subprocess
