@@ -141,6 +141,21 @@ def test_a_written_lstm_forgets_the_call_before(quantize, tmp_path):
     assert "variable" not in onward.extensions and onward.check()
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_written_lstm_can_be_quantized_later(dtype, tmp_path):
+    tf_keras.utils.set_random_seed(0)
+    model = tf_keras.Sequential([tf_keras.Input((5, 3), 1), tf_keras.layers.LSTM(4)])
+    samples = np.random.default_rng(0).normal(size=(8, 5, 3)).astype("float32")
+    tfviz.lower(model, "tflite").write(file := tmp_path / "float.tflite")
+    run = tfviz.lower(file, "tflite", quantize=dtype, calibration=samples)
+    run.write(file := tmp_path / "small.tflite")
+    call = tf.lite.Interpreter(str(file)).get_signature_runner()
+    x = (samples[:1] * 30).astype(run.inputs[0].dtype)
+    first, second = (call(**{run.inputs[0].name: x}) for _ in range(2))
+    np.testing.assert_equal(first, second)
+    assert run.accuracy().attrs["outputs"][run.outputs[0].name]["error"] < 0.1
+
+
 def test_a_loop_over_tensor_lists_needs_no_repair():
     run = tfviz.lower(
         keras.Sequential([keras.Input((5, 3), 1), keras.layers.SimpleRNN(4)]), "tflite", repair=True

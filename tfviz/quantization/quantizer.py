@@ -16,6 +16,7 @@ from tfviz.sources.tflite.importing import imported
 from tfviz.sources.tflite.interpreting import INTERPRETER_ERRORS, invoke, started
 from tfviz.sources.tflite.naming import add_signature
 from tfviz.sources.tflite.reading import read_model
+from tfviz.sources.tflite.resetting import remove_resets, reset_states
 from tfviz.sources.tflite.schema import (
     ABSENT,
     DTYPES,
@@ -107,7 +108,12 @@ def write_quantized(
     """
     left = set(kept)
     while True:
-        model = _quantized(read_model(calibrated), dtype, left)
+        model = read_model(calibrated)
+        # The quantizer would fold the resets away, and the state would last from one call to the next.
+        has_resets = remove_resets(model)
+        model = _quantized(model, dtype, left)
+        if has_resets:
+            reset_states(model)
         _drop_conversions_at_the_ends(model, kept)
         add_signature(model, *ends)
         file.write_bytes(pass_runner.write_tflite(model))
@@ -160,8 +166,10 @@ def _to_int16(model: Any, kept: list[str]) -> Any:
                 originals[op.opcodeIndex] = model.operatorCodes[original]
                 op.inputs = [_own_copy(model, graph, int(at)) for at in op.inputs]
     # It refuses a code that no op has.
-    for index in set(range(len(model.operatorCodes))) - {op.opcodeIndex for op in operators_of(model)}:
-        originals[index], model.operatorCodes[index] = model.operatorCodes[index], model.operatorCodes[-1]
+    used = {op.opcodeIndex for op in operators_of(model)}
+    for index in set(range(len(model.operatorCodes))) - used:
+        originals[index] = model.operatorCodes[index]
+        model.operatorCodes[index] = model.operatorCodes[max(used, default=index)]
     model = _unpacked(private.quantize_to_int16(bytes(pass_runner.write_tflite(model))))
     for index, original in originals.items():
         model.operatorCodes[index] = original

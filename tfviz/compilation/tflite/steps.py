@@ -61,7 +61,7 @@ def notes_on_file(source: str, converted: str) -> Iterator[str]:
     ]:
         yield f"The file has only the entry function. Lower {listed(others)} with `signature`."
     if any(map(is_recurrent, parse(converted).ops)):
-        yield "The written file has two more ops before each fused LSTM, which clear its state in each call."
+        yield "The written file has two `SUB` ops before each fused LSTM, which clear its state in each call."
 
 
 def _steps(dumps: Path, entering: str, result: str | None) -> list[StepRecord]:

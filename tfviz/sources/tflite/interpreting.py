@@ -10,6 +10,7 @@ import numpy as np
 
 from tfviz.engine import pass_runner
 from tfviz.sources.tflite.reading import read_model
+from tfviz.sources.tflite.resetting import reset_states
 from tfviz.sources.tflite.schema import DTYPES, kind_of, operators_of, present, text_of, widen_int4
 from tfviz.targets.runners.tflite import Interpreted
 
@@ -41,10 +42,14 @@ def interpret(
 
 
 def interpret_afresh(
-    file: Path, calls: list[list[np.ndarray]], results: list[str], is_optimized: bool
+    file: Path, calls: list[list[np.ndarray]], results: list[str], is_optimized: bool, is_stateless: bool
 ) -> Interpreted | str:
-    """Makes each call as if it were the first. `results` names the tensors to give, the outputs first."""
+    """Makes each call as if it were the first. `results` names the tensors to give, the outputs first.
+
+    With `is_stateless`, the model gets the ops that clear its state, as the written file does.
+    """
     model = read_model(file)
+    is_changed = is_stateless and reset_states(model)
     graph = model.subgraphs[0]
     wanted = _outputs_and(graph, results[len(graph.outputs) :])
     found, shapes = [], None
@@ -52,7 +57,7 @@ def interpret_afresh(
         try:
             if shapes != (shapes := [array.shape for array in inputs]):
                 keeps_all = len(wanted) > len(graph.outputs)
-                interpreter = started(model, is_optimized, file, shapes, keeps_all)
+                interpreter = started(model, is_optimized, None if is_changed else file, shapes, keeps_all)
             # A repair may have narrowed an input.
             dtypes = (DTYPES[graph.tensors[at].type] for at in present(graph.inputs))
             invoke(interpreter, present(graph.inputs), list(map(np.asarray, inputs, dtypes)))

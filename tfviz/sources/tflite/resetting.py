@@ -12,6 +12,7 @@ from tfviz.engine import pass_runner
 from tfviz.sources.tflite.schema import (
     DTYPES,
     is_quantized,
+    kind_of,
     made,
     new_operator,
     present,
@@ -20,8 +21,9 @@ from tfviz.sources.tflite.schema import (
 )
 
 
-def reset_states(model: Any) -> None:
-    """Puts an op before each user of a variable tensor, which writes zeros into that tensor."""
+def reset_states(model: Any) -> bool:
+    """Puts an op that writes zeros before each user of a variable tensor. Returns whether there is one."""
+    codes = len(model.operatorCodes or ())
     for graph in model.subgraphs:
         operators = []
         for op in graph.operators or ():
@@ -31,6 +33,20 @@ def reset_states(model: Any) -> None:
                     operators.append(_difference(model, zeros, at))
             operators.append(op)
         graph.operators = operators
+    return len(model.operatorCodes or ()) > codes
+
+
+def remove_resets(model: Any) -> bool:
+    """Removes the ops that `reset_states` added, and returns whether there were any."""
+
+    def is_reset(graph: Any, op: Any) -> bool:
+        is_zero = kind_of(model, op) == "sub" and op.inputs[0] == op.inputs[1]
+        return bool(is_zero and graph.tensors[op.outputs[0]].isVariable)
+
+    resets = [(graph, op) for graph in model.subgraphs for op in graph.operators or () if is_reset(graph, op)]
+    for graph, op in resets:
+        graph.operators.remove(op)
+    return bool(resets)
 
 
 def _difference(model: Any, zeros: int, state: int) -> Any:

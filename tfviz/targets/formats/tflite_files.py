@@ -25,12 +25,12 @@ def stored(content: bytes, folder: Path) -> Path:
     return blobs.file_of(blobs.store(np.frombuffer(content, np.uint8), folder), folder)
 
 
-def with_file(text: str, file: Path, is_stateless: bool) -> str:
+def with_file(text: str, file: Path, clears_state: bool) -> str:
     """Returns the module `text`, which was imported from the stored `file`, with the name of that file.
 
-    With `is_stateless`, the file that is written clears the state of its fused LSTMs in each call.
+    With `clears_state`, the file that is written clears the state of its fused LSTMs in each call.
     """
-    attributes = {_FILE_KEY: encode(file.name), _STATELESS_KEY: encode(is_stateless)}
+    attributes = {_FILE_KEY: encode(file.name), _STATELESS_KEY: encode(clears_state)}
     rewriter = Rewriter(parse(text))
     rewriter.set_attributes(rewriter.module.ops[0], attributes)
     return rewriter.text()
@@ -42,18 +42,22 @@ def file_of(text: str, folder: Path | None) -> Path | None:
     return folder / name if folder and name else None
 
 
+def is_stateless(text: str) -> bool:
+    """Returns whether the file behind the module `text` is to clear the state of its LSTMs in each call."""
+    return bool(parse(text).ops[0].attribute(_STATELESS_KEY))
+
+
 def write_flatbuffer(text: str, folder: Path | None) -> Iterator[bytes]:
     if (file := file_of(text, folder)) is None:
         raise TfvizError(
             "A .tflite file needs the model's weights, and this lowering has none. "
             "Lower a model that has its weights, or write the module as text with the suffix .mlir."
         )
-    is_stateless = bool(parse(text).ops[0].attribute(_STATELESS_KEY))
     with scratch.folder() as name:
         written = Path(name, "model.tflite")
         engine.call(
             "tfviz.sources.tflite.naming:write_named",
-            *(file, *names_under(text, NAME_KEY), is_stateless, written),
+            *(file, *names_under(text, NAME_KEY), is_stateless(text), written),
             returns=None,
             timeout=limits.IMPORT_SECONDS,
             needs=Libraries.PASS_RUNNER,

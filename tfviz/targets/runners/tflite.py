@@ -69,7 +69,7 @@ def _execute_converted(is_optimized: bool, invocation: Invocation, folder: Path 
     found: Interpreted = worker_result(
         "TFLite's interpreter",
         "tfviz.sources.tflite.interpreting:interpret_afresh",
-        *(file, invocation.calls, names, is_optimized),
+        *(file, invocation.calls, names, is_optimized, tflite_files.is_stateless(invocation.text)),
         returns=Interpreted,
     )
     if found.refusal:
