@@ -61,6 +61,18 @@ def test_a_padded_prompt_and_single_tokens_run_as_tosa():
         logits, cache = decode.evaluate([ids[:, at : at + 1], at, cache]).values()
     np.testing.assert_allclose(logits[0, 0], model(ids).logits[0, 3], atol=1e-4)
     assert prefill.check()
+    for length in (-1, 6):
+        with pytest.raises(tfviz.InputError, match="from 0 to 5"):
+            decode.evaluate([ids[:, :1], length, cache])
+
+
+def test_the_inputs_that_a_step_lists_give_the_same_step():
+    config = config_of("opt")
+    first = tfviz.lower(config, inputs=["input_ids=1,1", "past_length", "past_key_values=8"], passes=[])
+    listed = {tensor.name: tensor.shape for tensor in first.inputs}
+    assert tfviz.lower(config, inputs=listed, passes=[]).inputs == first.inputs
+    with pytest.raises(tfviz.InputError, match="does not fit"):
+        tfviz.lower(config, inputs=listed | {"past_key_values.0.1": (1, 2, 9, 8)})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Runs the module that `write` gives, on the user's own inputs."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,22 @@ from tfviz.checks.inputs.given import has_floats_for_levels
 from tfviz.errors import InputError, TfvizError
 from tfviz.record.model import Record
 from tfviz.record.quantized import dequantized
+from tfviz.record.tensor import Tensor
 from tfviz.record.verdict import final_module
+from tfviz.sources.program import Domain
 from tfviz.targets import TARGETS
 from tfviz.targets.runners.model import NotRun
+
+
+def require_in_range(inputs: object, declared: Sequence[Tensor], domains: Mapping[str, Domain]) -> None:
+    """Refuses an index or a length outside its documented range, for which a module gives wrong values."""
+    ranges = {name: own.range for name, own in domains.items() if own.range and own.values == "integers"}
+    given = given_inputs(inputs, declared) if ranges else {}
+    for name, (least, most) in ranges.items():
+        if name in given and ((given[name] < least) | (given[name] > most)).any():
+            raise InputError(
+                f"Input {name!r} is out of the model's range. Pass values from {least} to {most}."
+            )
 
 
 def evaluate(record: Record, folder: Path, inputs: object) -> dict[str, np.ndarray]:

@@ -193,6 +193,7 @@ class Run:
         artifact = self._origin.artifact
         if artifact.record is None:
             raise TfvizError(f"{self.record.steps[-1].name} failed, so there is no module to evaluate.")
+        evaluation.require_in_range(inputs, self.record.inputs, artifact.source.program.domains)
         return evaluation.evaluate(artifact.finished(), artifact.folder, inputs)
 
     def without_repairs(self) -> Record | None:

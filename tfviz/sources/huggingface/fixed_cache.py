@@ -23,7 +23,7 @@ LENGTH = "past_length"
 ARCHITECTURES = ("gpt2", "gptj", "mistral", "opt", "xglm")
 _DERIVED = ("attention_mask", "position_ids")
 _SLOT_AXIS = -2
-_EXAMPLE = f"`input_ids=1,1`, `{LENGTH}` and `{CACHE}=64`"
+_EXAMPLE = f"`input_ids=1,1`, `{LENGTH}` and `{CACHE}=SLOTS`"
 
 
 def is_requested(specs: "Sequence[InputSpec]") -> bool:
@@ -42,6 +42,8 @@ def inputs_for(
 
     `usual_cache` gives the shape of each part after a call on the model's usual inputs.
     """
+    parts = [spec for spec in specs if spec.name.startswith(f"{CACHE}.")]
+    specs = _with_whole_cache(specs, parts)
     batch, slots = _checked_sizes(model, {spec.name: spec for spec in specs})
     tensors = []
     for spec in specs:
@@ -51,7 +53,20 @@ def inputs_for(
         # Every part ends with the axes batch, head, slot and feature.
         for name, (*outer, _, heads, _, width) in usual_cache().items():
             tensors.append(Tensor(name, (*outer, batch, heads, slots, width), "float32"))
+    shapes = {tensor.name: tensor.shape for tensor in tensors}
+    if odd := [part.name for part in parts if part.shape != shapes.get(part.name)]:
+        raise InputError(f"`{odd[0]}` does not fit this model's cache. Give only {_EXAMPLE}.")
     return tuple(tensors)
+
+
+def _with_whole_cache(specs: "Sequence[InputSpec]", parts: "list[InputSpec]") -> "list[InputSpec]":
+    """Returns `specs` with the cache in the place of its `parts`, which is how a survey's CSV lists it."""
+    if not parts:
+        return list(specs)
+    whole = replace(parts[0], name=CACHE, shape=(parts[0].shape or ())[_SLOT_AXIS:-1])
+    return [
+        whole if spec is parts[0] else spec for spec in specs if spec not in parts[1:] or spec is parts[0]
+    ]
 
 
 def _checked_sizes(model: Any, specs: "dict[str, InputSpec]") -> tuple[int, int]:
@@ -60,7 +75,7 @@ def _checked_sizes(model: Any, specs: "dict[str, InputSpec]") -> tuple[int, int]
     if config.model_type not in ARCHITECTURES:
         raise InputError(
             f"A cache of fixed size works for the architectures {', '.join(ARCHITECTURES)}, and this is "
-            f"{config.model_type}. Leave `{LENGTH}` out, and give `{CACHE}` without a size."
+            f"{config.model_type}. Leave `{LENGTH}` out. Another decoder takes `{CACHE}` without a size."
         )
     if others := [name for name in specs if name not in ("input_ids", LENGTH, CACHE)]:
         reason = (
@@ -83,15 +98,15 @@ def _checked_sizes(model: Any, specs: "dict[str, InputSpec]") -> tuple[int, int]
         raise InputError(
             f"A cache of {slots} slots cannot hold {tokens} tokens. Give `{CACHE}={tokens}` or more."
         )
-    most = config.max_position_embeddings
+    most, limit = config.max_position_embeddings, "number of positions"
     if config.model_type == "gptj":
         # GPT-J cuts its causal mask, for the slots and the new tokens together, from a table of that size.
         most -= tokens
-    if config.model_type == "mistral" and config.sliding_window:
+    if config.model_type == "mistral" and config.sliding_window and config.sliding_window < most:
         # TensorFlow's class ignores the window, which makes no difference while the text fits in it.
-        most = min(most, config.sliding_window)
+        most, limit = config.sliding_window, "sliding window"
     if slots > most:
-        raise InputError(f"This model takes a cache of at most {most} slots. Give `{CACHE}={most}` or fewer.")
+        raise InputError(f"The model's {limit} allows at most {most} slots. Give `{CACHE}={most}` or fewer.")
     return batch, slots
 
 
