@@ -1,7 +1,5 @@
 site_name: tfviz
 strict: true
-# The built site also opens from a folder, with no server.
-use_directory_urls: false
 exclude_docs: "*.py\n__pycache__/"
 hooks: [docs/site_pages.py]
 validation: { omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn }
@@ -25,6 +23,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/site_examples.py]
             filters: ["!^_"]
             heading_level: 3
             members_order: source

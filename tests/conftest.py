@@ -64,7 +64,7 @@ NEEDS = {
 
 def pytest_collection_modifyitems(items):
     """Tests are handed out by file, and a slow file at the end would leave the other cores idle."""
-    slow = ("test_notebooks.py", "test_backends.py", "views")
+    slow = ("test_guides.py", "test_notebooks.py", "views")
     items.sort(key=lambda item: set(slow).isdisjoint(item.path.parts))
 
 

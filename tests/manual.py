@@ -4,11 +4,14 @@ import doctest
 import re
 import shlex
 from dataclasses import dataclass
+from math import isclose
 
 _BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-# These differ between machines: rounding errors, what calibration makes of those, versions and times.
-_UNSTEADY = re.compile(r"(?:error|off by|scale) \d(?:\.?\d|e-)*|\d+\.\d+\.\d+|[\d,]+ ms")
+_VERSION_OR_TIME = re.compile(r"\d+\.\d+\.\d+|[\d,]+ ms")
+# These depend on rounding, and so on the machine.
+_FIGURE = re.compile(r"(?<=error )\d(?:\.?\d|e-)*|(?<=off by )\d(?:\.?\d)*|(?<=scale )\d(?:\.?\d)*")
+_CLOSE = {"rel_tol": 0.1, "abs_tol": 2e-5}
 
 
 @dataclass
@@ -28,8 +31,13 @@ class Command:
         return shlex.split(self.line.replace("\\\n", " "))
 
     def agrees_with(self, printed):
-        shown, printed = (_UNSTEADY.sub("N", " ".join(text.split())) for text in (self.shown, printed))
-        return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
+        shown, printed = (_VERSION_OR_TIME.sub("N", " ".join(text.split())) for text in (self.shown, printed))
+
+        def as_shown(figure):
+            close = (x for x in _FIGURE.findall(shown) if isclose(float(x), float(figure[0]), **_CLOSE))
+            return min(close, key=lambda x: abs(float(x) - float(figure[0])), default=figure[0])
+
+        return doctest.OutputChecker().check_output(shown, _FIGURE.sub(as_shown, printed), doctest.ELLIPSIS)
 
 
 def actions_of(guide):

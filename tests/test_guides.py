@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from manual import File, actions_of
+from manual import Command, File, actions_of
 from support import ROOT
 
 from tfviz.cli import main
@@ -52,3 +52,16 @@ def test_a_guide_shows_what_its_commands_print(guide, tmp_path, monkeypatch, cap
         printed, errors = capsys.readouterr()
         assert status != 2 and action.agrees_with(printed), f"$ {action.line}\n{printed}{errors}"
     assert status is not None
+
+
+@pytest.mark.parametrize(
+    ("printed", "agrees"),
+    [
+        ("match, largest error 1e-06. It is off by 0.62%. More", True),
+        ("match, largest error 0.5. It is off by 0.61%. More", False),
+        ("match, largest error 3e-06. It is off by 80%. More", False),
+        ("mismatch, largest error 3e-06. It is off by 0.61%. More", False),
+    ],
+)
+def test_only_rounding_may_differ_from_a_guide(printed, agrees):
+    assert Command("", "match, largest error 3e-06. It is off by 0.61%. ...").agrees_with(printed) is agrees

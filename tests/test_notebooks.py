@@ -52,4 +52,6 @@ def test_a_notebook_is_kept_without_outputs_and_shows_what_it_says(path, tmp_pat
     NotebookClient(notebook, timeout=600, resources=resources, extra_arguments=[hiding]).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = "\n".join(output.get("text") or output["data"].get("text/plain", "") for output in outputs)
+    # An erased progress bar would stay as an empty strip.
+    assert "\r" not in shown
     assert [words for words in SHOWS[path.stem] if words not in shown] == []

@@ -16,9 +16,13 @@ def no_progress(what: str, done: int, total: int) -> None:
 
 def progress_bar(is_long: bool = True) -> AbstractContextManager[Progress]:
     """Returns a context whose callback draws a progress bar in a terminal or a notebook, but not in a log."""
-    if is_long and "ipykernel" in sys.modules:
+    if is_long and _is_in_kernel():
         return _in_notebook()
     return _in_terminal() if is_long and sys.stderr.isatty() else nullcontext(no_progress)
+
+
+def _is_in_kernel() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 @contextmanager
@@ -37,13 +41,9 @@ def _in_terminal() -> Iterator[Progress]:
 @contextmanager
 def _in_notebook() -> Iterator[Progress]:
     """Draws the bar as a display, since an erased line of standard error would stay as an empty strip."""
-    from IPython.core.getipython import get_ipython
     from IPython.display import DisplayHandle
     from tqdm import tqdm
 
-    if not hasattr(get_ipython(), "kernel"):
-        yield no_progress
-        return
     handle = DisplayHandle()
     handle.display({}, raw=True)
 

@@ -29,6 +29,7 @@ def command(capsys, tmp_path, monkeypatch):
 
 
 @pytest.mark.needs_hub
+@pytest.mark.slow
 def test_bert_to_tosa_leaves_its_twelve_matmuls(command):
     bert = ["lower", "google-bert/bert-base-cased", "--input", "input_ids=3,5", "--json"]
     status, printed, _ = command(*bert, "--to", "tosa")

@@ -119,6 +119,7 @@ def test_the_formats_owner_judges_unless_iree_is_asked_for(target, judge):
         run.check(on="vela")
 
 
+@pytest.mark.slow
 def test_a_fault_that_only_iree_shows_is_irees():
     # IREE computes float64 in single precision.
     function = tf.function(lambda x: (x + 1e9) - 1e9).get_concrete_function(tf.TensorSpec([8], "float64"))

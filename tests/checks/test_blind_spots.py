@@ -65,7 +65,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow if "in a loop" in name else ()) for name in FAULTS]
+)
 def test_the_fault_is_found_and_the_model_matches_without_it(name):
     function, spec, fault = FAULTS[name]
     run = tfviz.lower(traced(function, spec), repair=[fault])

@@ -121,6 +121,7 @@ def test_the_llvm_dialect_is_checked_too():
 
 
 @pytest.mark.needs_hub
+@pytest.mark.slow
 def test_a_pretrained_checkpoint_matches_once_it_is_repaired():
     run = tfviz.lower("sentence-transformers/all-MiniLM-L6-v2", inputs={"input_ids": (1, 32)}, repair=True)
     check = run.check()

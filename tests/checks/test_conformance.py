@@ -97,6 +97,7 @@ def test_forms_that_only_look_alike_are_right_and_not_blamed():
     assert not_right(swept, Sweep("tosa").outcomes(swept, repair=False)) == []
 
 
+@pytest.mark.slow
 def test_formulas_keep_five_digits():
     swept = pick((f"{op}(float32", "") for op in FORMULAS.split())
     assert not_right(swept, Sweep("tosa", tolerance=2e-5).outcomes(swept, repair=True)) == []
@@ -114,6 +115,7 @@ INTEGER = "AddV2 Sub Mul SquaredDifference LeftShift RightShift"
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+@pytest.mark.slow
 def test_repairs_hold_at_nan_infinity_and_the_limits_of_a_type(target):
     x, whole, image = floats(64), Input((8, 8), I32), floats(1, 9, 7, 2)
     edge = partial(Case, kinds=EDGE_KINDS)
@@ -132,6 +134,7 @@ def test_repairs_hold_at_nan_infinity_and_the_limits_of_a_type(target):
     assert not_right(swept, Sweep(target).outcomes(swept, repair=True)) == []
 
 
+@pytest.mark.slow
 def test_random_shapes_and_attributes():
     rng = np.random.default_rng(0)
     resizes, others = [], []

@@ -99,6 +99,7 @@ def test_what_an_expert_would_see_is_named_and_its_advice_works(name):
     ),
 )
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+@pytest.mark.slow
 def test_the_advice_for_each_case_works(case, target):
     path = CASES / case
     defined = runpy.run_path(str(path)) if path.suffix == ".py" else {}

@@ -78,6 +78,7 @@ def test_a_crash_is_reduced_to_its_op(source, target, op):
     assert done.returncode < 0 and "isTileable" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_hang_is_reduced_with_a_short_time_limit(monkeypatch):
     monkeypatch.setattr("tfviz.diagnosis.reproducers.reproduction._HANG_FACTOR", 2)
     step = StepRecord("my-tile", "pass", "failed", TOSA, failure="timeout", diagnostic="It ran too long.")

@@ -170,6 +170,7 @@ def test_names_from_a_model_stay_inside_their_quotation():
     assert finding.message.count("`") % 2 == finding.next_step.count("`") % 2 == 0
 
 
+@pytest.mark.slow
 def test_probing_is_bounded_and_every_op_type_still_gets_a_turn(monkeypatch):
     kind = "tensor<3xf32>"
     lines = [f'%v{n + 1} = "tf.MyOwnOp"(%v{n}) {{n = {n + 1}}} : ({kind}) -> {kind}' for n in range(200)]

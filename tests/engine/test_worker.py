@@ -112,6 +112,7 @@ def test_a_token_that_is_set_later_reaches_the_worker(monkeypatch):
     assert psutil.Process(supervisor().process.pid).environ()["HF_TOKEN"] == "set-later"
 
 
+@pytest.mark.slow
 def test_the_callers_choice_of_keras_does_not_reach_a_transformers_model():
     code = """
 import tfviz, transformers

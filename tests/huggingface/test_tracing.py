@@ -35,6 +35,7 @@ def run(model, traced):
 @pytest.mark.parametrize(
     "name", ["blip", "cvt", "esm", "funnel", "hubert", "longformer", "vision-text-dual-encoder", "wav2vec2"]
 )
+@pytest.mark.slow
 def test_an_awkward_architecture_runs_in_its_shrunken_form(name):
     traced = trace(shrunken(name), with_values=True)
     outputs = run(shrunken(name), traced)
@@ -43,6 +44,7 @@ def test_an_awkward_architecture_runs_in_its_shrunken_form(name):
     assert sum(np.prod(variable.shape) for variable in traced.function.variables) < 500_000
 
 
+@pytest.mark.slow
 def test_every_default_config_is_one_that_its_class_accepts():
     for name in ARCHITECTURES:
         config = load_config(recognise(name))

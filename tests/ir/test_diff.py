@@ -83,6 +83,7 @@ def mutated(draw, text):
 @pytest.mark.parametrize(
     "target", ["tosa", "stablehlo", pytest.param("llvm", marks=pytest.mark.needs_mlir_opt)]
 )
+@pytest.mark.slow
 def test_a_diff_is_empty_only_where_the_generic_forms_are_equal(target):
     steps = network(target, target != "llvm").steps
     program, step = (mlir_opt(), steps["convert-scf-to-cf"]) if target == "llvm" else (IREE_OPT, steps[-1])

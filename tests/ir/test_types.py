@@ -87,6 +87,7 @@ def test_each_step_down_to_llvm():
     assert not unknown
 
 
+@pytest.mark.slow
 def test_the_steps_of_iree():
     backend = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
     backend += ["--iree-llvmcpu-target-cpu=generic", "--iree-opt-const-eval=false"]

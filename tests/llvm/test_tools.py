@@ -97,6 +97,7 @@ print(pywrap_mlir.experimental_run_pass_pipeline(sys.stdin.read(), pipeline, Tru
 """
 
 
+@pytest.mark.slow
 def test_what_is_known_of_the_wheel_is_not_held_against_the_users_own_program(script):
     program = script("tf-opt", f"[ $1 = --help ] || exec {sys.executable} -c '{WHEEL_AS_A_PROGRAM}' \"$@\"")
     source = one_op("Round", ["8xf32"], "8xf32")

@@ -62,6 +62,7 @@ def iree_log(backend, *flags):
 
 
 @pytest.mark.parametrize("backend", ["vmvx", "llvm-cpu"])
+@pytest.mark.slow
 def test_iree_to_the_end(tmp_path, backend):
     held = dumps_in(iree_log(backend, AFTER, CHANGE, SERIAL, "--mlir-print-ir-module-scope"))
     record = read(tmp_path, iree_log(backend, AFTER, CHANGE, SERIAL))

@@ -98,6 +98,7 @@ def test_no_value_leaves_its_bounds():
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+@pytest.mark.slow
 def test_a_slice_of_the_seeded_graphs(target):
     outcomes = {seed: judge(seed, target) for seed in (*range(20), 442, 1053, 1758)}
     assert {seed: one for seed, one in outcomes.items() if not one[0].startswith("right")} == {}

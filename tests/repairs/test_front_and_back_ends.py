@@ -146,6 +146,7 @@ def test_a_warp_moves_nan_and_infinity_as_tensorflow_does():
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+@pytest.mark.slow
 def test_the_padded_suppression_of_tf_image_has_loops_of_fixed_shapes(target):
     def suppress(boxes, scores):
         return tf.image.non_max_suppression_padded(

@@ -7,6 +7,7 @@ from support import assert_right
 
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
+@pytest.mark.slow
 def test_a_recurrent_model(target):
     keras.utils.set_random_seed(0)
     model = keras.Sequential(

@@ -109,6 +109,7 @@ def test_stock_pooling_of_an_open_image_is_wrong():
         ((4, 3), lambda: [layers.LSTM(3, return_sequences=True), layers.LayerNormalization(), layers.GRU(2)]),
     ],
 )
+@pytest.mark.slow
 def test_keras_networks(shape, make):
     keras.utils.set_random_seed(0)
     assert_served(keras.Sequential([keras.Input(shape, name="x"), *make()]), {"x": (None, *shape)})
@@ -117,11 +118,13 @@ def test_keras_networks(shape, make):
 SMALL = {"num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 16, "intermediate_size": 32}
 
 
+@pytest.mark.slow
 def test_bert_and_vit():
     assert_served(transformers.BertConfig(**SMALL, vocab_size=50), ["input_ids=?,?", "attention_mask=?,?"])
     assert_served(transformers.ViTConfig(**SMALL, image_size=32), ["pixel_values=?,3,32,32"])
 
 
+@pytest.mark.slow
 def test_gpt2_with_a_growing_cache():
     model = transformers.TFGPT2LMHeadModel(
         transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=50)

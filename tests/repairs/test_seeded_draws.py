@@ -1,6 +1,7 @@
 """Stateless random ops, whose numbers XLA's lowering draws otherwise than TensorFlow."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from repair_cases import Case, assert_repaired, lower
 from support import traced
@@ -8,6 +9,7 @@ from support import traced
 SEED = np.int32([1, -2])
 
 
+@pytest.mark.slow
 def test_uniform_and_normal_numbers_are_tensorflows():
     def draws(seed):
         floats = [

@@ -54,6 +54,7 @@ def test_one_decoding_step_takes_and_gives_its_cache():
         tfviz.lower(config, inputs=["input_ids=1,1", "past_key_values.1=2,1,2,4,8"])
 
 
+@pytest.mark.slow
 def test_whispers_halves_lower_alone():
     sizes = dict.fromkeys(
         ("encoder_layers", "decoder_layers", "encoder_attention_heads", "decoder_attention_heads"), 1

@@ -45,6 +45,7 @@ def test_status_and_leftover_ops_equal_those_with_real_weights(target, status, t
     assert len(run.steps[0].ir) < 20_000
 
 
+@pytest.mark.slow
 def test_a_transformer_ends_the_same_with_and_without_its_weights(tmp_path):
     model = ModelRef("gpt2", "architecture", "gpt2", shrunken=True)
     real = "".join(blobs.expand(open_source(model).materialize(tmp_path), tmp_path))

@@ -166,6 +166,7 @@ def test_rounding_in_16_bits_is_a_match_and_a_fault_is_not():
     assert tfviz.lower(**arguments, repair=[too_large]).check().outcome == "mismatch"
 
 
+@pytest.mark.slow
 def test_a_keras_model_on_jax_follows_its_variables():
     program = """
 import sys, keras, numpy as np, tfviz

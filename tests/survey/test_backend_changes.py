@@ -105,6 +105,7 @@ def ops_taken(survey):
         ("sigmoid", True),
     ],
 )
+@pytest.mark.slow
 def test_taking_a_used_op_away_is_worse_and_giving_one_back_never_is(name, repair, seed=0, steps=3):
     draw, without = random.Random(f"{name} {seed}"), []
     chain = [surveyed(name, repair, without=without)]

@@ -147,6 +147,7 @@ def test_own_repairs_and_a_rule_reach_the_workers_and_no_saved_file(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_an_edited_file_of_repairs_is_not_answered_from_the_cache(tmp_path):
     write_module(tmp_path / "a.mlir", "inverse")
     for result, status in (("None", "partial"), ("op.operands[0]", "complete")):

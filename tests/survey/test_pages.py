@@ -135,6 +135,7 @@ def test_a_survey_in_which_nothing_imported_has_every_view():
     assert nothing.blockers().empty and nothing.matrix().shape == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_row_of_the_widget_opens_its_explorer(browser, tmp_path):
     small_survey().save(tmp_path / "survey.tfviz")
     with jupyter_lab(tmp_path) as lab, new_page(browser) as page:

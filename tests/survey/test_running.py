@@ -76,6 +76,7 @@ def test_a_model_that_outgrows_its_share_runs_again_with_all_the_memory(monkeypa
     assert all("over 0.01 GB" in error for error in table.error)
 
 
+@pytest.mark.slow
 def test_an_interrupted_survey_resumes_on_a_dask_cluster(tmp_path):
     from distributed import Client, LocalCluster
 
@@ -143,6 +144,7 @@ def test_a_bad_option_is_refused_before_any_work(options, message):
         tfviz.survey(["bert"], **options)
 
 
+@pytest.mark.slow
 def test_task_heads_at_other_sizes_are_repaired_and_match():
     from transformers import BertConfig, GPT2Config, ViTConfig
 

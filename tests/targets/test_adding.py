@@ -45,6 +45,7 @@ assert "Narrow TOSA, stock" in str(tfviz.load("survey.tfviz")) and "Narrow TOSA"
 
 
 @pytest.mark.needs_browser
+@pytest.mark.slow
 def test_one_file_adds_a_target_everywhere(tmp_path):
     shutil.copytree(ROOT / "tfviz", tmp_path / "tfviz")
     shutil.copy(ROOT / "tests" / "targets" / "narrow.py", tmp_path / "tfviz" / "targets")

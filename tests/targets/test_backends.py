@@ -209,6 +209,7 @@ def test_ops_of_many_axes_take_fewer(base, rank):
     [NPU, Backend("A", extensions=[]), Backend("B", "stablehlo", without=["if", "case", "while"])],
     ids=str,
 )
+@pytest.mark.slow
 def test_loops_are_unrolled_and_branches_selected(backend):
     def flow(x):
         x = tf.while_loop(lambda i, x: i < 300, lambda i, x: (i + 1, x * 0.999 + 0.01), (0, x))[1]
@@ -224,11 +225,13 @@ def test_a_loop_that_the_data_ends_stays_and_the_finding_says_why():
     assert "a fixed number of rounds" in " ".join(finding.evidence)
 
 
+@pytest.mark.slow
 def test_an_lstm_fits_the_small_npu():
     assert_right(keras.Sequential([keras.Input((40, 5), 1), keras.layers.LSTM(4)]), NPU)
 
 
 @pytest.mark.parametrize("architecture", ["bert", "gpt2", "swin"])
+@pytest.mark.slow
 def test_transformers_fit_the_small_npu(architecture):
     assert_right(replace(recognise(architecture), shrunken=True), NPU)
 

@@ -64,6 +64,7 @@ def test_the_flatbuffer_computes_the_model_with_its_weights_inside_or_behind_it(
 
 @pytest.mark.parametrize("target", ["tosa", "stablehlo"])
 @pytest.mark.parametrize("suffix", [".mlir", ".mlirbc"])
+@pytest.mark.slow
 def test_iree_computes_the_model_from_the_file(runs, target, suffix, tmp_path):
     runs[target].write(path := tmp_path / f"model{suffix}")
     assert_right(on_iree(path, *INPUTS.values(), results=3))

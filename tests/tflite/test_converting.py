@@ -72,6 +72,7 @@ def test_ops_keep_their_names_and_edges_their_scales():
 
 
 @pytest.mark.parametrize("model", ["mobilenet", "transformer"])
+@pytest.mark.slow
 def test_real_models_are_integer_tosa_with_tflites_values(model, tmp_path):
     run = tfviz.lower(getattr(quantizing, model)(tmp_path / "a.tflite"))
     assert (run.status, run.profiles) == ("complete", ("pro_int",)), run
@@ -120,6 +121,7 @@ def test_a_loop_is_valid_and_matches(tmp_path):
     assert (run.status, run.extensions) == ("complete", ("controlflow",)) and run.check()
 
 
+@pytest.mark.slow
 def test_left_and_custom_ops_count_are_explained_and_can_be_cut_off(tmp_path):
     def model(x):
         return tf.math.erfc(tf.cumsum(tf.tanh(x), 1)) * 2
@@ -156,6 +158,7 @@ def test_what_cannot_apply_says_so(monkeypatch):
         tfviz.lower(shutil.copy(convnet(), Path(FOLDER.name, "copy.tflite")))
 
 
+@pytest.mark.slow
 def test_a_damaged_file_gives_an_error_or_a_result_and_nothing_else(tmp_path):
     whole, random = convnet().read_bytes(), np.random.default_rng(0)
     for size in (0, 6, 40, len(whole) // 2):

@@ -34,6 +34,7 @@ def test_the_figures_are_those_of_vela_on_the_written_file(tmp_path):
     file = quantizing.convert(tmp_path / "a.tflite", lambda x: x @ kernel, [tf.TensorSpec((1, 300))])
     run = tfviz.lower(file, "Ethos_U55_128")
     assert (run.status, run.target) == ("complete", "ethos-u55-128")
+    assert commands.as_command(run._record).endswith(".tosa")
     run.write(tmp_path / "a.tosa")
     command = [sys.executable, "-m", "ethosu.vela", "a.tosa", "--accelerator-config", "ethos-u55-128"]
     assert (
@@ -53,6 +54,7 @@ def test_the_figures_are_those_of_vela_on_the_written_file(tmp_path):
     assert tfviz.load(tmp_path / "a.tfviz").estimate == run.estimate
 
 
+@pytest.mark.slow
 def test_a_refusal_is_on_its_layer_and_a_softmax_is_repaired(tmp_path):
     file = tflite_files.softmax(tmp_path / "a.tflite")
     stock = tfviz.lower(file, "ethos-u55-128")

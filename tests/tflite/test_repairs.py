@@ -53,6 +53,7 @@ def cases():
         ("if", "float"),
     ],
 )
+@pytest.mark.slow
 def test_a_sample_of_the_sweep_is_mended(name, number_format, cases, tmp_path):
     case = cases[f"tfl.{name}"]
     (file := tmp_path / "a.tflite").write_bytes(case.converted(number_format))

@@ -31,6 +31,7 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize(("defect", "example"), EXAMPLES)
+@pytest.mark.slow
 def test_a_defect_is_found_by_its_form_and_by_the_check_and_is_repaired(defect, example, tmp_path):
     specs = [tf.TensorSpec(array.shape, array.dtype, f"x{at}") for at, array in enumerate(example.inputs)]
     function, kind = partial(example.function, tf), example.number_format

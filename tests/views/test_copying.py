@@ -145,6 +145,7 @@ def test_no_name_escapes_from_a_comment():
 
 
 @pytest.mark.needs_browser
+@pytest.mark.slow
 def test_a_report_marks_text_with_stand_ins_or_elided_constants_and_no_other(opened):
     def downloaded(page):
         expect(page.locator("[aria-busy=false]")).to_be_visible()

@@ -56,6 +56,7 @@ def assert_each_view_comes_back(page, actions):
         assert seen(page) == view, address
 
 
+@pytest.mark.slow
 def test_the_address_holds_the_whole_comparison(opened):
     page = opened(tfviz.compare(lowered(SMALL), lowered(SMALL, repair=True)).to_html())
     left, right = page.locator(".canvas").all()

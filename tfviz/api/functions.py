@@ -47,11 +47,11 @@ def lower(
     Args:
         source: A Hub id, an architecture name, a path, MLIR text, a live model, function or graph,
             or what JAX has jitted or exported.
-        target: "tosa", "stablehlo", "tflite", "llvm" or "tosa-0.80"; an Ethos-U NPU, such as
+        target: "tosa", the default; "stablehlo", "tflite", "llvm" or "tosa-0.80"; an Ethos-U NPU, such as
             "ethos-u55-128"; or a `Backend`, or the path of its .toml file.
             It says which ops are legal, and gives the default passes.
         passes: Passes to run in place of those: a list, MLIR's pipeline syntax, or `tf-opt` flags.
-        inputs: Shapes or `TensorSpec`s by input name.
+        inputs: Shapes or `TensorSpec`s by input name, or a list of strings such as "ids=1,8:int32".
         outputs: The names of the results to keep, or of the nodes to end at.
         signature: The signature of a SavedModel, or the function of an MLIR module, to take.
         tags: The graph of a SavedModel to take. The default is the one for inference.

@@ -183,6 +183,10 @@ def _show(parser: argparse.ArgumentParser) -> None:
 
 
 def _survey(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "--input is for each model that lists none. --json may be followed by a .json file to write. "
+        "Exit status: 1 if --fail-on fails, 2 for bad input, else 0."
+    )
     parser.add_argument(
         "models", nargs="*", metavar="MODEL", help="names, Hub ids, paths, .txt or .csv lists"
     )
@@ -242,7 +246,7 @@ def _lowering_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=SHAPE[:DTYPE]",
-        help="an input's shape, such as input_ids=1,32:int32; may be repeated",
+        help="an input's shape, such as x=1,32:int32, or x=?,32 for an open size; may be repeated",
     )
     parser.add_argument(
         "--repair", action="store_true", help="rewrite the ops that the passes leave or miscompile"
@@ -252,7 +256,7 @@ def _lowering_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME|FILE.py",
-        help="repair, and also apply narrow-integers, narrow-floats or the repairs in your file",
+        help="repair, with those in your file too, or with the lossy narrow-integers or narrow-floats",
     )
     parser.add_argument(
         "--check", action="store_true", help="run the result, and compare its values with the source's"
