@@ -54,5 +54,6 @@ $(BIN)/python:
 
 # Without a browser the tests that need one are skipped, and pytest says so.
 .venv/browser: | .venv/installed
-	command -v chromium || command -v chromium-browser || $(BIN)/playwright install chromium || true
+	command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
+		|| $(BIN)/playwright install chromium || true
 	touch $@

@@ -27,13 +27,18 @@ _LAB_SETTINGS = {
 }
 
 
+def installed_chromium():
+    """`TFVIZ_CHROMIUM`, or a Chromium on PATH. The headless shell comes first, as it opens pages faster."""
+    on_path = map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))
+    return os.environ.get("TFVIZ_CHROMIUM") or next(filter(None, on_path), None)
+
+
 @contextmanager
 def chromium():
-    """`TFVIZ_CHROMIUM`, or the Chromium on PATH, or Playwright's own. It reaches only 127.0.0.1."""
-    on_path = shutil.which("chromium") or shutil.which("chromium-browser")
+    """The installed Chromium, or Playwright's own. It reaches only 127.0.0.1."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=os.environ.get("TFVIZ_CHROMIUM") or on_path,
+            executable_path=installed_chromium(),
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         yield browser

@@ -29,9 +29,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @cache
 def has_browser():
+    from browsing import installed_chromium
     from playwright.sync_api import sync_playwright
 
-    if os.environ.get("TFVIZ_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser"):
+    if installed_chromium():
         return True
     with sync_playwright() as playwright:
         return Path(playwright.chromium.executable_path).exists()

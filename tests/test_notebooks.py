@@ -29,16 +29,18 @@ SHOWS = {
     "05-a-faulty-pass": ["tosa: complete", "1 × tosa.tanh at my-fast-tanh", "// RUN:", "\nmatch\n"],
     "06-coverage": ["Small NPU", "tosa.erf", "tf.BatchMatMulV2", "tosa.matmul", "worse"],
 }
-NEEDS = {
+MARKS = {
     "01-bert-to-tosa": pytest.mark.needs_hub,
     "02-five-traps": pytest.mark.needs_mlir_opt,
+    # Their guides take the same steps.
+    **dict.fromkeys(("03-keras-to-ethos-u", "05-a-faulty-pass", "06-coverage"), pytest.mark.slow),
 }
 
 
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(path, id=path.stem, marks=NEEDS.get(path.stem, ()))
+        pytest.param(path, id=path.stem, marks=MARKS.get(path.stem, ()))
         for path in sorted((ROOT / "notebooks").glob("*.ipynb"))
     ],
 )

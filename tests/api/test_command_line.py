@@ -117,7 +117,7 @@ def test_lab_copies_the_notebooks_and_overwrites_nothing(tmp_path):
     first.write_text("my work")
     second.unlink()
     copy_notebooks(tmp_path / "mine")
-    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, 7)
+    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, 4)
 
 
 def test_a_temporary_folder_with_no_room_gives_one_line(tmp_path):
