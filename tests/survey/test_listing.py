@@ -43,6 +43,21 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name, content):
     assert summary(models_of(tmp_path / name)) == LISTED
 
 
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("ids=1,1 length cache=8", "ids=1,1 length cache=8"),
+        ("ids=(1, 2)  mask types", "ids=1,2 mask types"),
+        ("ids=2 x 3 x None: int32 x", "ids=2,3,?:int32 x"),
+        ("ids=None, 3 x y=scalar xs", "ids=?,3 x y=scalar xs"),
+    ],
+)
+def test_a_listed_input_needs_no_shape(tmp_path, typed, read):
+    (tmp_path / "a.txt").write_text(f"bert {typed}")
+    (tmp_path / "a.csv").write_text(f'model,inputs\nbert,"{typed}"')
+    assert summary(models_of([tmp_path / "a.txt", tmp_path / "a.csv"])) == [("bert", tuple(read.split()))]
+
+
 @pytest.mark.parametrize("content", ["bert\nt5\n", "Model\nbert\nt5", "bert,\nt5,\n", '"bert";\n"t5";\n'])
 def test_a_single_column_needs_no_heading(tmp_path, content):
     (tmp_path / "a.csv").write_text(content)

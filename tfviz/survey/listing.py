@@ -20,6 +20,8 @@ from tfviz.survey.sheets import Listing, is_sheet, read_sheet, tab_joined
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _FIELDS = ("model", "inputs", "outputs", "signature")
 _INPUT_START = re.compile(r"[\s;,]+(?=[A-Za-z_][^\s=;,]*=)")
+# A name with no shape, such as `past_length`. In `2 x 3` and `2 x None`, the words belong to the shape.
+_BARE_NAME_START = re.compile(r"(?<![\s,=:(\[])\s+(?!x\s*(?:[\d?-]|none\b)|none\b)(?=[a-z_])", re.IGNORECASE)
 _BARE_SHAPE = re.compile(r"[(\[]?[\d?][\d\s,x×?-]*[)\]]?")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -81,7 +83,7 @@ def _from_fields(fields: Mapping[str, Any]) -> Model:
 def _described(model: Model, fields: Mapping[str, Any], place: str = "") -> Model:
     """Returns `model` with the entry's `fields`. A bad field sets `problem`, and fails only this model."""
     inputs = fields.get("inputs")
-    written = list(filter(None, _INPUT_START.split(inputs.strip()))) if isinstance(inputs, str) else inputs
+    written = _split_inputs(inputs) if isinstance(inputs, str) else inputs
     try:
         if problem := fields.get("problem"):
             raise InputError(problem)
@@ -94,6 +96,11 @@ def _described(model: Model, fields: Mapping[str, Any], place: str = "") -> Mode
     return replace(
         model, inputs=tuple(map(str, specs)), outputs=outputs, signature=fields.get("signature") or None
     )
+
+
+def _split_inputs(text: str) -> list[str]:
+    shaped = _INPUT_START.split(text.strip())
+    return [spec for part in shaped for spec in _BARE_NAME_START.split(part) if spec]
 
 
 def _model(source: Any, folder: Path | None = None) -> Model:
