@@ -66,6 +66,30 @@ def test_a_padded_prompt_and_single_tokens_run_as_tosa():
             decode.evaluate([ids[:, :1], length, cache])
 
 
+@pytest.mark.slow
+def test_a_quantized_step_refuses_a_length_past_the_cache():
+    cache = np.random.default_rng(0).normal(size=(2, 1, 2, 6, 8)).astype("float32")
+    sample = {"input_ids": [[3]], "past_length": 2, "past_key_values.0": cache}
+    inputs = ["input_ids=1,1", "past_length", "past_key_values=6"]
+    step = tfviz.lower(
+        with_large_weights("gpt2"), "tflite", inputs=inputs, quantize="int8", calibration=[sample]
+    )
+    assert step.evaluate(sample)["logits"].shape == (1, 1, 50)
+    with pytest.raises(tfviz.InputError, match="from 0 to 5"):
+        step.evaluate(sample | {"past_length": 6})
+
+
+def test_a_survey_reads_its_own_csv_of_a_step(tmp_path):
+    config_of("gpt2").save_pretrained(tmp_path / "decoder")
+    (tmp_path / "models.txt").write_text("decoder input_ids=1,1 past_length past_key_values=8")
+    options = {"targets": "stablehlo", "workers": 1, "cache": False, "progress": False}
+    first = tfviz.survey(tmp_path / "models.txt", **options)
+    first.to_csv(tmp_path / "table.csv")
+    again = tfviz.survey(tmp_path / "table.csv", **options)
+    columns = ["status", "inputs", "ops"]
+    assert again.table()[columns].equals(first.table()[columns]) and again.table().status[0] == "complete"
+
+
 def test_the_inputs_that_a_step_lists_give_the_same_step():
     config = config_of("opt")
     first = tfviz.lower(config, inputs=["input_ids=1,1", "past_length", "past_key_values=8"], passes=[])

@@ -11,7 +11,7 @@ import numpy as np
 from tfviz.engine import pass_runner, private
 from tfviz.errors import InputError
 from tfviz.quantization.samples import SampleFiles
-from tfviz.record.quantized import quantized
+from tfviz.record.quantized import LSTM, LSTM_STATES, quantized
 from tfviz.sources.tflite.importing import imported
 from tfviz.sources.tflite.interpreting import INTERPRETER_ERRORS, invoke, started
 from tfviz.sources.tflite.naming import add_signature
@@ -37,7 +37,6 @@ Ranges = list[tuple[int, int, float, float]]
 _TOKEN = re.compile(r"tensor\d+_")
 _FAILED_NODE = re.compile(r"Node number \d+ \((\w+)\)")
 CONVERSIONS = ("quantize", "dequantize")
-_LSTM, _CELL_STATE = "unidirectional_sequence_lstm", 19
 # TFLite's integer LSTM gives garbage where its cell state has a scale below 2^-15.
 _LEAST_CELL_RANGE = 0.75
 # The calibrator records an infinity as the largest float, and masks use that number for one too.
@@ -75,7 +74,10 @@ def write_calibrated(file: Path, ranges: Ranges, calibrated: Path) -> tuple[str,
         widest[number, at] = min(least, earlier[0]), max(most, earlier[1])
     for number, graph in enumerate(model.subgraphs):
         for op in graph.operators or ():
-            if kind_of(model, op) == _LSTM and (cell := (number, int(op.inputs[_CELL_STATE]))) in widest:
+            if f"tfl.{kind_of(model, op)}" != LSTM:
+                continue
+            _, cell_state = op.inputs[LSTM_STATES]
+            if (cell := (number, int(cell_state))) in widest:
                 widest[cell] = widest[cell][0], max(widest[cell][1], _LEAST_CELL_RANGE)
     infinite = {place for place, ends in widest.items() if not (np.abs(ends) < _UNBOUNDED).all()}
     for number, at in widest.keys() - infinite:

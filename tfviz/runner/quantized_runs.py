@@ -95,6 +95,9 @@ class QuantizedRun(Run):
         return notice
 
     def evaluate(self, inputs: object) -> dict[str, np.ndarray]:
+        # The quantized file does not record the ranges of the source's inputs.
+        if self.before:
+            evaluation.require_in_range(inputs, self.record.inputs, self.before.domains)
         return (
             self.after.evaluate(inputs)
             if self.after

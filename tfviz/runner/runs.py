@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ from tfviz.runner.job import (
 )
 from tfviz.runner.lowering import lowered, lowered_at_once
 from tfviz.sources import Source
+from tfviz.sources.program import Domain
 from tfviz.targets.formats import tflite_files
 from tfviz.wording import code
 
@@ -184,6 +185,11 @@ class Run:
             writing.write(artifact.finished(), artifact.folder, path, self.sources, notice)
         return notice
 
+    @property
+    def domains(self) -> Mapping[str, Domain]:
+        """The values that the source documents for its inputs, by input name."""
+        return self._origin.artifact.source.program.domains if self._origin else {}
+
     def evaluate(self, inputs: object) -> dict[str, np.ndarray]:
         """Runs the module that `realized` made on `inputs`, and returns its outputs by name."""
         if self._origin is None:
@@ -193,7 +199,7 @@ class Run:
         artifact = self._origin.artifact
         if artifact.record is None:
             raise TfvizError(f"{self.record.steps[-1].name} failed, so there is no module to evaluate.")
-        evaluation.require_in_range(inputs, self.record.inputs, artifact.source.program.domains)
+        evaluation.require_in_range(inputs, self.record.inputs, self.domains)
         return evaluation.evaluate(artifact.finished(), artifact.folder, inputs)
 
     def without_repairs(self) -> Record | None:

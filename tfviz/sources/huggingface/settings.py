@@ -5,6 +5,7 @@ from typing import Any
 
 from tfviz.errors import InputError
 from tfviz.record.tensor import Tensor
+from tfviz.sources.huggingface import fixed_cache
 
 _LIKE_BERT = "albert bert camembert electra roberta roberta-prelayernorm xlm-roberta"
 # Each setting, the model types for which only PyTorch reads it, and the value that TensorFlow assumes.
@@ -80,8 +81,8 @@ def require_honoured_in_call(name: str, model: Any, has_head: bool, inputs: Sequ
     window = getattr(config, "sliding_window", None) if config.model_type == "mistral" else None
     texts = (tensor.shape for tensor in inputs if tensor.name in ("input_ids", "inputs_embeds"))
     length = max((shape[1] or 0 for shape in texts if shape and len(shape) > 1), default=0)
-    cached = (tensor.shape for tensor in inputs if tensor.name.startswith("past_key_values"))
-    if not any(tensor.name == "past_length" for tensor in inputs):
+    cached = (tensor.shape for tensor in inputs if tensor.name.startswith(fixed_cache.CACHE))
+    if not any(tensor.name == fixed_cache.LENGTH for tensor in inputs):
         length += max((shape[-2] or 0 for shape in cached if shape and len(shape) > 1), default=0)
     if window and length > window:
         raise InputError(

@@ -23,7 +23,7 @@ from tfviz.sources.tflite.schema import (
 
 def reset_states(model: Any) -> bool:
     """Puts an op that writes zeros before each user of a variable tensor. Returns whether there is one."""
-    codes = len(model.operatorCodes or ())
+    has_state = False
     for graph in model.subgraphs:
         operators = []
         for op in graph.operators or ():
@@ -31,9 +31,10 @@ def reset_states(model: Any) -> bool:
                 if graph.tensors[at].isVariable:
                     zeros = _zeros_like(model, graph, graph.tensors[at])
                     operators.append(_difference(model, zeros, at))
+                    has_state = True
             operators.append(op)
         graph.operators = operators
-    return len(model.operatorCodes or ()) > codes
+    return has_state
 
 
 def remove_resets(model: Any) -> bool:
