@@ -154,6 +154,8 @@ def test_a_written_lstm_can_be_quantized_later(dtype, tmp_path):
     first, second = (call(**{run.inputs[0].name: x}) for _ in range(2))
     np.testing.assert_equal(first, second)
     assert run.accuracy().attrs["outputs"][run.outputs[0].name]["error"] < 0.1
+    layers = run.accuracy()
+    assert "tfl.sub" not in set(layers.op) and layers.error.max() < 0.1
 
 
 def test_a_loop_over_tensor_lists_needs_no_repair():

@@ -93,10 +93,10 @@ def with_tflite_intermediates(content: bytes) -> bytes:
 
 
 def calibrate_tflite(content: bytes, calls: Callable[[], Iterable[list[Any]]]) -> bytes:
-    """Returns a float `.tflite` file with the range that each tensor has in the `calls`."""
+    """Returns `content`, a float `.tflite` file with intermediates, with each tensor's range in `calls`."""
     from tensorflow.lite.python.optimize import calibrator
 
-    return bytes(calibrator.Calibrator(with_tflite_intermediates(content)).calibrate(calls))
+    return bytes(calibrator.Calibrator(content).calibrate(calls))
 
 
 def quantize_to_int8(calibrated: bytes, kept: Sequence[str]) -> bytes:

@@ -159,12 +159,11 @@ def layer_losses(
 
 
 def _counterparts(before: Any, after: Any) -> dict[int, int]:
-    """Maps each op's result in the quantized model to the float result of the same name."""
+    """Maps each op's result in the quantized model, other than a state, to the float one of that name."""
     old, new = before.subgraphs[0], after.subgraphs[0]
     results = (at for op in old.operators or () for at in present(op.outputs))
-    places = {
-        text_of(old.tensors[at].name): at for at in results if DTYPES[old.tensors[at].type] == "float32"
-    }
+    floats = (at for at in results if DTYPES[old.tensors[at].type] == "float32")
+    places = {text_of(old.tensors[at].name): at for at in floats if not old.tensors[at].isVariable}
     names = {at: text_of(new.tensors[at].name) for op in new.operators or () for at in present(op.outputs)}
     return {at: places[name] for at, name in names.items() if name in places}
 

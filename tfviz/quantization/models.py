@@ -77,6 +77,7 @@ class CalibratedModel:
         ends: tuple[list[str], list[str]],
         fused: Mapping[str, tuple[str, ...]],
         samples: SampleFiles,
+        is_stateless: bool,
         progress: Progress,
     ) -> None:
         """Calibrates the model in `file`.
@@ -86,9 +87,10 @@ class CalibratedModel:
             ends: The names of its inputs, and those of its outputs.
             fused: For the source node whose value an op gives, the other nodes that went into that op.
             samples: The user's data.
+            is_stateless: Whether the model's LSTMs start each call from zeros.
             progress: Is told how many samples have run.
         """
-        self.samples, self._fused = samples, fused
+        self.samples, self._fused, self._is_stateless = samples, fused, is_stateless
         self._file, self._ends, self._folder, self._numbers = file, ends, scratch.folder(), count()
         self._ranges: list[Any] = []
         self._for_layers: list[int] = []
@@ -99,8 +101,9 @@ class CalibratedModel:
         size, per_call = max(len(chosen) // _MOST_CALLS, _LEAST_PER_CALL), self.samples.per_call
         for start in range(0, len(chosen), size):
             progress(f"calibrating on {len(chosen) * per_call:,} samples", start, len(chosen))
+            some = chosen[start : start + size]
             found = _call(
-                "quantizer:ranges_on", list[Any], self._file, self.samples, chosen[start : start + size]
+                "quantizer:ranges_on", list[Any], self._file, self.samples, some, self._is_stateless
             )
             self._ranges = [*self._ranges, *found]
         self._calibrated = self._new_file()

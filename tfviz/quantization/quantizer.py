@@ -10,8 +10,9 @@ import numpy as np
 
 from tfviz.engine import pass_runner, private
 from tfviz.errors import InputError
+from tfviz.quantization.lstms import align_output_scales, widen_cell_ranges
 from tfviz.quantization.samples import SampleFiles
-from tfviz.record.quantized import LSTM, LSTM_STATES, quantized
+from tfviz.record.quantized import quantized
 from tfviz.sources.tflite.importing import imported
 from tfviz.sources.tflite.interpreting import INTERPRETER_ERRORS, invoke, started
 from tfviz.sources.tflite.naming import add_signature
@@ -37,14 +38,15 @@ Ranges = list[tuple[int, int, float, float]]
 _TOKEN = re.compile(r"tensor\d+_")
 _FAILED_NODE = re.compile(r"Node number \d+ \((\w+)\)")
 CONVERSIONS = ("quantize", "dequantize")
-# TFLite's integer LSTM gives garbage where its cell state has a scale below 2^-15.
-_LEAST_CELL_RANGE = 0.75
 # The calibrator records an infinity as the largest float, and masks use that number for one too.
 _UNBOUNDED = 1e38
 
 
-def ranges_on(file: Path, samples: SampleFiles, chosen: list[int]) -> Ranges:
-    """Returns the ranges that the calibrator sees on the `chosen` samples."""
+def ranges_on(file: Path, samples: SampleFiles, chosen: list[int], is_stateless: bool) -> Ranges:
+    """Returns the ranges that the calibrator sees on the `chosen` samples.
+
+    With `is_stateless`, each sample starts from a cleared state, as each call of the written file does.
+    """
     model = read_model(file)
     # A custom op may be any of TensorFlow's, such as one that writes a file.
     if any(kind_of(model, op) == "custom" for op in operators_of(model)):
@@ -53,11 +55,17 @@ def ranges_on(file: Path, samples: SampleFiles, chosen: list[int]) -> Ranges:
     def calls() -> Iterator[list[np.ndarray]]:
         return (samples[at] for at in chosen)
 
-    model = _unpacked(private.calibrate_tflite(file.read_bytes(), calls))
+    # The intermediates come before the resets' tensors, so that `write_calibrated` has the same indices.
+    content = private.with_tflite_intermediates(file.read_bytes())
+    model = _unpacked(content)
+    counts = [len(graph.tensors) for graph in model.subgraphs]
+    if is_stateless and reset_states(model):
+        content = bytes(pass_runner.write_tflite(model))
+    model = _unpacked(private.calibrate_tflite(content, calls))
     return [
         (number, at, float(own.min[0]), float(own.max[0]))
         for number, graph in enumerate(model.subgraphs)
-        for at, tensor in enumerate(graph.tensors)
+        for at, tensor in enumerate(graph.tensors[: counts[number]])
         if (own := tensor.quantization) and own.min is not None and len(own.min)
     ]
 
@@ -72,13 +80,7 @@ def write_calibrated(file: Path, ranges: Ranges, calibrated: Path) -> tuple[str,
     for number, at, least, most in ranges:
         earlier = widest.get((number, at), (least, most))
         widest[number, at] = min(least, earlier[0]), max(most, earlier[1])
-    for number, graph in enumerate(model.subgraphs):
-        for op in graph.operators or ():
-            if f"tfl.{kind_of(model, op)}" != LSTM:
-                continue
-            _, cell_state = op.inputs[LSTM_STATES]
-            if (cell := (number, int(cell_state))) in widest:
-                widest[cell] = widest[cell][0], max(widest[cell][1], _LEAST_CELL_RANGE)
+    widen_cell_ranges(model, widest)
     infinite = {place for place, ends in widest.items() if not (np.abs(ends) < _UNBOUNDED).all()}
     for number, at in widest.keys() - infinite:
         least, most = widest[number, at]
@@ -132,6 +134,7 @@ def _quantized(before: Any, dtype: str, kept: set[str]) -> Any:
         model = _to_int16(before, left) if dtype == "int16" else _to_int8(before, left)
     except RuntimeError as error:
         raise InputError(_TOKEN.sub(lambda token: names.get(token[0], token[0]), str(error))) from None
+    align_output_scales(model)
     _restore_names(model, names, results)
     return model
 
@@ -167,7 +170,7 @@ def _to_int16(model: Any, kept: list[str]) -> Any:
                 original, op.opcodeIndex = op.opcodeIndex, new_operator(model, "ceil", (), ()).opcodeIndex
                 originals[op.opcodeIndex] = model.operatorCodes[original]
                 op.inputs = [_own_copy(model, graph, int(at)) for at in op.inputs]
-    # It refuses a code that no op has.
+    # The quantizer refuses a code that no op has, so each such code poses as one that is used.
     used = {op.opcodeIndex for op in operators_of(model)}
     for index in set(range(len(model.operatorCodes))) - used:
         originals[index] = model.operatorCodes[index]

@@ -131,6 +131,7 @@ def _through_quantizer(
     dtype, kept = str(record.arguments["quantize"]), list(record.arguments.get("keep-float", ()))
     record = replace(record, findings=(), weights="real")
     ends = [tensor.name for tensor in record.inputs], [tensor.name for tensor in record.outputs]
+    is_stateless = record.source_kind != TFLITE_KIND
     name, started = CALIBRATING, time.perf_counter()
 
     def with_step(text: str, **failure: Any) -> Record:
@@ -141,13 +142,13 @@ def _through_quantizer(
         return replace(record, steps=(*record.steps, step))
 
     try:
-        model = calibrated(ends, _fused_nodes(record))
+        model = calibrated(ends, _fused_nodes(record), is_stateless=is_stateless)
         if idle := [own for own in kept if not model.selected([own])]:
             raise InputError(f"The converter has folded {listed(idle)} away. Leave it out of `keep_float`.")
         record, name, started = with_step(model.ir), QUANTIZING, time.perf_counter()
         progress("quantizing", 0, 2)
         quantized = tflite_files.stored(model.quantized(dtype, kept).read_bytes(), folder)
-        text = tflite_files.with_file(as_ir(quantized), quantized, record.source_kind != TFLITE_KIND)
+        text = tflite_files.with_file(as_ir(quantized), quantized, is_stateless)
         finished = _with_signature(with_step(text))
         progress("measuring accuracy", 1, 2)
         accuracy = model.accuracy(quantized, dtype)

@@ -70,7 +70,7 @@ def _with_weights(module: Module, folder: Path) -> str:
         text, _ = imported(model, file, "the converter's file")
     except InputError as error:
         raise PassFailure("error", str(error)) from None
-    return tflite_files.with_file(tidying.with_flex_ops_named(parse(text)), file, clears_state=True)
+    return tflite_files.with_file(tidying.with_flex_ops_named(parse(text)), file, is_stateless=True)
 
 
 def _with_stand_ins(module: Module, dumps: Path | None) -> str:

@@ -25,12 +25,12 @@ def stored(content: bytes, folder: Path) -> Path:
     return blobs.file_of(blobs.store(np.frombuffer(content, np.uint8), folder), folder)
 
 
-def with_file(text: str, file: Path, clears_state: bool) -> str:
+def with_file(text: str, file: Path, is_stateless: bool) -> str:
     """Returns the module `text`, which was imported from the stored `file`, with the name of that file.
 
-    With `clears_state`, the file that is written clears the state of its fused LSTMs in each call.
+    With `is_stateless`, the file that is written clears the state of its fused LSTMs in each call.
     """
-    attributes = {_FILE_KEY: encode(file.name), _STATELESS_KEY: encode(clears_state)}
+    attributes = {_FILE_KEY: encode(file.name), _STATELESS_KEY: encode(is_stateless)}
     rewriter = Rewriter(parse(text))
     rewriter.set_attributes(rewriter.module.ops[0], attributes)
     return rewriter.text()
