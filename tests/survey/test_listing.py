@@ -47,6 +47,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, name, content):
     ("typed", "read"),
     [
         ("ids=1,1 length cache=8", "ids=1,1 length cache=8"),
+        ("ids=1,1, length, cache=8; mask;x1", "ids=1,1 length cache=8 mask x1"),
         ("ids=(1, 2)  mask types", "ids=1,2 mask types"),
         ("ids=2 x 3 x None: int32 x", "ids=2,3,?:int32 x"),
         ("ids=None, 3 x y=scalar xs", "ids=?,3 x y=scalar xs"),

@@ -21,7 +21,9 @@ _TABLE_SUFFIXES = (".csv", ".tsv")
 _FIELDS = ("model", "inputs", "outputs", "signature")
 _INPUT_START = re.compile(r"[\s;,]+(?=[A-Za-z_][^\s=;,]*=)")
 # A name with no shape, such as `past_length`. In `2 x 3` and `2 x None`, the words belong to the shape.
-_BARE_NAME_START = re.compile(r"(?<![\s,=:(\[])\s+(?!x\s*(?:[\d?-]|none\b)|none\b)(?=[a-z_])", re.IGNORECASE)
+_BARE_NAME_START = re.compile(
+    r"(?<![\s;,=:(\[]),?[\s;]+(?!x\s+(?:[\d?-]|none\b)|none\b)(?=[a-z_])", re.IGNORECASE
+)
 _BARE_SHAPE = re.compile(r"[(\[]?[\d?][\d\s,x×?-]*[)\]]?")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
