@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import psutil
 import pytest
+import transformers
 
 from tfviz.checks.inputs.sampling import sample
 from tfviz.errors import InputError
@@ -140,3 +141,15 @@ def test_a_model_made_of_two_others_runs():
     config = VisionEncoderDecoderConfig.from_encoder_decoder_configs(ViTConfig(), GPT2Config())
     config.architectures = ["VisionEncoderDecoderModel"]
     assert run(shrunken(config), trace(shrunken(config), with_values=True))[0].shape == (1, 8, 211)
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "settings", "expected"),
+    [
+        ("token_type_ids", "bert", {}, (0, 1)),
+        ("token_type_ids", "deberta-v2", {}, None),
+        ("input_ids", "idefics", {"vocab_size": 50, "additional_vocab_size": 2}, (0, 51)),
+    ],
+)
+def test_the_range_of_an_input_has_every_value_that_the_model_takes(name, architecture, settings, expected):
+    assert domain_of(name, transformers.AutoConfig.for_model(architecture, **settings)).range == expected

@@ -97,6 +97,10 @@ def test_the_inputs_that_a_step_lists_give_the_same_step():
     assert tfviz.lower(config, inputs=listed, passes=[]).inputs == first.inputs
     with pytest.raises(tfviz.InputError, match="does not fit"):
         tfviz.lower(config, inputs=listed | {"past_key_values.0.1": (1, 2, 9, 8)})
+    with pytest.raises(tfviz.InputError, match="does not fit"):
+        tfviz.lower(config, inputs=listed | {"past_key_values.0.1": "1,2,8,8:int8"})
+    with pytest.raises(tfviz.InputError, match="both whole and in parts"):
+        tfviz.lower(config, inputs=listed | {"past_key_values": 8})
 
 
 @pytest.mark.parametrize(

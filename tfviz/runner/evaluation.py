@@ -19,8 +19,9 @@ from tfviz.targets.runners.model import NotRun
 
 
 def require_in_range(inputs: object, declared: Sequence[Tensor], domains: Mapping[str, Domain]) -> None:
-    """Refuses an index or a length outside its documented range, for which a module gives wrong values."""
-    ranges = {name: own.range for name, own in domains.items() if own.range and own.values == "integers"}
+    """Refuses an integer input outside its documented range, for which a module may give wrong values."""
+    whole = {tensor.name for tensor in declared if "int" in tensor.dtype and tensor.scale is None}
+    ranges = {name: own.range for name, own in domains.items() if own.range and name in whole}
     given = given_inputs(inputs, declared) if ranges else {}
     for name, (least, most) in ranges.items():
         if name in given and ((given[name] < least) | (given[name] > most)).any():

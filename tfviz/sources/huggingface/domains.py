@@ -17,10 +17,12 @@ def domain_of(name: str, config: Any) -> Domain:
             token if isinstance(token, int) and 0 <= token < text.vocab_size else None for token in ids
         )
         tokens = Tokens(name.replace("input_ids", "attention_mask"), end, padding)
-        return Domain("integers", 0, (text.vocab_size,), text=tokens, range=_below(text.vocab_size))
+        count = text.vocab_size + getattr(text, "additional_vocab_size", 0)
+        return Domain("integers", 0, (text.vocab_size,), text=tokens, range=_below(count))
     if name == "token_type_ids":
         counts = getattr(text, "type_vocab_sizes", None) or [max(getattr(text, "type_vocab_size", 2), 1)]
-        stated = _below(max(counts)) if hasattr(text, "type_vocab_size") else None
+        # A `type_vocab_size` of 0 means that the model ignores the ids.
+        stated = _below(max(counts)) if getattr(text, "type_vocab_size", 0) else None
         # Use few distinct ids, so that tokens share a segment, a row or a column.
         return Domain("integers", 0, tuple(np.minimum(counts, 3).tolist()), range=stated)
     if name.endswith("position_ids"):

@@ -54,7 +54,7 @@ def inputs_for(
         for name, (*outer, _, heads, _, width) in usual_cache().items():
             tensors.append(Tensor(name, (*outer, batch, heads, slots, width), "float32"))
     shapes = {tensor.name: tensor.shape for tensor in tensors}
-    if odd := [part.name for part in parts if part.shape != shapes.get(part.name)]:
+    if odd := [p.name for p in parts if p.shape != shapes.get(p.name) or p.dtype not in (None, "float32")]:
         raise InputError(f"`{odd[0]}` does not fit this model's cache. Give only {_EXAMPLE}.")
     return tuple(tensors)
 
@@ -63,10 +63,11 @@ def _with_whole_cache(specs: "Sequence[InputSpec]", parts: "list[InputSpec]") ->
     """Returns `specs` with the cache in the place of its `parts`, which is how a survey's CSV lists it."""
     if not parts:
         return list(specs)
-    whole = replace(parts[0], name=CACHE, shape=(parts[0].shape or ())[_SLOT_AXIS:-1])
-    return [
-        whole if spec is parts[0] else spec for spec in specs if spec not in parts[1:] or spec is parts[0]
-    ]
+    if any(spec.name == CACHE for spec in specs):
+        raise InputError(f"The cache is given both whole and in parts. Give only {_EXAMPLE}.")
+    first, *others = parts
+    whole = replace(first, name=CACHE, shape=(first.shape or ())[_SLOT_AXIS:-1])
+    return [whole if spec == first else spec for spec in specs if spec not in others]
 
 
 def _checked_sizes(model: Any, specs: "dict[str, InputSpec]") -> tuple[int, int]:
@@ -101,7 +102,7 @@ def _checked_sizes(model: Any, specs: "dict[str, InputSpec]") -> tuple[int, int]
     most, limit = config.max_position_embeddings, "number of positions"
     if config.model_type == "gptj":
         # GPT-J cuts its causal mask, for the slots and the new tokens together, from a table of that size.
-        most -= tokens
+        most, limit = most - tokens, "number of positions, less the new tokens,"
     if config.model_type == "mistral" and config.sliding_window and config.sliding_window < most:
         # TensorFlow's class ignores the window, which makes no difference while the text fits in it.
         most, limit = config.sliding_window, "sliding window"
