@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tfviz.quantization.corrections import CONVERSIONS
 from tfviz.quantization.models import Spread
-from tfviz.quantization.quantizer import CONVERSIONS, as_stored
+from tfviz.quantization.quantizer import as_stored
 from tfviz.quantization.samples import SampleFiles
 from tfviz.record.accuracy import LayerLoss, OutputLoss
 from tfviz.record.quantized import dequantized

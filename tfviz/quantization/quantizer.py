@@ -10,7 +10,13 @@ import numpy as np
 
 from tfviz.engine import pass_runner, private
 from tfviz.errors import InputError
-from tfviz.quantization.lstms import align_output_scales, widen_cell_ranges
+from tfviz.quantization.corrections import (
+    CONVERSIONS,
+    dequantize_shared_operands,
+    rescale_copied_results,
+    widen_ranges,
+    without_right_kernel,
+)
 from tfviz.quantization.samples import SampleFiles
 from tfviz.record.quantized import quantized
 from tfviz.sources.tflite.importing import imported
@@ -37,7 +43,6 @@ Ranges = list[tuple[int, int, float, float]]
 """For each float tensor: its subgraph, its index there, and the least and the largest value that it took."""
 _TOKEN = re.compile(r"tensor\d+_")
 _FAILED_NODE = re.compile(r"Node number \d+ \((\w+)\)")
-CONVERSIONS = ("quantize", "dequantize")
 # The calibrator records an infinity as the largest float, and masks use that number for one too.
 _UNBOUNDED = 1e38
 
@@ -80,7 +85,7 @@ def write_calibrated(file: Path, ranges: Ranges, calibrated: Path) -> tuple[str,
     for number, at, least, most in ranges:
         earlier = widest.get((number, at), (least, most))
         widest[number, at] = min(least, earlier[0]), max(most, earlier[1])
-    widen_cell_ranges(model, widest)
+    widen_ranges(model, widest)
     infinite = {place for place, ends in widest.items() if not (np.abs(ends) < _UNBOUNDED).all()}
     for number, at in widest.keys() - infinite:
         least, most = widest[number, at]
@@ -115,7 +120,7 @@ def write_quantized(
         model = read_model(calibrated)
         # The quantizer would fold the resets away, and the state would last from one call to the next.
         has_resets = remove_resets(model)
-        model = _quantized(model, dtype, left)
+        model = _quantized(model, dtype, left | without_right_kernel(model, dtype))
         if has_resets:
             reset_states(model)
         _drop_conversions_at_the_ends(model, kept)
@@ -134,7 +139,7 @@ def _quantized(before: Any, dtype: str, kept: set[str]) -> Any:
         model = _to_int16(before, left) if dtype == "int16" else _to_int8(before, left)
     except RuntimeError as error:
         raise InputError(_TOKEN.sub(lambda token: names.get(token[0], token[0]), str(error))) from None
-    align_output_scales(model)
+    rescale_copied_results(model)
     _restore_names(model, names, results)
     return model
 
@@ -178,6 +183,7 @@ def _to_int16(model: Any, kept: list[str]) -> Any:
     model = _unpacked(private.quantize_to_int16(bytes(pass_runner.write_tflite(model))))
     for index, original in originals.items():
         model.operatorCodes[index] = original
+    dequantize_shared_operands(model)
     return model
 
 
