@@ -23,26 +23,53 @@ _LEAST_CELL_RANGE = 0.75
 _PROJECTION_WEIGHTS = 16
 # These kernels copy the levels of their first operand, but the quantizer may give the result another scale.
 _COPYING = ("reverse_v2",)
-# The quantizer clips the operands of these to the range of the result, even those that other ops read.
-_CLIPPING = ("maximum", "minimum")
+# The int8 quantizer gives the operands of these the result's range, and passes it back through ops that
+# keep their operand's scale.
+_IMPOSING = ("concatenation", "maximum", "minimum", "pack", "padv2", "select", "select_v2")
+_AVERAGING = ("average_pool_2d", "resize_bilinear")
+_KEEPING_THE_SCALE = (
+    *_AVERAGING,
+    *("batch_to_space_nd", "broadcast_to", "depth_to_space", "expand_dims", "gather", "gather_nd"),
+    *("max_pool_2d", "mirror_pad", "pad", "reduce_max", "reduce_min", "reshape", "resize_nearest_neighbor"),
+    *("slice", "space_to_batch_nd", "space_to_depth", "split", "split_v", "squeeze", "strided_slice"),
+    *("tile", "topk_v2", "transpose", "unpack"),
+)
 # These kernels put levels of another scale into their result.
 _WRONG_KERNELS = {"int8": ("matrix_diag", "matrix_set_diag", "scatter_nd"), "int16": ("padv2", "select")}
 
 
-def widen_ranges(model: Any, ranges: dict[tuple[int, int], tuple[float, float]]) -> None:
-    """Widens those `ranges` that are too narrow to quantize with. Their keys are a subgraph and a tensor."""
+def widen_cell_ranges(model: Any, ranges: dict[tuple[int, int], tuple[float, float]]) -> None:
+    """Widens each small range of a cell state in `ranges`, whose keys are a subgraph and a tensor."""
     for number, graph in enumerate(model.subgraphs):
-        uses = Counter(at for op in graph.operators or () for at in present(op.inputs))
-        uses.update(present(graph.outputs))
         for op in graph.operators or ():
             if _is_lstm(model, op):
                 _, cell_state = op.inputs[LSTM_STATES]
                 if (cell := (number, int(cell_state))) in ranges:
                     ranges[cell] = ranges[cell][0], max(ranges[cell][1], _LEAST_CELL_RANGE)
-            elif kind_of(model, op) in _CLIPPING and (result := (number, int(op.outputs[0]))) in ranges:
-                shared = [(number, at) for at in present(op.inputs) if uses[at] > 1]
-                ends = [end for place in (result, *shared) for end in ranges.get(place, ())]
-                ranges[result] = min(ends), max(ends)
+
+
+def widen_imposed_ranges(model: Any) -> None:
+    """Widens each range that the int8 quantizer would impose on a tensor that must not be clipped.
+
+    That is a tensor which another op reads too, or which is split or averaged.
+    """
+    for graph in model.subgraphs:
+        uses = Counter(at for op in graph.operators or () for at in present(op.inputs))
+        uses.update(present(graph.outputs))
+        # For a result, the extremes of the tensors that get its scale and must not be clipped.
+        needed: dict[int, tuple[float, float]] = {}
+        for op in graph.operators or ():
+            if (kind := kind_of(model, op)) not in (*_IMPOSING, *_KEEPING_THE_SCALE):
+                continue
+            operands, results = present(op.inputs), present(op.outputs)
+            whole = [at for at in operands if uses[at] > 1 or len(results) > 1 or kind in _AVERAGING]
+            ends = [end for at in whole for end in _range_of(graph.tensors[at])]
+            ends += [end for at in operands for end in needed.get(at, ())]
+            if ends:
+                needed |= dict.fromkeys(results, (min(ends), max(ends)))
+            result = graph.tensors[results[0]]
+            if kind in _IMPOSING and (own := _range_of(result)):
+                result.quantization.min, result.quantization.max = [min(*own, *ends)], [max(*own, *ends)]
 
 
 def without_right_kernel(model: Any, dtype: str) -> set[str]:
@@ -59,10 +86,14 @@ def _overflows(model: Any, graph: Any, op: Any) -> bool:
     """Returns whether `op` is a sum that outgrows its operand, whose scale it must keep in int16."""
     if kind_of(model, op) != "sum":
         return False
-    operand, result = (graph.tensors[at].quantization for at in (op.inputs[0], op.outputs[0]))
-    if not all(own and own.min is not None for own in (operand, result)):
-        return False
-    return bool(max(-result.min[0], result.max[0]) > max(-operand.min[0], operand.max[0]))
+    operand, result = (_range_of(graph.tensors[at]) for at in (op.inputs[0], op.outputs[0]))
+    return bool(operand and result) and max(map(abs, result)) > max(map(abs, operand))
+
+
+def _range_of(tensor: Any) -> tuple[float, ...]:
+    """Returns the least and the largest value of a calibrated tensor, and nothing for any other."""
+    own = tensor.quantization
+    return (float(own.min[0]), float(own.max[0])) if own and own.min is not None and len(own.min) else ()
 
 
 def rescale_copied_results(model: Any) -> None:

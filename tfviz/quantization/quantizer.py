@@ -14,7 +14,8 @@ from tfviz.quantization.corrections import (
     CONVERSIONS,
     dequantize_shared_operands,
     rescale_copied_results,
-    widen_ranges,
+    widen_cell_ranges,
+    widen_imposed_ranges,
     without_right_kernel,
 )
 from tfviz.quantization.samples import SampleFiles
@@ -85,7 +86,7 @@ def write_calibrated(file: Path, ranges: Ranges, calibrated: Path) -> tuple[str,
     for number, at, least, most in ranges:
         earlier = widest.get((number, at), (least, most))
         widest[number, at] = min(least, earlier[0]), max(most, earlier[1])
-    widen_ranges(model, widest)
+    widen_cell_ranges(model, widest)
     infinite = {place for place, ends in widest.items() if not (np.abs(ends) < _UNBOUNDED).all()}
     for number, at in widest.keys() - infinite:
         least, most = widest[number, at]
@@ -163,6 +164,7 @@ def as_stored(values: np.ndarray, tensor: Any) -> np.ndarray:
 
 
 def _to_int8(model: Any, kept: list[str]) -> Any:
+    widen_imposed_ranges(model)
     return _unpacked(private.quantize_to_int8(bytes(pass_runner.write_tflite(model)), kept))
 
 

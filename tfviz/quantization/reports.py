@@ -44,7 +44,7 @@ def notes_on_floats(accuracy: Accuracy, kept: Sequence[str], unbounded: Sequence
         (infinite, "These layers meet an infinity, which has no integer, and so stay in float"),
         (
             [layer for layer in floats if layer not in (*asked, *infinite)],
-            "TFLite leaves these layers in float",
+            "These layers have no correct integer kernel, and so stay in float",
         ),
     ):
         if layers:
