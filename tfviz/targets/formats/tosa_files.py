@@ -22,6 +22,7 @@ from tfviz.ir.constants.placement import require_placed
 from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.ir.editing.signatures import named, names_under
 from tfviz.targets.formats import tosa_tools
+from tfviz.targets.formats.tosa_splats import with_small_splats
 
 NAME_KEY = "tosa.tensor_name"
 IDENTIFIER = b"TOSA"
@@ -45,7 +46,7 @@ def write_flatbuffer(text: str, folder: Path | None) -> Iterator[bytes]:
             f"A TOSA flatbuffer holds one function, and this module has {len(module.functions)}. "
             "Write `.mlir` or `.mlirbc`, or lower a module with one function."
         )
-    skeleton, digests = _serialized(_with_own_outputs(text), *tensor_names(text))
+    skeleton, digests = _serialized(_with_own_outputs(with_small_splats(text)), *tensor_names(text))
     tensors = [(place, tensor) for place, tensor in _tensors(skeleton) if _data(tensor) in digests]
     files = [Path(folder or "", digests[_data(tensor)]) for _, tensor in tensors]
     places = {(file, _shape(tensor)) for file, (_, tensor) in zip(files, tensors, strict=True)}

@@ -29,11 +29,11 @@ _RENAMED = {
     "tosa.reduce_prod": "tosa.reduce_product",
     "tosa.reluN": "tosa.clamp",
 }
-_BROADCASTING = {
+BROADCASTING = {
     f"tosa.{name}"
-    for name in """add sub mul pow int_div div maximum minimum equal greater greater_equal select logical_and
-    logical_or logical_xor logical_left_shift logical_right_shift arithmetic_right_shift bitwise_and
-    bitwise_or bitwise_xor""".split()  # noqa: SIM905
+    for name in """add sub mul pow int_div intdiv div maximum minimum equal greater greater_equal select
+    logical_and logical_or logical_xor logical_left_shift logical_right_shift arithmetic_right_shift
+    bitwise_and bitwise_or bitwise_xor""".split()  # noqa: SIM905
 }
 _ONLY_IN_1_0 = {"values", "perms", "min_val", "nan_mode"}
 _ACCUMULATORS = {"i8": "i32", "i16": "i48"}
@@ -147,7 +147,7 @@ class _Spelling:
         return [*self.operands, *self._used_before]
 
     def update(self) -> None:
-        if self.name in _BROADCASTING:
+        if self.name in BROADCASTING:
             count = 2 if self.name == "tosa.mul" else len(self.operands)
             rank = max(map(_rank, self.operands[:count]))
             self.operands[:count] = [self.with_rank(x, rank) for x in self.operands[:count]]
