@@ -44,6 +44,17 @@ def test_each_op_loses_no_more_than_rounding(dtype, most):
     assert errors.keys() == OPS.keys() and not {name for name, error in errors.items() if error > most}
 
 
+def test_a_range_is_not_widened_for_outliers_that_no_output_needs():
+    def function(x):
+        large, scaled = tf.exp(x * 2), x * [255.0, 1.0, 1.0]
+        return {
+            "capped": tf.where(large < 2, large, 2.0),
+            "sliced": tf.concat([scaled[..., 2:], scaled[..., 1:2]], -1),
+        }
+
+    assert max(errors_of(function, "int8").values()) < 0.04
+
+
 def test_a_float_op_may_share_an_input_with_an_int16_op():
     errors = errors_of(lambda x: tf.tanh(x, name="kept") + x, "int16", np.sin(SAMPLES), keep_float="kept")
     assert errors["output"] < 0.01

@@ -48,15 +48,16 @@ def widen_cell_ranges(model: Any, ranges: dict[tuple[int, int], tuple[float, flo
                     ranges[cell] = ranges[cell][0], max(ranges[cell][1], _LEAST_CELL_RANGE)
 
 
-def widen_imposed_ranges(model: Any) -> None:
-    """Widens each range that the int8 quantizer would impose on a tensor that must not be clipped.
+def widen_imposed_ranges(model: Any) -> bool:
+    """Widens each range to which the int8 quantizer would clip a tensor that is shared, split or averaged.
 
-    That is a tensor which another op reads too, or which is split or averaged.
+    Returns whether there was such a range.
     """
+    is_widened = False
     for graph in model.subgraphs:
         uses = Counter(at for op in graph.operators or () for at in present(op.inputs))
         uses.update(present(graph.outputs))
-        # For a result, the extremes of the tensors that get its scale and must not be clipped.
+        # For a result, the extremes of those tensors that get its scale.
         needed: dict[int, tuple[float, float]] = {}
         for op in graph.operators or ():
             if (kind := kind_of(model, op)) not in (*_IMPOSING, *_KEEPING_THE_SCALE):
@@ -69,7 +70,10 @@ def widen_imposed_ranges(model: Any) -> None:
                 needed |= dict.fromkeys(results, (min(ends), max(ends)))
             result = graph.tensors[results[0]]
             if kind in _IMPOSING and (own := _range_of(result)):
-                result.quantization.min, result.quantization.max = [min(*own, *ends)], [max(*own, *ends)]
+                least, most = min(*own, *ends), max(*own, *ends)
+                result.quantization.min, result.quantization.max = [least], [most]
+                is_widened |= (least, most) != own
+    return is_widened
 
 
 def without_right_kernel(model: Any, dtype: str) -> set[str]:

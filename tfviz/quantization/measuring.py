@@ -72,15 +72,15 @@ class _RunningModel:
 
 
 def output_losses(
-    float_file: Path, quantized_file: Path, samples: SampleFiles, names: list[str]
+    float_file: Path, quantized_file: Path, samples: SampleFiles, chosen: list[int], names: list[str]
 ) -> tuple[list[OutputLoss], list[int]]:
-    """Returns how far each output is off on the measuring samples, and those samples, the worst first."""
+    """Returns how far each output is off on the `chosen` samples, and those samples, the worst first."""
     model, shapes = read_model(float_file), [array.shape for array in samples[0]]
     exact = _RunningModel(model, float_file, shapes, False)
     rounded = _RunningModel(read_model(quantized_file), quantized_file, shapes, False)
     is_whole = ["float" not in DTYPES[exact.graph.tensors[at].type] for at in exact.outputs]
     errors, agreements = [_Error() for _ in names], defaultdict(list)
-    worst = dict.fromkeys(samples.measuring, 0.0)
+    worst = dict.fromkeys(chosen, 0.0)
     for sample in worst:
         exact.call(samples[sample])
         rounded.call(samples[sample])

@@ -24,6 +24,7 @@ _MOST_CALLS = 20
 # To measure layers, every value inside the model is read three times. This many are read at most.
 _MOST_VALUES_FOR_LAYERS = 60_000_000
 _MOST_CALLS_FOR_LAYERS = 64
+_MOST_CALLS_TO_CHOOSE = 32
 _NODE_NUMBER = re.compile(r"\.?(?<=\S)(?=Node number)")
 _RAISED = re.compile(r"^\w+(Error|Exception): ")
 
@@ -146,17 +147,26 @@ class CalibratedModel:
 
     def quantized(self, dtype: str, keep_float: Iterable[str]) -> Path:
         """Returns a new file in which all layers are quantized, but those that `keep_float` names."""
-        file, kept = self._new_file(), [*self.selected(keep_float), *self.unbounded]
-        _call(
-            "quantizer:write_quantized", None, self._calibrated, dtype, kept, self._ends, self.samples, file
-        )
-        return file
+        kept = [*self.selected(keep_float), *self.unbounded]
+        arguments = self._calibrated, dtype, kept, self._ends, self.samples
+        widened, clipped = self._new_file(), self._new_file()
+        if not _call("quantizer:write_quantized", bool, *arguments, widened, True):
+            return widened
+        # A wider range has coarser steps, which may cost more than the clipping that it prevents.
+        _call("quantizer:write_quantized", bool, *arguments, clipped, False)
+        return min(widened, clipped, key=self._total_error)
+
+    def _total_error(self, quantized: Path) -> float:
+        """Returns the sum of the outputs' errors, on samples that are not held out."""
+        calls = self.samples.calibrating
+        outputs, _ = self._measured(quantized, calls[:: math.ceil(len(calls) / _MOST_CALLS_TO_CHOOSE)])
+        return sum(math.inf if output.error is None else output.error for output in outputs)
 
     def output_losses(self, quantized: Path) -> tuple[OutputLoss, ...]:
-        return self._measured(quantized)[0]
+        return self._measured(quantized, self.samples.measuring)[0]
 
-    def _measured(self, quantized: Path) -> tuple[tuple[OutputLoss, ...], list[int]]:
-        arguments = self._file, quantized, self.samples, self._ends[1]
+    def _measured(self, quantized: Path, chosen: list[int]) -> tuple[tuple[OutputLoss, ...], list[int]]:
+        arguments = self._file, quantized, self.samples, chosen, self._ends[1]
         outputs, worst_first = _call(
             "measuring:output_losses", tuple[list[OutputLoss], list[int]], *arguments
         )
@@ -164,7 +174,8 @@ class CalibratedModel:
 
     def accuracy(self, quantized: Path, dtype: str) -> Accuracy:
         """Measures how far the file `quantized` is from the float model."""
-        samples, (outputs, worst_first) = self.samples, self._measured(quantized)
+        samples = self.samples
+        outputs, worst_first = self._measured(quantized, samples.measuring)
         results = (x.tensor for op in parse(self.ir).ops if op.origins for x in op.results)
         values = sum(math.prod(size or 1 for size in type.shape or ()) for type in results if type)
         most = min(max(_MOST_VALUES_FOR_LAYERS // max(values, 1), 1), _MOST_CALLS_FOR_LAYERS)
