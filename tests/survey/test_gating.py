@@ -24,6 +24,10 @@ import tfviz
 def idle(op, build):
     return {}
 """
+SUM = """func.func @main(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = "tf.AddV2"(%x, %y) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}"""
 OPEN = """func.func @main(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
   %0 = "tf.Erf"(%x) : (tensor<?x4xf32>) -> tensor<?x4xf32>
   return %0 : tensor<?x4xf32>
@@ -60,6 +64,16 @@ def test_a_stock_regression_shows_under_repairs_in_the_report_and_the_exit_statu
     assert "tosa, stock" in capsys.readouterr().out and "+tf.Sqrt" in Path("a.html").read_text()
     assert main(["show", "before.tfviz", "--compare", "after.tfviz", "--fail-on", "worse"]) == 0
     assert main(["survey", "bert", "--fail-on", "worse"]) == 2
+
+
+def test_a_survey_s_csv_keeps_inputs_that_have_no_shape(tmp_path):
+    (tmp_path / "my sum.mlir").write_text(SUM)
+    inputs = [["x"], ["x", "y=2"], ["y=2", "x"], ["y", "x"]]
+    models = [{"model": "my sum.mlir", "inputs": one} for one in inputs]
+    survey = tfviz.survey(models, "tosa", workers=1, cache=False, progress=False)
+    assert set(survey.table().status) == {"complete"}
+    survey.to_csv("table.csv")
+    assert read_models("table.csv")[0] == survey.record.models
 
 
 def test_shapes_backends_and_their_own_csv(tmp_path):

@@ -59,6 +59,18 @@ def test_a_listed_input_needs_no_shape(tmp_path, typed, read):
     assert summary(models_of([tmp_path / "a.txt", tmp_path / "a.csv"])) == [("bert", tuple(read.split()))]
 
 
+def test_an_input_with_no_shape_is_no_part_of_a_name(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "model,inputs,path\n"
+        'gpt2 past_length input_ids=1,"input_ids=1:int32 past_length=scalar:int32",\n'
+        'my sum.pb,"x=2:float32",'
+    )
+    assert summary(models_of(tmp_path / "a.csv")) == [
+        ("gpt2", ("past_length", "input_ids=1")),
+        ("my sum.pb", ("x=2:float32",)),
+    ]
+
+
 @pytest.mark.parametrize("content", ["bert\nt5\n", "Model\nbert\nt5", "bert,\nt5,\n", '"bert";\n"t5";\n'])
 def test_a_single_column_needs_no_heading(tmp_path, content):
     (tmp_path / "a.csv").write_text(content)

@@ -149,10 +149,7 @@ def _read_lines(text: str) -> Listing:
 
 
 def _listed_model(path: Path, line: int, fields: dict[str, str]) -> Model:
-    # A survey's own table tells the entries of one model apart by their inputs, and then by a number.
-    entry = re.sub(r" #\d+$", "", fields["model"])
-    is_file = bool(fields.get("path")) and Path(fields["path"]).name == Path(entry).name
-    name, *inputs = [entry] if is_file else _INPUT_START.split(entry)
+    name, *inputs = _name_and_inputs(fields)
     place, source = f"{path.name}, line {line}", fields.get("path") or name
     try:
         if not source:
@@ -171,10 +168,28 @@ def _listed_model(path: Path, line: int, fields: dict[str, str]) -> Model:
     except InputError as error:
         return Model(place, "", problem=f"{place}: {error}")
     stated = fields.get("inputs", "")
-    is_implied = bool(inputs) and all(re.search(rf"(^| ){re.escape(spec)}(:| |$)", stated) for spec in inputs)
+    is_implied = bool(inputs) and all(_is_among(spec, stated) for spec in inputs)
     fields = fields | {"inputs": " ".join(inputs) if is_implied or not stated else stated}
     named = replace(model, name=name) if name and fields.get("path") else model
     return _described(named, fields, f"{place}: ")
+
+
+def _name_and_inputs(fields: dict[str, str]) -> list[str]:
+    # A survey's own table tells the entries of one model apart by their inputs, and then by a number.
+    entry, path = re.sub(r" #\d+$", "", fields["model"]), fields.get("path")
+    if path and Path(path).name == Path(entry).name:
+        return [entry]
+    # The first input may have no shape. The name ends with that of its file, or else has no spaces.
+    if path is not None and (parts := re.fullmatch(rf"(.*?{re.escape(Path(path).name)}) (.+)", entry)):
+        inputs = _split_inputs(parts[2])
+        if all(_is_among(spec, fields.get("inputs", "")) for spec in inputs):
+            return [parts[1], *inputs]
+    return _INPUT_START.split(entry)
+
+
+def _is_among(spec: str, inputs: str) -> bool:
+    """Whether `inputs` holds `spec`, perhaps with the shape or the type that `spec` leaves out."""
+    return bool(re.search(rf"(^| ){re.escape(spec)}([=: ]|$)", inputs))
 
 
 def _uniquely_named(models: list[Model]) -> tuple[Model, ...]:
