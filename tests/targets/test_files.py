@@ -142,16 +142,18 @@ def test_written_text_can_be_opened_and_written_in_another_format(runs, tmp_path
 
 def test_a_flatbuffer_holds_no_large_splat_that_its_op_can_broadcast(tmp_path):
     half, x, column = tf.fill([64, 512], 0.5), DRAW.floats(64, 512), DRAW.floats(64, 1)
+    weights = DRAW.floats(64, 512)
     cases = [
         (lambda x, column: tf.where(x > half, x * half - tf.fill([64, 512], 3.0), half), 0),
         (lambda x, column: tf.where(x > 0, half, tf.fill([64, 512], 2.0)), 0),
         # Only the splat has the result's shape.
         (lambda x, column: tf.maximum(column, half) + x, 1),
         (lambda x, column: tf.concat([x - half, half], 0), 1),
+        (lambda x, column: x * weights + half, 1),
     ]
-    for function, whole_splats in cases:
+    for function, whole_constants in cases:
         run = tfviz.lower(function, "tosa", inputs={"x": x.shape, "column": column.shape}, repair=True)
         run.write(path := tmp_path / "model.tosa")
-        assert path.stat().st_size // x.nbytes == whole_splats
+        assert path.stat().st_size // x.nbytes == whole_constants
         [result] = on_reference_model(path, {"x": x, "column": column}, ["output"])
         np.testing.assert_allclose(result, function(x, column), rtol=1e-6)

@@ -2,6 +2,7 @@
 
 from tfviz.ir import Op, Value, parse
 from tfviz.ir.constants import blobs
+from tfviz.ir.constants.literals import ValueLiteral
 from tfviz.ir.editing.rewriter import Rewriter
 from tfviz.targets.formats.tosa_spelling import BROADCASTING
 
@@ -43,8 +44,7 @@ def _shrinkable(op: Op) -> list[int]:
 
 
 def _is_large_splat(x: Value) -> bool:
-    if not (x.producer and x.producer.name == "tosa.const" and x.tensor):
+    if not (x.producer and x.producer.name == "tosa.const" and x.tensor) or blobs.is_blob(x.producer):
         return False
-    literal = x.producer.literal
-    is_splat = literal.startswith("dense<") and not literal.startswith(("dense<[", 'dense<"'))
-    return is_splat and x.tensor.element_count > _MOST_ELEMENTS_KEPT
+    literal = ValueLiteral("elements", 0, x.producer.literal)
+    return literal.is_splat and x.tensor.element_count > _MOST_ELEMENTS_KEPT
