@@ -71,6 +71,22 @@ def test_an_input_with_no_shape_is_no_part_of_a_name(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("named", "stated", "read"),
+    [
+        ("past_key_values=32", "past_key_values.0=2,1,12,32,64:float32", "past_key_values=32"),
+        ("past_key_values=32", "past_key_values.0=2,1,12,320,64", "past_key_values.0=2,1,12,320,64"),
+        ("input_ids=1,1", "input_ids=1,4", "input_ids=1,4"),
+    ],
+)
+@pytest.mark.parametrize(("name", "path"), [("gpt2", ""), ("saved/", "saved")])
+def test_a_name_gives_the_inputs_unless_their_cell_was_edited(tmp_path, name, path, named, stated, read):
+    (tmp_path / "a.csv").write_text(
+        f'model,inputs,path\n"{name} past_length {named}","past_length {stated}",{path}'
+    )
+    assert summary(models_of(tmp_path / "a.csv")) == [(name, ("past_length", read))]
+
+
 @pytest.mark.parametrize("content", ["bert\nt5\n", "Model\nbert\nt5", "bert,\nt5,\n", '"bert";\n"t5";\n'])
 def test_a_single_column_needs_no_heading(tmp_path, content):
     (tmp_path / "a.csv").write_text(content)

@@ -180,16 +180,19 @@ def _name_and_inputs(fields: dict[str, str]) -> list[str]:
     if path and Path(path).name == Path(entry).name:
         return [entry]
     # The first input may have no shape. The name ends with that of its file, or else has no spaces.
-    if path is not None and (parts := re.fullmatch(rf"(.*?{re.escape(Path(path).name)}) (.+)", entry)):
+    if path is not None and (parts := re.fullmatch(rf"(.*?{re.escape(Path(path).name)}/*) (.+)", entry)):
         inputs = _split_inputs(parts[2])
-        if all(_is_among(spec, fields.get("inputs", "")) for spec in inputs):
+        if all(_is_among(spec.partition("=")[0], fields.get("inputs", "")) for spec in inputs):
             return [parts[1], *inputs]
     return _INPUT_START.split(entry)
 
 
 def _is_among(spec: str, inputs: str) -> bool:
     """Whether `inputs` holds `spec`, perhaps with the shape or the type that `spec` leaves out."""
-    return bool(re.search(rf"(^| ){re.escape(spec)}([=: ]|$)", inputs))
+    name, _, value = spec.partition("=")
+    # A cache is given by its length, and stated as a tensor for each layer, such as `past_key_values.0`.
+    sizes = rf"([\d?,]*,)?{re.escape(value.partition(':')[0])}\b" if value else ""
+    return bool(re.search(rf"(^| )({re.escape(spec)}([=: ]|$)|{re.escape(name)}(\.\d+)+={sizes})", inputs))
 
 
 def _uniquely_named(models: list[Model]) -> tuple[Model, ...]:
