@@ -55,6 +55,15 @@ def test_a_range_is_not_widened_for_outliers_that_no_output_needs():
     assert max(errors_of(function, "int8").values()) < 0.04
 
 
+@pytest.mark.parametrize("join", [dict, lambda clip, capped: clip + capped], ids=["apart", "added"])
+def test_each_range_is_widened_or_not_on_its_own(join):
+    def function(x):
+        large, small = tf.exp(x * 2), tf.tanh(x)
+        return join(clip=tf.clip_by_value(small, -0.2, 0.3) + small, capped=tf.where(large < 2, large, 2.0))
+
+    assert max(errors_of(function, "int8").values()) < 0.04
+
+
 def test_a_float_op_may_share_an_input_with_an_int16_op():
     errors = errors_of(lambda x: tf.tanh(x, name="kept") + x, "int16", np.sin(SAMPLES), keep_float="kept")
     assert errors["output"] < 0.01

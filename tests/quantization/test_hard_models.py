@@ -46,6 +46,18 @@ def test_a_mask_of_large_numbers_gives_a_step_that_helps():
     assert finding.cause == "accuracy-loss" and "keep_float" in finding.next_step
 
 
+def test_a_loss_is_blamed_on_a_layer_that_feeds_the_output():
+    def function(x):
+        # The cap hides the large error of `exp`.
+        lopsided = tf.abs(x * np.where(np.arange(16), 1, 100).astype("float32"))
+        return {"capped": tf.minimum(tf.exp(x * 9), 2.0), "lossy": lopsided[:, 1:]}
+
+    run = quantized(function)
+    [finding] = run.findings
+    assert (run.accuracy().op[0], finding.op) == ("tfl.exp", "tfl.strided_slice")
+    assert "the output `lossy`" in finding.message
+
+
 def test_values_beyond_the_calibrated_range_ask_for_more_samples():
     samples = SAMPLES.copy()
     # The third sample is kept out of calibration.

@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 from tfviz.record.quantized import LSTM, LSTM_STATES
@@ -48,12 +49,13 @@ def widen_cell_ranges(model: Any, ranges: dict[tuple[int, int], tuple[float, flo
                     ranges[cell] = ranges[cell][0], max(ranges[cell][1], _LEAST_CELL_RANGE)
 
 
-def widen_imposed_ranges(model: Any) -> bool:
+def widen_imposed_ranges(model: Any, narrow: Container[str]) -> list[str]:
     """Widens each range to which the int8 quantizer would clip a tensor that is shared, split or averaged.
 
-    Returns whether there was such a range.
+    The results named in `narrow` keep their range. Returns the widened results, the most widened first.
     """
-    is_widened = False
+    # For a widened result, the share of its new range that the old one takes.
+    shares: dict[str, float] = {}
     for graph in model.subgraphs:
         uses = Counter(at for op in graph.operators or () for at in present(op.inputs))
         uses.update(present(graph.outputs))
@@ -63,17 +65,20 @@ def widen_imposed_ranges(model: Any) -> bool:
             if (kind := kind_of(model, op)) not in (*_IMPOSING, *_KEEPING_THE_SCALE):
                 continue
             operands, results = present(op.inputs), present(op.outputs)
+            result = graph.tensors[results[0]]
+            if (name := text_of(result.name)) in narrow:
+                continue
             whole = [at for at in operands if uses[at] > 1 or len(results) > 1 or kind in _AVERAGING]
             ends = [end for at in whole for end in _range_of(graph.tensors[at])]
             ends += [end for at in operands for end in needed.get(at, ())]
             if ends:
                 needed |= dict.fromkeys(results, (min(ends), max(ends)))
-            result = graph.tensors[results[0]]
             if kind in _IMPOSING and (own := _range_of(result)):
                 least, most = min(*own, *ends), max(*own, *ends)
                 result.quantization.min, result.quantization.max = [least], [most]
-                is_widened |= (least, most) != own
-    return is_widened
+                if (least, most) != own:
+                    shares[name] = (own[1] - own[0]) / (most - least)
+    return sorted(shares, key=shares.__getitem__)
 
 
 def without_right_kernel(model: Any, dtype: str) -> set[str]:

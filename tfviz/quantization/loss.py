@@ -67,7 +67,9 @@ def explain_loss(
     if given.excess <= 1 or not layers:
         return None
     progress("trying to win back accuracy", 0, 1)
-    layer, spreads, trials = layers[0], list[Spread](), []
+    unrelated = model.unrelated_to(given.worst.name)
+    suspects = [layer for layer in layers if layer.origin not in unrelated] or layers
+    layer, spreads, trials = suspects[0], list[Spread](), []
     # The int16 kernels are slow, so that trial runs in a second worker. An interrupt does not wait for it.
     executor = ThreadPoolExecutor(1)
     has_int16 = given.dtype == "int8" and target.has_int16
@@ -86,14 +88,15 @@ def explain_loss(
     with suppress(PassFailure):
         trials += [as_int16.result()] if as_int16 else []
     trials += mixed
-    runners_up = ", ".join(f"{code(other.origin)} {share(other.error)}" for other in layers[1:4])
+    runners_up = ", ".join(f"{code(other.origin)} {share(other.error)}" for other in suspects[1:4])
     return Finding(
         Cause.ACCURACY_LOSS,
         layer.op,
         1,
         QUANTIZING,
         f"As {accuracy.dtype}, {_outcome(given)}. {code(layer.op)} at {code(layer.origin)} loses most: on "
-        f"the float model's own operands, it is off by {share(layer.error)}. {reason_for(spreads, layers)}",
+        f"the float model's own operands, it is off by {share(layer.error)}. "
+        f"{reason_for(spreads, suspects)}",
         (
             *([f"The next layers by their own error: {runners_up}."] if runners_up else []),
             *(f"With {_options(trial, given)[0]}, {_outcome(trial)}." for trial in trials),

@@ -6,13 +6,16 @@ import re
 import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from tfviz import engine, limits, scratch
 from tfviz.errors import InputError, PassFailure, WorkerError, unknown
-from tfviz.ir import parse
+from tfviz.ir import Value, parse
+from tfviz.ir.analysis.flow import flow_of
 from tfviz.progress import Progress
 from tfviz.quantization.samples import SampleFiles
 from tfviz.record.accuracy import Accuracy, LayerLoss, OutputLoss
@@ -25,6 +28,9 @@ _MOST_CALLS = 20
 _MOST_VALUES_FOR_LAYERS = 60_000_000
 _MOST_CALLS_FOR_LAYERS = 64
 _MOST_CALLS_TO_CHOOSE = 32
+# Each trial of a narrower range quantizes the model again. With a smaller error there is little to win.
+_MOST_RANGE_TRIALS = 8
+_SMALL_TOTAL_ERROR = 0.02
 _NODE_NUMBER = re.compile(r"\.?(?<=\S)(?=Node number)")
 _RAISED = re.compile(r"^\w+(Error|Exception): ")
 
@@ -131,6 +137,18 @@ class CalibratedModel:
         )
         return [origin for x in values if x.producer and not x.is_constant for origin in x.producer.origins]
 
+    def unrelated_to(self, output: str) -> set[str]:
+        """Returns the layers that feed other outputs, and not `output`."""
+        module = parse(self.ir)
+        returned = module.entry.terminator.operands if module.entry else []
+
+        def layers_before(values: Iterable[Value]) -> set[str]:
+            sources = flow_of(module).upstream(values, lambda *_: True)
+            return {origin for x in sources if x.producer for origin in x.producer.origins}
+
+        own = (x for x, name in zip(returned, self._ends[1], strict=True) if name == output)
+        return layers_before(returned) - layers_before(own)
+
     def selected(self, names: Iterable[str]) -> list[str]:
         """Returns the layers that `names` mean. An op that was fused into a layer stands for all of it."""
         names = list(names)
@@ -149,12 +167,27 @@ class CalibratedModel:
         """Returns a new file in which all layers are quantized, but those that `keep_float` names."""
         kept = [*self.selected(keep_float), *self.unbounded]
         arguments = self._calibrated, dtype, kept, self._ends, self.samples
-        widened, clipped = self._new_file(), self._new_file()
-        if not _call("quantizer:write_quantized", bool, *arguments, widened, True):
-            return widened
+
+        def write(narrow: list[str]) -> tuple[Path, list[str]]:
+            file = self._new_file()
+            return file, _call("quantizer:write_quantized", list[str], *arguments, file, narrow)
+
+        file, widened = write([])
+        if not widened:
+            return file
+
+        @cache
+        def trial(*narrow: str) -> tuple[float, Path]:
+            own = write(list(narrow))[0] if narrow else file
+            return self._total_error(own), own
+
         # A wider range has coarser steps, which may cost more than the clipping that it prevents.
-        _call("quantizer:write_quantized", bool, *arguments, clipped, False)
-        return min(widened, clipped, key=self._total_error)
+        best: tuple[str, ...] = ()
+        for name in widened[:_MOST_RANGE_TRIALS]:
+            if min(trial(*best)[0], trial(*widened)[0]) <= _SMALL_TOTAL_ERROR:
+                break
+            best = min(best, (*best, name), key=lambda narrow: trial(*narrow)[0])
+        return min(trial(*best), trial(*widened), key=itemgetter(0))[1]
 
     def _total_error(self, quantized: Path) -> float:
         """Returns the sum of the outputs' errors, on samples that are not held out."""

@@ -111,19 +111,19 @@ def write_quantized(
     ends: tuple[list[str], list[str]],
     samples: SampleFiles,
     file: Path,
-    may_widen: bool,
-) -> bool:
+    narrow: list[str],
+) -> list[str]:
     """Quantizes all but the ops whose results are named in `kept`. `ends` names the inputs and outputs.
 
     The quantizer also takes ops that the interpreter has no such kernel for. Those are left in float too.
-    Returns whether `widen_imposed_ranges`, which runs with `may_widen`, has changed a range.
+    Returns the results whose ranges `widen_imposed_ranges` has widened. It skips those in `narrow`.
     """
     left = set(kept)
     while True:
         model = read_model(calibrated)
         # The quantizer would fold the resets away, and the state would last from one call to the next.
         has_resets = remove_resets(model)
-        is_widened = may_widen and dtype == "int8" and widen_imposed_ranges(model)
+        widened = widen_imposed_ranges(model, set(narrow)) if dtype == "int8" else []
         model = _quantized(model, dtype, left | without_right_kernel(model, dtype))
         if has_resets:
             reset_states(model)
@@ -131,7 +131,7 @@ def write_quantized(
         add_signature(model, *ends)
         file.write_bytes(pass_runner.write_tflite(model))
         if (refused := _without_a_kernel(model, file, samples)) <= left:
-            return is_widened
+            return widened
         left |= refused
 
 
