@@ -1,5 +1,8 @@
 """Models and data that the plain recipe for quantizing gets wrong, or cannot take."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -56,6 +59,32 @@ def test_a_loss_is_blamed_on_a_layer_that_feeds_the_output():
     [finding] = run.findings
     assert (run.accuracy().op[0], finding.op) == ("tfl.exp", "tfl.strided_slice")
     assert "the output `lossy`" in finding.message
+
+
+def first_scaled(x, first, others=1):
+    return x * np.where(np.arange(16), others, first).astype("float32")
+
+
+def lossy(x, name):
+    with tf.name_scope(name):
+        return first_scaled(tf.tanh(x), 5000)[:, 1:] + x[:, 1:] * 0.01
+
+
+def fine(x, name):
+    # A layer here has a large error, which the sum hides.
+    with tf.name_scope(name):
+        return tf.tanh(first_scaled(x, 1, 1e-6))[:, 1:] * 0.5 + x[:, 1:]
+
+
+@pytest.mark.parametrize("second", [lossy, fine])
+def test_the_layers_to_keep_in_float_are_those_of_the_outputs_with_a_loss(second):
+    def function(x):
+        return {"a": lossy(x, "first"), "b": second(-x, "second")}
+
+    [finding] = quantized(function, quantize="int16").findings
+    kept = json.loads(re.search(r"keep_float=(\[.*?\])", finding.next_step)[1])
+    assert any("second" in name for name in kept) == (second is lossy)
+    assert not quantized(function, quantize="int16", keep_float=kept).findings
 
 
 def test_values_beyond_the_calibrated_range_ask_for_more_samples():

@@ -67,8 +67,7 @@ def explain_loss(
     if given.excess <= 1 or not layers:
         return None
     progress("trying to win back accuracy", 0, 1)
-    unrelated = model.unrelated_to(given.worst.name)
-    suspects = [layer for layer in layers if layer.origin not in unrelated] or layers
+    suspects = _feeding(model, given.worst, layers) or layers
     layer, spreads, trials = suspects[0], list[Spread](), []
     # The int16 kernels are slow, so that trial runs in a second worker. An interrupt does not wait for it.
     executor = ThreadPoolExecutor(1)
@@ -106,6 +105,11 @@ def explain_loss(
     )
 
 
+def _feeding(model: CalibratedModel, output: OutputLoss, layers: list[LayerLoss]) -> list[LayerLoss]:
+    unrelated = model.unrelated_to(output.name)
+    return [layer for layer in layers if layer.origin not in unrelated]
+
+
 def _tried(model: CalibratedModel, dtype: str, kept: Sequence[str]) -> _Variant:
     return _Variant(dtype, tuple(kept), model.output_losses(model.quantized(dtype, kept)))
 
@@ -113,8 +117,9 @@ def _tried(model: CalibratedModel, dtype: str, kept: Sequence[str]) -> _Variant:
 def _with_float_layers(
     model: CalibratedModel, given: _Variant, layers: list[LayerLoss]
 ) -> Iterator[_Variant]:
-    """Yields a trial for each round, with the worst of the remaining layers in float too."""
-    kept, latest, waiting = list(given.kept), given, list(layers)
+    """Yields a trial for each round, with the worst remaining layers of the worst output in float too."""
+    kept, latest, untried = list(given.kept), given, layers
+    waiting = _feeding(model, given.worst, layers) or layers
     quantized = {layer.origin for layer in layers if not layer.is_float}
     for _ in range(_MOST_ROUNDS):
         least = max(waiting[0].size / 2, _LARGE_ERROR_OF_LAYER)
@@ -124,14 +129,17 @@ def _with_float_layers(
         added = [name for name in dict.fromkeys(names) if name in quantized]
         kept += dict.fromkeys(_shortest_name(model, name, added) for name in added)
         quantized -= set(model.selected(kept))
-        waiting = [layer for layer in waiting if layer not in worst and layer.origin in quantized]
+        untried = [layer for layer in untried if layer not in worst and layer.origin in quantized]
         if not quantized:
             # That would be the float model.
             return
         earlier, latest = latest, _tried(model, given.dtype, kept) if added else latest
         if added:
             yield latest
-        has_gained = latest.excess <= _MOST_LEFT * earlier.excess or not added
+        waiting = _feeding(model, latest.worst, untried)
+        # If another output is the worst now, its layers are worth a round of their own.
+        is_next = latest.worst.name != earlier.worst.name
+        has_gained = latest.excess <= _MOST_LEFT * earlier.excess or is_next or not added
         if latest.excess <= 1 or not waiting or not (has_gained or waiting[0].size >= _LARGE_ERROR_OF_LAYER):
             return
 
