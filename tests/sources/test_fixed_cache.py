@@ -79,9 +79,11 @@ def test_a_quantized_step_refuses_a_length_past_the_cache():
         step.evaluate(sample | {"past_length": 6})
 
 
-def test_a_survey_reads_its_own_csv_of_a_step(tmp_path):
+def test_a_survey_reads_its_own_csv_of_steps(tmp_path):
     config_of("gpt2").save_pretrained(tmp_path / "decoder")
-    (tmp_path / "models.txt").write_text("decoder input_ids=1,1 past_length past_key_values=8")
+    (tmp_path / "models.txt").write_text(
+        "decoder input_ids=1,1 past_length past_key_values=8\ndecoder input_ids=1,1 past_key_values"
+    )
     options = {"targets": "stablehlo", "workers": 1, "cache": False, "progress": False}
     first = tfviz.survey(tmp_path / "models.txt", **options)
     first.to_csv(tmp_path / "table.csv")

@@ -73,7 +73,9 @@ def test_a_survey_s_csv_keeps_inputs_that_have_no_shape(tmp_path):
     survey = tfviz.survey(models, "tosa", workers=1, cache=False, progress=False)
     assert set(survey.table().status) == {"complete"}
     survey.to_csv("table.csv")
-    assert read_models("table.csv")[0] == survey.record.models
+    read = read_models("table.csv")[0]
+    assert {(one.stem, one.source) for one in read} == {("my sum.mlir", survey.record.models[0].source)}
+    assert {" ".join(one.inputs) for one in read} == set(survey.table().inputs)
 
 
 def test_shapes_backends_and_their_own_csv(tmp_path):

@@ -66,25 +66,33 @@ def test_an_input_with_no_shape_is_no_part_of_a_name(tmp_path):
         'my sum.pb,"x=2:float32",'
     )
     assert summary(models_of(tmp_path / "a.csv")) == [
-        ("gpt2", ("past_length", "input_ids=1")),
+        ("gpt2", ("input_ids=1:int32", "past_length=scalar:int32")),
         ("my sum.pb", ("x=2:float32",)),
     ]
 
 
 @pytest.mark.parametrize(
-    ("named", "stated", "read"),
+    ("named", "stated"),
     [
-        ("past_key_values=32", "past_key_values.0=2,1,12,32,64:float32", "past_key_values=32"),
-        ("past_key_values=32", "past_key_values.0=2,1,12,320,64", "past_key_values.0=2,1,12,320,64"),
-        ("input_ids=1,1", "input_ids=1,4", "input_ids=1,4"),
+        ("x y", "x=5:float32 y=5:float32"),
+        ("x=2", "x=2:float32 y=5:float32"),
+        ("x=2 y=2", "x=2:float32"),
+        ("input_ids=1,1", "input_ids=1,4:int32"),
+        ("input_ids=1,1", "input_ids=1,1:int64"),
+        ("past_length past_key_values=64", "past_length past_key_values.0=2,1,12,32,64"),
+        ("past_length past_key_values", "past_length past_key_values.0=2,1,12,48,64"),
     ],
 )
 @pytest.mark.parametrize(("name", "path"), [("gpt2", ""), ("saved/", "saved")])
-def test_a_name_gives_the_inputs_unless_their_cell_was_edited(tmp_path, name, path, named, stated, read):
-    (tmp_path / "a.csv").write_text(
-        f'model,inputs,path\n"{name} past_length {named}","past_length {stated}",{path}'
-    )
-    assert summary(models_of(tmp_path / "a.csv")) == [(name, ("past_length", read))]
+def test_the_cell_gives_the_inputs_where_it_differs_from_the_name(tmp_path, name, path, named, stated):
+    (tmp_path / "a.csv").write_text(f'model,inputs,path\n"{name} {named}","{stated}",{path}')
+    assert summary(models_of(tmp_path / "a.csv")) == [(name, tuple(stated.split()))]
+
+
+def test_a_name_stays_where_its_cell_says_the_same(tmp_path):
+    rows = [f'"bert x={size} y=1","y=1:int32 x={size}:float32",' for size in (2, 3)]
+    (tmp_path / "a.csv").write_text("\n".join(["model,inputs,path", *rows]))
+    assert [model.name for model in models_of(tmp_path / "a.csv")] == ["bert x=2 y=1", "bert x=3 y=1"]
 
 
 @pytest.mark.parametrize("content", ["bert\nt5\n", "Model\nbert\nt5", "bert,\nt5,\n", '"bert";\n"t5";\n'])

@@ -168,7 +168,8 @@ def _listed_model(path: Path, line: int, fields: dict[str, str]) -> Model:
     except InputError as error:
         return Model(place, "", problem=f"{place}: {error}")
     stated = fields.get("inputs", "")
-    is_implied = bool(inputs) and all(_is_among(spec, stated) for spec in inputs)
+    # The cell may have been edited, so the name's shorter spelling stands only where both say the same.
+    is_implied = _without_usual_types(inputs) == _without_usual_types(_split_inputs(stated))
     fields = fields | {"inputs": " ".join(inputs) if is_implied or not stated else stated}
     named = replace(model, name=name) if name and fields.get("path") else model
     return _described(named, fields, f"{place}: ")
@@ -187,12 +188,13 @@ def _name_and_inputs(fields: dict[str, str]) -> list[str]:
     return _INPUT_START.split(entry)
 
 
-def _is_among(spec: str, inputs: str) -> bool:
-    """Whether `inputs` holds `spec`, perhaps with the shape or the type that `spec` leaves out."""
-    name, _, value = spec.partition("=")
-    # A cache is given by its length, and stated as a tensor for each layer, such as `past_key_values.0`.
-    sizes = rf"([\d?,]*,)?{re.escape(value.partition(':')[0])}\b" if value else ""
-    return bool(re.search(rf"(^| )({re.escape(spec)}([=: ]|$)|{re.escape(name)}(\.\d+)+={sizes})", inputs))
+def _is_among(name: str, inputs: str) -> bool:
+    """Whether `inputs` has the input `name`, or a part of it such as `past_key_values.0`."""
+    return bool(re.search(rf"(^| ){re.escape(name)}(\.\d+)*([= ]|$)", inputs))
+
+
+def _without_usual_types(specs: Iterable[str]) -> set[str]:
+    return {spec.removesuffix(":float32").removesuffix(":int32") for spec in specs}
 
 
 def _uniquely_named(models: list[Model]) -> tuple[Model, ...]:
