@@ -50,6 +50,8 @@ _MOST_BUILT_IN_BYTES = 100_000_000
 # It computes on one core, so calls run side by side if each has room for 3 copies of the weights.
 _MOST_AT_ONCE = 2
 _MEMORY_PER_WEIGHT = 3
+# Past this, a second call would add gigabytes to the peak of the whole check.
+_MOST_BYTES_AT_ONCE = 4_000_000_000
 _SETTINGS = {
     # With a debugger on its PATH, it would spend seconds on a backtrace of each failure.
     "PATH": "",
@@ -76,8 +78,8 @@ def _execute(invocation: Invocation, blob_folder: Path | None) -> list[Arrays]:
                 stream.writelines(tosa_files.write_flatbuffer(entry.module.text, blob_folder))
         except TfvizError as error:
             raise NotRun(f"The module cannot be serialized: {brief(str(error))}") from None
-        has_room = _MEMORY_PER_WEIGHT * _MOST_AT_ONCE * weight_bytes < psutil.virtual_memory().available
-        at_once = _MOST_AT_ONCE if has_room else 1
+        room = min(psutil.virtual_memory().available, _MOST_BYTES_AT_ONCE)
+        at_once = _MOST_AT_ONCE if _MEMORY_PER_WEIGHT * _MOST_AT_ONCE * weight_bytes < room else 1
         return _run_calls(folder / "model.tosa", entry, calls, weight_files, at_once)
 
 
