@@ -83,7 +83,7 @@ def explain_loss(
             trials.append(_Variant(given.dtype, given.kept, outputs, has_all_samples=True))
     mixed = list[_Variant]()
     with suppress(PassFailure):
-        mixed.extend(_with_float_layers(model, given, layers))
+        mixed.extend(_with_float_layers(model, given, layers, suspects))
     with suppress(PassFailure):
         trials += [as_int16.result()] if as_int16 else []
     trials += mixed
@@ -115,11 +115,10 @@ def _tried(model: CalibratedModel, dtype: str, kept: Sequence[str]) -> _Variant:
 
 
 def _with_float_layers(
-    model: CalibratedModel, given: _Variant, layers: list[LayerLoss]
+    model: CalibratedModel, given: _Variant, layers: list[LayerLoss], suspects: list[LayerLoss]
 ) -> Iterator[_Variant]:
     """Yields a trial for each round, with the worst remaining layers of the worst output in float too."""
-    kept, latest, untried = list(given.kept), given, layers
-    waiting = _feeding(model, given.worst, layers) or layers
+    kept, latest, untried, waiting = list(given.kept), given, layers, suspects
     quantized = {layer.origin for layer in layers if not layer.is_float}
     for _ in range(_MOST_ROUNDS):
         least = max(waiting[0].size / 2, _LARGE_ERROR_OF_LAYER)
